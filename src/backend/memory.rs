@@ -1,0 +1,79 @@
+//! A backend that forgets everything when it closes.
+
+use std::collections::BTreeMap;
+
+use bytes::Bytes;
+use parking_lot::{MappedRwLockReadGuard, RwLock, RwLockReadGuard};
+
+use super::{Backend, Change, Consistency, Key, KeyRange, Outcome, Reader, Row, Scan};
+use crate::{Error, Result};
+
+type Records = BTreeMap<Key, Bytes>;
+
+pub(super) struct Memory {
+    /// `None` once closed.
+    records: RwLock<Option<Records>>,
+}
+
+impl Default for Memory {
+    fn default() -> Self {
+        Self { records: RwLock::new(Some(Records::new())) }
+    }
+}
+
+impl Memory {
+    fn read(&self) -> Result<MappedRwLockReadGuard<'_, Records>> {
+        RwLockReadGuard::try_map(self.records.read(), Option::as_ref).map_err(|_| Error::Closed)
+    }
+}
+
+impl Backend for Memory {
+    /// A reader holds commits off, which is sound because none outlives its call or commits.
+    fn reader(&self, _: Consistency) -> Result<Box<dyn Reader + '_>> {
+        Ok(Box::new(self.read()?))
+    }
+
+    fn commit(&self, change: Change) -> Result<Outcome> {
+        let mut records = self.records.write();
+        let records = records.as_mut().ok_or(Error::Closed)?;
+        if change.guard.is_some_and(|guard| records.get(&guard.key) != guard.expected.as_ref()) {
+            return Ok(Outcome::Outraced);
+        }
+        for (key, value) in change.writes {
+            match value {
+                Some(value) => records.insert(key, value),
+                None => records.remove(&key),
+            };
+        }
+        Ok(Outcome::Committed)
+    }
+
+    fn scrub(&self, _: &[KeyRange]) -> Result<()> {
+        Ok(())
+    }
+
+    fn disk_bytes(&self) -> Result<Option<u64>> {
+        Ok(None)
+    }
+
+    fn health(&self) -> Result<()> {
+        self.read().map(drop)
+    }
+
+    fn close(&self) -> Result<()> {
+        *self.records.write() = None;
+        Ok(())
+    }
+}
+
+impl Reader for MappedRwLockReadGuard<'_, Records> {
+    fn get(&self, key: &Key) -> Result<Option<Bytes>> {
+        Ok(Records::get(self, key).cloned())
+    }
+
+    fn scan(&self, scan: &Scan) -> Result<Vec<Row>> {
+        let rows = self.range(scan.range.clone());
+        let rows = rows.map(|(key, value)| Ok((key.clone(), value.clone())));
+        if scan.backward { scan.fill(rows.rev()) } else { scan.fill(rows) }
+    }
+}

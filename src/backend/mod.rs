@@ -1,0 +1,141 @@
+//! The seam between the rules and the storage: an ordered map with one conditional commit.
+//!
+//! Backends know no rule. They see keys and framed bytes.
+
+mod frame;
+mod key;
+mod latch;
+mod memory;
+mod rocksdb;
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+pub(crate) use frame::{frame, reframe, unframe};
+pub(crate) use key::{Key, KeyRange, Partition, Space, digest};
+pub(crate) use latch::Latches;
+
+use crate::{Clock, Options, Result};
+
+/// The layout of keys and records. Each backend records it, and refuses a newer one untouched.
+pub(crate) const FORMAT_VERSION: u32 = 1;
+
+/// A key and its framed value.
+pub(crate) type Row = (Key, Bytes);
+
+pub(crate) trait Backend: Send + Sync {
+    /// A view of the committed records.
+    fn reader(&self, consistency: Consistency) -> Result<Box<dyn Reader + '_>>;
+
+    /// Applies a change, all or nothing, and returns once it is durable. No reader sees it earlier.
+    fn commit(&self, change: Change) -> Result<Outcome>;
+
+    /// Rewrites the files that may still hold deleted records of these ranges.
+    fn scrub(&self, ranges: &[KeyRange]) -> Result<()>;
+
+    /// The bytes that the store takes up, where it can tell.
+    fn disk_bytes(&self) -> Result<Option<u64>>;
+
+    /// Fails while writes cannot succeed.
+    fn health(&self) -> Result<()>;
+
+    /// Waits for calls in progress, and releases the storage. Later calls give `Error::Closed`.
+    fn close(&self) -> Result<()>;
+
+    /// Whether this handle is the only writer, so that whatever an earlier one left is dead.
+    fn is_exclusive(&self) -> bool {
+        true
+    }
+
+    /// The clock that all writers share, if there can be several.
+    fn clock(&self) -> Option<Arc<dyn Clock>> {
+        None
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Consistency {
+    /// Every read sees the same moment.
+    Snapshot,
+    /// Each read sees what is committed by then. Enough for a writer, whose guard catches a race.
+    Latest,
+}
+
+pub(crate) trait Reader {
+    fn get(&self, key: &Key) -> Result<Option<Bytes>>;
+
+    /// The values in the order of `keys`. No value is older than the first one.
+    fn get_many(&self, keys: &[Key]) -> Result<Vec<Option<Bytes>>> {
+        keys.iter().map(|key| self.get(key)).collect()
+    }
+
+    /// The first rows of a range, in the scan's direction. Only an exhausted range gives none.
+    fn scan(&self, scan: &Scan) -> Result<Vec<Row>>;
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Scan {
+    pub range: KeyRange,
+    pub backward: bool,
+    pub max_rows: usize,
+    /// The scan ends with the row whose value reaches this total, and not before.
+    pub max_bytes: usize,
+}
+
+impl Scan {
+    /// Takes rows from an ordered source until the scan is full.
+    pub fn fill(&self, rows: impl Iterator<Item = Result<Row>>) -> Result<Vec<Row>> {
+        let (mut taken, mut bytes) = (Vec::new(), 0);
+        for row in rows.take(self.max_rows) {
+            let row = row?;
+            bytes += row.1.len();
+            taken.push(row);
+            if bytes >= self.max_bytes {
+                break;
+            }
+        }
+        Ok(taken)
+    }
+
+    /// Whether `rows` filled the scan, so that the range may hold more.
+    pub fn is_full(&self, rows: &[Row]) -> bool {
+        rows.len() >= self.max_rows
+            || rows.iter().map(|row| row.1.len()).sum::<usize>() >= self.max_bytes
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Change {
+    /// The change applies only if the guard holds.
+    pub guard: Option<Guard>,
+    /// In key order, each key once. `None` deletes.
+    pub writes: Vec<(Key, Option<Bytes>)>,
+}
+
+/// A key that must have exactly this value, or none. The change always writes that key too.
+///
+/// Writes to a guarded key are themselves guarded, except in [`Space::is_shared`] spaces.
+#[derive(Clone, Debug)]
+pub(crate) struct Guard {
+    pub key: Key,
+    pub expected: Option<Bytes>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub(crate) enum Outcome {
+    Committed,
+    /// The guard did not hold, and nothing changed.
+    Outraced,
+}
+
+/// Opens the backend that a store's location names.
+pub(crate) fn open(location: &crate::store::Location, options: &Options) -> Result<Box<dyn Backend>> {
+    use crate::store::Location;
+    match location {
+        Location::Memory => Ok(Box::new(memory::Memory::default())),
+        Location::Directory(path) => Ok(Box::new(rocksdb::RocksDb::open(path, options)?)),
+        Location::Postgres(_) | Location::Server(_) => Err(location.unsupported()),
+    }
+}

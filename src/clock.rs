@@ -1,0 +1,58 @@
+//! Time and ids, passed in so that any run can be replayed.
+
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+/// The store's clock: it times leases and expiry, and never orders events.
+pub trait Clock: Send + Sync {
+    /// The present time.
+    fn now(&self) -> SystemTime;
+}
+
+/// Where generated ids and incarnations come from.
+pub trait IdSource: Send + Sync {
+    /// A value that differs from all earlier ones, in its low 64 bits too.
+    fn next_id(&self) -> u128;
+}
+
+impl dyn IdSource {
+    pub(crate) fn uuid(&self) -> String {
+        uuid::Uuid::from_u128(self.next_id()).to_string()
+    }
+
+    /// Never zero, which records use for "none".
+    pub(crate) fn token(&self) -> u64 {
+        (self.next_id() as u64).max(1)
+    }
+}
+
+/// The machine's clock and random UUIDs.
+pub(crate) struct System;
+
+#[allow(clippy::disallowed_methods, reason = "the one door to ambient time")]
+impl Clock for System {
+    fn now(&self) -> SystemTime {
+        SystemTime::now()
+    }
+}
+
+#[allow(clippy::disallowed_methods, reason = "the one door to ambient randomness")]
+impl IdSource for System {
+    fn next_id(&self) -> u128 {
+        uuid::Uuid::new_v4().as_u128()
+    }
+}
+
+/// Microseconds since the Unix epoch, as records hold time.
+pub(crate) type Micros = u64;
+
+pub(crate) fn micros(duration: Duration) -> Micros {
+    duration.as_micros().try_into().unwrap_or(Micros::MAX)
+}
+
+pub(crate) fn to_micros(time: SystemTime) -> Micros {
+    micros(time.duration_since(UNIX_EPOCH).unwrap_or_default())
+}
+
+pub(crate) fn from_micros(time: Micros) -> SystemTime {
+    UNIX_EPOCH + Duration::from_micros(time)
+}

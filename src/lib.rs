@@ -1,0 +1,46 @@
+#![doc = include_str!("../README.md")]
+
+mod backend;
+mod clock;
+mod compaction;
+mod context;
+mod engine;
+mod error;
+mod invocation;
+mod json;
+mod lifecycle;
+pub mod limits;
+mod log;
+mod options;
+mod record;
+mod service;
+mod session;
+mod state;
+mod store;
+
+pub use bytes::Bytes;
+
+pub use clock::{Clock, IdSource};
+pub use compaction::{
+    CommandSummarizer, Compacted, CompactionPolicy, ExtractiveSummarizer, Plan, Summarizer,
+    SummarizerError, Summary, Ticket,
+};
+pub use context::{Context, Meter, Usage, WorkingSet};
+pub use error::{Error, Result};
+pub use invocation::{
+    Checkpoint, CompletedCall, Epoch, InvocationInfo, InvocationPage, InvocationQuery, Lease,
+    PendingCall, Replay, Status, Step,
+};
+pub use json::Json;
+pub use lifecycle::{Draft, Expired, Expiry, Publication, Stats};
+pub use log::{
+    Append, Appended, Call, CallResult, Entry, Event, Events, LoggedEvent, Page, Point, Position,
+    Read, Seq, Subscription, TokenUsage, Update,
+};
+pub use options::Options;
+pub use session::{
+    Cursor, Edit, Imported, Incarnation, NewSession, Session, SessionInfo, SessionKey, SessionPage,
+    SessionQuery,
+};
+pub use state::{State, StateDelta};
+pub use store::Store;
