@@ -1,0 +1,153 @@
+//! One opening of RocksDB, from recovery to its close or its first failed write.
+
+use std::sync::{Arc, OnceLock};
+
+use bytes::Bytes;
+use rocksdb::{DB, FlushOptions, WriteBatch, WriteOptions};
+
+use super::directory::{self, Directory};
+use super::group::{Group, Groups};
+use super::guard::GuardFile;
+use super::settings::{Access, Family, Settings};
+use super::tombstones::Collector;
+use super::{storage_error, tally};
+use crate::backend::{Guard, Key};
+use crate::{Error, Result};
+
+pub(super) struct Database {
+    pub db: Arc<DB>,
+    pub collector: Collector,
+    groups: Groups,
+    guard: GuardFile,
+    synced: WriteOptions,
+    /// Why writes have stopped.
+    failure: OnceLock<String>,
+}
+
+impl Database {
+    pub fn create(directory: &Directory, settings: &Settings) -> Result<Self> {
+        GuardFile::reset(&directory.guard(), 0)?;
+        let db = settings.open(&directory.database(), Access::Create)?;
+        directory::sync(db.path())?;
+        Self::over(db, directory)
+    }
+
+    pub fn open(directory: &Directory, settings: &Settings) -> Result<Self> {
+        // Recovery deletes the log that it has read, so the look for damage comes first.
+        let recovered = inspect(directory, settings)
+            .and_then(|_| settings.open(&directory.database(), Access::Write));
+        let db = recovered.map_err(|error| match error {
+            Error::Corrupt { detail } => Error::corrupt(format!(
+                "{detail}. Restore a backup, or run `longlog repair` to keep what comes before \
+                 the damage"
+            )),
+            other => other,
+        })?;
+        // The process that made the store may have died before its last sync.
+        directory::sync(directory.path())?;
+        Self::over(db, directory)
+    }
+
+    fn over(db: DB, directory: &Directory) -> Result<Self> {
+        // Recovery has flushed all that it found, so even unacknowledged commits are durable now.
+        let commits = tally::read(&db)?;
+        let guard = GuardFile::open(&directory.guard())?;
+        guard.advance(commits).map_err(super::io_error(&directory.guard()))?;
+        let mut synced = WriteOptions::default();
+        synced.set_sync(true);
+        let db = Arc::new(db);
+        let (collector, groups) = (Collector::new(Arc::clone(&db)), Groups::after(commits));
+        Ok(Self { db, collector, groups, guard, synced, failure: OnceLock::new() })
+    }
+
+    pub fn holds(&self, guard: &Guard) -> Result<bool> {
+        let family = Family::holding(&guard.key).of(&self.db);
+        let value = self.db.get_pinned_cf(family, guard.key.as_bytes()).map_err(storage_error)?;
+        Ok(value.as_deref() == guard.expected.as_deref())
+    }
+
+    pub fn commit(&self, writes: &[(Key, Option<Bytes>)]) -> Result<()> {
+        let families = Family::ALL.map(|family| family.of(&self.db));
+        let add = |batch: &mut WriteBatch| {
+            for (key, value) in writes {
+                let family = families[Family::holding(key) as usize];
+                match value {
+                    Some(value) => batch.put_cf(family, key.as_bytes(), value),
+                    None => batch.delete_cf(family, key.as_bytes()),
+                }
+            }
+        };
+        self.groups.join(add, |group| self.write(group))
+    }
+
+    fn write(&self, Group { mut batch, commits, total }: Group) -> Result<()> {
+        if let Some(cause) = self.failure.get() {
+            return Err(Error::OutcomeUnknown { cause: cause.clone() });
+        }
+        tally::record(&self.db, &mut batch, commits, total);
+        if let Err(error) = self.db.write_opt(batch, &self.synced) {
+            return Err(Error::OutcomeUnknown { cause: self.fail(error) });
+        }
+        if let Err(error) = self.guard.advance(total) {
+            // These commits are durable, but later ones would go unguarded.
+            self.fail(format!("the guard file cannot be written: {error}"));
+        }
+        Ok(())
+    }
+
+    /// Moves everything from the write-ahead log into tables.
+    pub fn flush(&self) -> Result<()> {
+        let families = Family::ALL.map(|family| family.of(&self.db));
+        let flushed = self.db.flush_cfs_opt(&families, &FlushOptions::default());
+        flushed.map_err(|error| Error::unavailable(self.fail(error)))
+    }
+
+    /// Fails once a write has.
+    pub fn check(&self) -> Result<()> {
+        self.failure.get().map_or(Ok(()), |cause| Err(Error::unavailable(cause)))
+    }
+
+    /// A flush or a compaction that fails has no caller to tell.
+    pub fn notice_background_errors(&self) {
+        if self.property(Family::Index, "rocksdb.background-errors") > 0 {
+            self.fail("RocksDB could not flush or compact its files");
+        }
+    }
+
+    pub fn unflushed_bytes(&self) -> u64 {
+        let bytes = |family| self.property(family, "rocksdb.cur-size-all-mem-tables");
+        Family::ALL.into_iter().map(bytes).sum()
+    }
+
+    pub fn property(&self, family: Family, name: &str) -> u64 {
+        self.db.property_int_value_cf(family.of(&self.db), name).ok().flatten().unwrap_or(0)
+    }
+
+    pub fn close(self) -> Result<()> {
+        let flushed = self.check().and_then(|()| self.flush());
+        flushed.and(self.guard.close().map_err(Error::unavailable))
+    }
+
+    /// Stops all later writes, and returns the first cause.
+    fn fail(&self, cause: impl ToString) -> String {
+        let first = || {
+            let cause = cause.to_string();
+            tracing::error!(cause, "writes have stopped until the disk works again");
+            cause
+        };
+        self.failure.get_or_init(first).clone()
+    }
+}
+
+/// Opens the database without changing a file, and checks that no acknowledged commit is missing.
+pub(super) fn inspect(directory: &Directory, settings: &Settings) -> Result<DB> {
+    let acknowledged = GuardFile::read(&directory.guard())?;
+    let db = settings.open(&directory.database(), Access::Read)?;
+    let found = tally::read(&db)?;
+    if found < acknowledged {
+        return Err(Error::corrupt(format!(
+            "{acknowledged} commits were acknowledged, but its files hold only the first {found}"
+        )));
+    }
+    Ok(db)
+}

@@ -1,0 +1,169 @@
+//! A store's directory: its layout, its lock, and its creation.
+//!
+//! ```text
+//! FORMAT       "longlog format N"; the store exists from the moment that this file does
+//! GUARD        how many commits were acknowledged
+//! db/          RocksDB's files
+//! damaged-N/   what a repair kept aside
+//! ```
+
+use std::fs::{self, File, TryLockError};
+use std::io::{self, ErrorKind, Read, Write};
+use std::path::{Path, PathBuf};
+
+use super::io_error;
+use crate::backend::FORMAT_VERSION;
+use crate::{Error, Result};
+
+const FORMAT: &str = "FORMAT";
+/// `FORMAT` while the store is being made. Whatever lies beside it holds no commit.
+const FORMAT_PENDING: &str = "FORMAT.new";
+const FORMAT_PREFIX: &str = "longlog format ";
+const GUARD: &str = "GUARD";
+const DATABASE: &str = "db";
+const PROBE: &str = "PROBE";
+
+/// The sole right to a directory, which ends with this value or its process.
+pub(super) struct Directory {
+    path: PathBuf,
+    /// The lock is on the directory itself, so that a refusal leaves no file behind.
+    lock: File,
+}
+
+impl Directory {
+    pub fn lock(path: &Path, create: bool) -> Result<Self> {
+        let location = path.display().to_string();
+        // The process may change its working directory later.
+        let path = std::path::absolute(path).map_err(io_error(path))?;
+        match fs::metadata(&path) {
+            Ok(found) if found.is_dir() => {}
+            Ok(_) => return Err(Error::invalid(format!("{location} is not a directory"))),
+            Err(error) if error.kind() != ErrorKind::NotFound => {
+                return Err(io_error(&path)(error));
+            }
+            Err(_) if create => create_durably(&path)?,
+            Err(_) => return Err(Error::StoreNotFound { location }),
+        }
+        let lock = File::open(&path).map_err(io_error(&path))?;
+        match lock.try_lock() {
+            Ok(()) => Ok(Self { path, lock }),
+            Err(TryLockError::WouldBlock) => Err(Error::StoreInUse { location }),
+            Err(TryLockError::Error(error)) => Err(io_error(&path)(error)),
+        }
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn database(&self) -> PathBuf {
+        self.path.join(DATABASE)
+    }
+
+    pub fn guard(&self) -> PathBuf {
+        self.path.join(GUARD)
+    }
+
+    pub fn format(&self) -> PathBuf {
+        self.path.join(FORMAT)
+    }
+
+    /// Whether a store is here. One that this build cannot read is an error.
+    pub fn holds_store(&self) -> Result<bool> {
+        let path = self.format();
+        let is_ours = || self.guard().exists() && self.database().exists();
+        let text = match fs::read(&path) {
+            Ok(text) => text,
+            Err(error) if error.kind() != ErrorKind::NotFound => {
+                return Err(io_error(&path)(error));
+            }
+            Err(_) if self.path.join(FORMAT_PENDING).exists() => return Ok(false),
+            Err(_) => Vec::new(),
+        };
+        let text = String::from_utf8_lossy(&text);
+        match text.trim_end().strip_prefix(FORMAT_PREFIX).and_then(|number| number.parse().ok()) {
+            Some(1..=FORMAT_VERSION) => Ok(true),
+            Some(found @ 1..) => Err(Error::NewerFormat { found, supported: FORMAT_VERSION }),
+            _ if is_ours() => Err(Error::corrupt(format!(
+                "{} is missing or unreadable; if this release wrote the store, \
+                 put the line \"{FORMAT_PREFIX}{FORMAT_VERSION}\" in it",
+                path.display()
+            ))),
+            _ => Ok(false),
+        }
+    }
+
+    /// Makes a store, whose other files `fill` writes. After a crash it begins again.
+    pub fn create_store<T>(&self, fill: impl FnOnce() -> Result<T>) -> Result<T> {
+        let pending = self.path.join(FORMAT_PENDING);
+        if pending.exists() {
+            remove_directory(&self.database())?;
+        } else if !files(&self.path)?.iter().all(|file| file.ends_with("lost+found")) {
+            return Err(Error::invalid(format!(
+                "{} holds other files and no longlog store; name a new or an empty directory",
+                self.path.display()
+            )));
+        }
+        write_durably(&pending, format!("{FORMAT_PREFIX}{FORMAT_VERSION}\n").as_bytes())?;
+        sync(&self.path)?;
+        let filled = fill()?;
+        sync(&self.path)?;
+        fs::rename(&pending, self.format()).map_err(io_error(&pending))?;
+        sync(&self.path)?;
+        Ok(filled)
+    }
+
+    /// Succeeds if the disk can take and sync this much, and a little more.
+    pub fn probe(&self, bytes: u64) -> Result<()> {
+        const SPARE_BYTES: u64 = 1 << 20;
+        let path = self.path.join(PROBE);
+        let written = File::create(&path).and_then(|mut file| {
+            // The first round finds a disk that is still failing, at little cost.
+            [1, bytes + SPARE_BYTES].into_iter().try_for_each(|bytes| {
+                io::copy(&mut io::repeat(0).take(bytes), &mut file)?;
+                file.sync_data()
+            })
+        });
+        let removed = fs::remove_file(&path);
+        written.and(removed).map_err(io_error(&self.path))
+    }
+}
+
+impl Drop for Directory {
+    fn drop(&mut self) {
+        // Closing is not enough while a forked child has a copy of the descriptor.
+        let _ = self.lock.unlock();
+    }
+}
+
+/// What a directory holds, in order of name.
+pub(super) fn files(directory: &Path) -> Result<Vec<PathBuf>> {
+    let list = || fs::read_dir(directory)?.map(|entry| Ok(entry?.path())).collect();
+    let listed: io::Result<Vec<_>> = list();
+    let mut files = listed.map_err(io_error(directory))?;
+    files.sort();
+    Ok(files)
+}
+
+/// Syncs a file, or the names in a directory.
+pub(super) fn sync(path: &Path) -> Result<()> {
+    File::open(path).and_then(|file| file.sync_all()).map_err(io_error(path))
+}
+
+pub(super) fn write_durably(path: &Path, bytes: &[u8]) -> Result<()> {
+    let mut file = File::create(path).map_err(io_error(path))?;
+    file.write_all(bytes).and_then(|()| file.sync_all()).map_err(io_error(path))
+}
+
+pub(super) fn create_durably(directory: &Path) -> Result<()> {
+    let missing = directory.ancestors().take_while(|path| !path.exists()).count();
+    fs::create_dir_all(directory).map_err(io_error(directory))?;
+    directory.ancestors().skip(1).take(missing).try_for_each(sync)
+}
+
+pub(super) fn remove_directory(directory: &Path) -> Result<()> {
+    match fs::remove_dir_all(directory) {
+        Err(error) if error.kind() != ErrorKind::NotFound => Err(io_error(directory)(error)),
+        _ => Ok(()),
+    }
+}

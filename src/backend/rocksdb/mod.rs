@@ -1,0 +1,169 @@
+//! The embedded backend: a directory that one process owns.
+//!
+//! `docs/durability.md` states what it promises, and under which faults.
+
+mod database;
+mod directory;
+mod group;
+mod guard;
+mod reader;
+mod repair;
+mod scrub;
+mod settings;
+mod tally;
+mod tombstones;
+
+use std::path::Path;
+use std::time::Duration;
+
+use parking_lot::{MappedRwLockReadGuard, Mutex, RwLock, RwLockReadGuard};
+
+pub use repair::Repair;
+
+use self::database::Database;
+use self::directory::Directory;
+use self::settings::Settings;
+use super::{Backend, Change, Consistency, Key, KeyRange, Latches, Outcome, Reader};
+use crate::{Error, Options, Result};
+
+/// How long a reopening holds new calls up, while it waits for those in progress.
+const REOPEN_PATIENCE: Duration = Duration::from_secs(1);
+
+pub(super) struct RocksDb {
+    /// Each call holds this shared. The error is why there is no database: closed, or not reopened.
+    database: RwLock<Result<Database>>,
+    /// Held while reopening, and `None` once closed. It is dropped after the database.
+    directory: Mutex<Option<Directory>>,
+    settings: Settings,
+    latches: Latches<Key>,
+    /// Unguarded writers of shared keys hold this together, and a guard on one holds it alone.
+    shared_keys: RwLock<()>,
+}
+
+impl RocksDb {
+    pub fn open(path: &Path, options: &Options) -> Result<Self> {
+        let directory = Directory::lock(path, options.create)?;
+        let settings = Settings::new(options)?;
+        let database = if directory.holds_store()? {
+            Database::open(&directory, &settings)?
+        } else if options.create {
+            directory.create_store(|| Database::create(&directory, &settings))?
+        } else {
+            return Err(Error::StoreNotFound { location: path.display().to_string() });
+        };
+        Ok(Self {
+            database: RwLock::new(Ok(database)),
+            directory: Mutex::new(Some(directory)),
+            settings,
+            latches: Latches::default(),
+            shared_keys: RwLock::default(),
+        })
+    }
+
+    fn readable(&self) -> Result<MappedRwLockReadGuard<'_, Database>> {
+        let database = self.database.read();
+        database.as_ref().map_err(Error::clone)?;
+        Ok(RwLockReadGuard::map(database, |open| open.as_ref().expect("it was just checked")))
+    }
+
+    /// The database, reopened if a write has failed and the cause is gone.
+    fn writable(&self) -> Result<MappedRwLockReadGuard<'_, Database>> {
+        let sound = || self.readable().and_then(|database| database.check().map(|()| database));
+        sound().or_else(|_| {
+            self.reopen()?;
+            sound()
+        })
+    }
+
+    /// After a failed sync only recovery can tell what the files hold, so nothing less will do.
+    fn reopen(&self) -> Result<()> {
+        let directory = self.directory.lock();
+        let directory = directory.as_ref().ok_or(Error::Closed)?;
+        let unflushed_bytes = match &*self.database.read() {
+            Ok(database) if database.check().is_ok() => return Ok(()),
+            Ok(database) => database.unflushed_bytes(),
+            Err(_) => 0,
+        };
+        // The old handle still serves reads, so it is kept until recovery has what it needs.
+        directory.probe(unflushed_bytes)?;
+        let Some(mut database) = self.database.try_write_for(REOPEN_PATIENCE) else {
+            return Ok(());
+        };
+        *database = Err(Error::Closed);
+        *database = Database::open(directory, &self.settings);
+        database.as_ref().map_err(Error::clone)?;
+        tracing::info!("the store was reopened after a failed write, and takes writes again");
+        Ok(())
+    }
+}
+
+impl Backend for RocksDb {
+    fn reader(&self, consistency: Consistency) -> Result<Box<dyn Reader + '_>> {
+        let database = self.readable().or_else(|_| self.writable())?;
+        Ok(Box::new(reader::View::of(database, consistency)))
+    }
+
+    fn commit(&self, change: Change) -> Result<Outcome> {
+        let is_shared = |key: &Key| key.space().is_some_and(|space| space.is_shared());
+        let guards_shared = change.guard.as_ref().is_some_and(|guard| is_shared(&guard.key));
+        let writes_shared = change.writes.iter().any(|(key, _)| is_shared(key));
+        let _latch = change.guard.as_ref().map(|guard| self.latches.lock(guard.key.clone()));
+        let _alone = guards_shared.then(|| self.shared_keys.write());
+        let _together = (writes_shared && !guards_shared).then(|| self.shared_keys.read());
+
+        let database = self.writable().map_err(|error| match error {
+            // This may be the repeat of the very write that failed.
+            Error::Unavailable { cause } => Error::OutcomeUnknown { cause },
+            other => other,
+        })?;
+        if let Some(guard) = &change.guard
+            && !database.holds(guard)?
+        {
+            return Ok(Outcome::Outraced);
+        }
+        database.commit(&change.writes)?;
+        Ok(Outcome::Committed)
+    }
+
+    fn scrub(&self, ranges: &[KeyRange]) -> Result<()> {
+        scrub::scrub(&*self.writable()?, ranges)
+    }
+
+    fn disk_bytes(&self) -> Result<Option<u64>> {
+        let files = directory::files(self.readable()?.db.path())?;
+        // A file may go between the listing and the look at it.
+        Ok(Some(files.iter().filter_map(|file| file.metadata().ok()).map(|file| file.len()).sum()))
+    }
+
+    fn health(&self) -> Result<()> {
+        if let Ok(database) = self.readable() {
+            database.notice_background_errors();
+        }
+        self.writable().map(drop)
+    }
+
+    fn close(&self) -> Result<()> {
+        let mut directory = self.directory.lock();
+        let database = std::mem::replace(&mut *self.database.write(), Err(Error::Closed));
+        let closed = match database {
+            Ok(database) => database.close(),
+            Err(Error::Closed) => Ok(()),
+            Err(error) => Err(error),
+        };
+        *directory = None;
+        closed
+    }
+}
+
+/// RocksDB's errors are text. A file that it expects and cannot find is damage too.
+fn storage_error(error: rocksdb::Error) -> Error {
+    let is_damage = match error.kind() {
+        rocksdb::ErrorKind::Corruption | rocksdb::ErrorKind::NotFound => true,
+        _ => error.as_ref().contains("No such file"),
+    };
+    if is_damage { Error::corrupt(error) } else { Error::unavailable(error) }
+}
+
+fn io_error(path: &Path) -> impl Fn(std::io::Error) -> Error {
+    move |error| Error::unavailable(format!("{}: {error}", path.display()))
+}

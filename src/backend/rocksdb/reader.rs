@@ -1,0 +1,73 @@
+//! Reads, from a snapshot or from the latest commit.
+
+use bytes::Bytes;
+use parking_lot::MappedRwLockReadGuard;
+use rocksdb::{ReadOptions, Snapshot};
+
+use super::database::Database;
+use super::settings::Family;
+use super::storage_error;
+use crate::Result;
+use crate::backend::{Consistency, Key, Reader, Row, Scan};
+
+type Moment<'a> = Option<Snapshot<'a>>;
+
+self_cell::self_cell!(
+    pub(super) struct View<'a> {
+        owner: MappedRwLockReadGuard<'a, Database>,
+        #[covariant]
+        dependent: Moment,
+    }
+);
+
+impl<'a> View<'a> {
+    pub fn of(database: MappedRwLockReadGuard<'a, Database>, consistency: Consistency) -> Self {
+        Self::new(database, |database| {
+            (consistency == Consistency::Snapshot).then(|| database.db.snapshot())
+        })
+    }
+}
+
+impl Reader for View<'_> {
+    fn get(&self, key: &Key) -> Result<Option<Bytes>> {
+        let db = &self.borrow_owner().db;
+        let family = Family::holding(key).of(db);
+        let value = match self.borrow_dependent() {
+            Some(snapshot) => snapshot.get_pinned_cf(family, key.as_bytes()),
+            None => db.get_pinned_cf(family, key.as_bytes()),
+        };
+        Ok(value.map_err(storage_error)?.map(|value| Bytes::copy_from_slice(&value)))
+    }
+
+    fn scan(&self, scan: &Scan) -> Result<Vec<Row>> {
+        if scan.range.is_empty() {
+            return Ok(Vec::new());
+        }
+        let database = self.borrow_owner();
+        let mut options = ReadOptions::default();
+        if let Some(snapshot) = self.borrow_dependent() {
+            options.set_snapshot(snapshot);
+        }
+        // Without bounds, a scan would walk on through its neighbours' tombstones.
+        options.set_iterate_lower_bound(scan.range.start.as_bytes());
+        options.set_iterate_upper_bound(scan.range.end.as_bytes());
+        let family = Family::holding(&scan.range.start).of(&database.db);
+        let mut cursor = database.db.raw_iterator_cf_opt(family, options);
+        let mut started = false;
+        let rows = std::iter::from_fn(|| {
+            match (std::mem::replace(&mut started, true), scan.backward) {
+                (false, false) => cursor.seek_to_first(),
+                (false, true) => cursor.seek_to_last(),
+                (true, false) => cursor.next(),
+                (true, true) => cursor.prev(),
+            }
+            match cursor.item() {
+                Some((key, value)) => {
+                    Some(Ok((Key::from_bytes(key), Bytes::copy_from_slice(value))))
+                }
+                None => cursor.status().map_err(storage_error).err().map(Err),
+            }
+        });
+        database.collector.watch(scan, || scan.fill(rows))
+    }
+}

@@ -1,0 +1,77 @@
+//! Removing deleted records from every file.
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use rocksdb::{BottommostLevelCompaction, CompactOptions, DB};
+
+use super::database::Database;
+use super::settings::{Family, FileKind};
+use super::{directory, storage_error};
+use crate::Result;
+use crate::backend::KeyRange;
+
+const POLL_INTERVAL: Duration = Duration::from_millis(2);
+
+pub(super) fn scrub(database: &Database, ranges: &[KeyRange]) -> Result<()> {
+    let db = &*database.db;
+    let files = |kind: FileKind| -> Result<Vec<PathBuf>> {
+        Ok(directory::files(db.path())?.into_iter().filter(|file| kind.matches(file)).collect())
+    };
+
+    // Compaction keeps whatever a snapshot can still see.
+    let deleted_by = db.latest_sequence_number();
+    wait_until(database, || {
+        let property = |name| database.property(Family::Index, name);
+        Ok(property("rocksdb.oldest-snapshot-sequence") >= deleted_by
+            || property("rocksdb.num-snapshots") == 0)
+    })?;
+
+    let mut suspects = files(FileKind::Log)?;
+    // A flush retires the present log only if there is something to flush.
+    database.commit(&[])?;
+    database.flush()?;
+    for range in ranges {
+        compact(db, range);
+    }
+
+    // RocksDB unlinks a replaced file on another thread, once the last reader lets go of it.
+    suspects.extend(files(FileKind::Table)?);
+    wait_until(database, || {
+        let live = db.live_files().map_err(storage_error)?;
+        let live: HashSet<_> =
+            live.iter().map(|table| db.path().join(table.name.trim_start_matches('/'))).collect();
+        suspects.retain(|file| !live.contains(file) && file.exists());
+        if !suspects.is_empty() {
+            // Turning deletions on makes RocksDB look for obsolete files at once.
+            db.disable_file_deletions()
+                .and_then(|()| db.enable_file_deletions())
+                .map_err(storage_error)?;
+        }
+        Ok(suspects.is_empty())
+    })?;
+    directory::sync(db.path())
+}
+
+/// Rewrites every table that holds a key of the range. A failure shows as a background error.
+pub(super) fn compact(db: &DB, range: &KeyRange) {
+    let mut options = CompactOptions::default();
+    // A snapshot can leave a record beside its tombstone in the last level.
+    options.set_bottommost_level_compaction(BottommostLevelCompaction::Force);
+    // Ordinary compactions go on meanwhile, or writers would stall.
+    options.set_exclusive_manual_compaction(false);
+    let (start, end) = (range.start.as_bytes(), range.end.as_bytes());
+    db.compact_range_cf_opt(Family::holding(&range.start).of(db), Some(start), Some(end), &options);
+}
+
+fn wait_until(database: &Database, mut is_done: impl FnMut() -> Result<bool>) -> Result<()> {
+    loop {
+        database.notice_background_errors();
+        database.check()?;
+        if is_done()? {
+            return Ok(());
+        }
+        std::thread::sleep(POLL_INTERVAL);
+    }
+}

@@ -1,0 +1,198 @@
+//! How RocksDB is set up, with the reason for each departure from its defaults.
+
+use std::path::Path;
+
+use rocksdb::{
+    BlockBasedIndexType, BlockBasedOptions, Cache, ColumnFamily, ColumnFamilyDescriptor, DB,
+    DBCompressionType, DBRecoveryMode, InfoLogger, LogLevel,
+};
+
+use super::{storage_error, tally};
+use crate::backend::{Key, Space};
+use crate::{Error, Options, Result};
+
+/// A column family. Which one holds a space is part of the format.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Family {
+    /// Small records, rewritten often and fetched one by one.
+    Index,
+    /// Large records, written once and read in order.
+    Log,
+}
+
+impl Family {
+    pub const ALL: [Self; 2] = [Self::Index, Self::Log];
+
+    pub fn holding(key: &Key) -> Self {
+        match key.space() {
+            Some(Space::Event | Space::Checkpoint | Space::Summary) => Self::Log,
+            _ => Self::Index,
+        }
+    }
+
+    pub fn of(self, db: &DB) -> &ColumnFamily {
+        db.cf_handle(self.name()).expect("every family is opened")
+    }
+
+    fn name(self) -> &'static str {
+        match self {
+            Self::Index => rocksdb::DEFAULT_COLUMN_FAMILY_NAME,
+            Self::Log => "log",
+        }
+    }
+}
+
+/// The files of RocksDB that hold records.
+#[derive(Clone, Copy)]
+pub(super) enum FileKind {
+    Log,
+    Table,
+}
+
+impl FileKind {
+    pub fn matches(self, file: &Path) -> bool {
+        let extension = match self {
+            Self::Log => "log",
+            Self::Table => "sst",
+        };
+        file.extension().is_some_and(|found| found == extension)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Access {
+    /// Replays the log into memory, and changes no file.
+    Read,
+    Write,
+    Create,
+}
+
+pub(super) struct Settings {
+    database: rocksdb::Options,
+    families: [rocksdb::Options; 2],
+}
+
+impl Settings {
+    /// Half of the memory budget is the block cache, and at most 9/32 are write buffers. The rest
+    /// is left for compaction and the allocator.
+    pub fn new(options: &Options) -> Result<Self> {
+        let cache = Cache::new_lru_cache(options.memory_budget_bytes / 2);
+        let [index, log] = Family::ALL.map(|family| family_options(family, options, &cache));
+        Ok(Self { database: database_options()?, families: [index?, log?] })
+    }
+
+    pub fn open(&self, path: &Path, access: Access) -> Result<DB> {
+        // The crate would make the directory, even to read it.
+        if access != Access::Create && !path.is_dir() {
+            return Err(Error::corrupt(format!("{} is missing", path.display())));
+        }
+        if path.to_str().is_none() {
+            return Err(Error::invalid(format!("the path {} is not UTF-8", path.display())));
+        }
+        let mut options = self.database.clone();
+        options.create_if_missing(access == Access::Create);
+        options.create_missing_column_families(access == Access::Create);
+        let families = Family::ALL.map(|family| {
+            ColumnFamilyDescriptor::new(family.name(), self.families[family as usize].clone())
+        });
+        let opened = match access {
+            Access::Read => DB::open_cf_descriptors_read_only(&options, path, families, false),
+            Access::Write | Access::Create => DB::open_cf_descriptors(&options, path, families),
+        };
+        opened.map_err(|error| match error.kind() {
+            // What RocksDB says of a manifest that has lost a family.
+            rocksdb::ErrorKind::InvalidArgument if access != Access::Create => {
+                Error::corrupt(error)
+            }
+            _ => storage_error(error),
+        })
+    }
+}
+
+/// For the options that have no setter.
+fn parse(options: &str) -> Result<rocksdb::Options> {
+    rocksdb::Options::default().get_options_from_string(options).map_err(storage_error)
+}
+
+fn database_options() -> Result<rocksdb::Options> {
+    // Each log names the one before it, so that recovery stops where a log is short or missing.
+    let mut options = parse("track_and_verify_wals=true")?;
+    // The stricter modes refuse a log that a power cut has torn. The guard file covers the rest.
+    options.set_wal_recovery_mode(DBRecoveryMode::PointInTime);
+    // The tables alone are then a prefix of the commits, which a repair can fall back to. It also
+    // bounds the log, and so the time to recover, by the size of the write buffers.
+    options.set_atomic_flush(true);
+
+    // One thread writes at a time, so there is nobody to spin for or to share the inserts with.
+    options.set_enable_write_thread_adaptive_yield(false);
+    options.set_allow_concurrent_memtable_write(false);
+    // Tables reach the disk as they grow, so that no sync of the log waits behind a whole one.
+    options.set_bytes_per_sync(1 << 20);
+    // One flush and two compactions: an erasure must leave room for the ordinary ones.
+    options.set_max_background_jobs(3);
+
+    // Tables open on first use, so opening the store does not depend on their number.
+    options.set_max_open_files(512);
+    options.set_skip_stats_update_on_db_open(true);
+    options.set_max_file_opening_threads(1);
+    // Opening reads the whole manifest.
+    options.set_max_manifest_file_size(1 << 20);
+    options.set_manifest_preallocation_size(64 << 10);
+
+    // No LOG file to grow, or to search after an erasure. What matters goes to `tracing`.
+    options.set_info_logger(InfoLogger::new_callback_logger(LogLevel::Warn, |level, message| {
+        match level {
+            LogLevel::Error | LogLevel::Fatal => tracing::warn!(target: "rocksdb", "{message}"),
+            LogLevel::Warn => tracing::debug!(target: "rocksdb", "{message}"),
+            _ => {}
+        }
+    }));
+    options.set_stats_dump_period_sec(0);
+    options.set_stats_persist_period_sec(0);
+    Ok(options)
+}
+
+fn family_options(family: Family, store: &Options, cache: &Cache) -> Result<rocksdb::Options> {
+    let (buffer_bytes, block_bytes) = match family {
+        Family::Index => (store.memory_budget_bytes / 32, 4 << 10),
+        // Events repeat each other far more than themselves, so they compress in large blocks.
+        Family::Log => (store.memory_budget_bytes / 16, 32 << 10),
+    };
+    let mut options = parse(&format!("merge_operator={}", tally::MERGE_OPERATOR))?;
+    options.set_write_buffer_size(buffer_bytes);
+    // Writers go on while one buffer is flushed and another waits.
+    options.set_max_write_buffer_number(3);
+    // The first level is as large as the flushes that are merged into it. Small tables keep an
+    // erasure, which rewrites whole ones, short.
+    let table_bytes = (2 * buffer_bytes).max(1 << 20) as u64;
+    options.set_target_file_size_base(table_bytes);
+    options.set_max_bytes_for_level_base(2 * table_bytes);
+
+    // The last level holds nine tenths of the data, and is rewritten least.
+    let (upper, last) = match store.compression {
+        true => (DBCompressionType::Lz4, DBCompressionType::Zstd),
+        false => (DBCompressionType::None, DBCompressionType::None),
+    };
+    options.set_compression_type(upper);
+    options.set_bottommost_compression_type(last);
+
+    let mut table = BlockBasedOptions::default();
+    table.set_block_size(block_bytes);
+    // Indexes and filters grow with the store, so they live in the cache, and load piece by piece.
+    table.set_block_cache(cache);
+    table.set_cache_index_and_filter_blocks(true);
+    table.set_index_type(BlockBasedIndexType::TwoLevelIndexSearch);
+    table.set_partition_filters(true);
+    table.set_bloom_filter(10.0, false);
+    options.set_block_based_table_factory(&table);
+    match family {
+        // Every append looks for a receipt that is not there.
+        Family::Index => {
+            options.set_memtable_prefix_bloom_ratio(0.02);
+            options.set_memtable_whole_key_filtering(true);
+        }
+        // Nobody asks for an event that is not there, so the last level needs no filter.
+        Family::Log => options.set_optimize_filters_for_hits(true),
+    }
+    Ok(options)
+}
