@@ -10,7 +10,7 @@ use super::group::{Group, Groups};
 use super::guard::GuardFile;
 use super::settings::{Access, Family, Settings};
 use super::tombstones::Collector;
-use super::{storage_error, tally};
+use super::{recovery, storage_error, tally};
 use crate::backend::{Guard, Key};
 use crate::{Error, Result};
 
@@ -33,19 +33,7 @@ impl Database {
     }
 
     pub fn open(directory: &Directory, settings: &Settings) -> Result<Self> {
-        // Recovery deletes the log that it has read, so the look for damage comes first.
-        let recovered = inspect(directory, settings)
-            .and_then(|_| settings.open(&directory.database(), Access::Write));
-        let db = recovered.map_err(|error| match error {
-            Error::Corrupt { detail } => Error::corrupt(format!(
-                "{detail}. Restore a backup, or run `longlog repair` to keep what comes before \
-                 the damage"
-            )),
-            other => other,
-        })?;
-        // The process that made the store may have died before its last sync.
-        directory::sync(directory.path())?;
-        Self::over(db, directory)
+        Self::over(recovery::recover(directory, settings)?, directory)
     }
 
     fn over(db: DB, directory: &Directory) -> Result<Self> {
@@ -137,17 +125,4 @@ impl Database {
         };
         self.failure.get_or_init(first).clone()
     }
-}
-
-/// Opens the database without changing a file, and checks that no acknowledged commit is missing.
-pub(super) fn inspect(directory: &Directory, settings: &Settings) -> Result<DB> {
-    let acknowledged = GuardFile::read(&directory.guard())?;
-    let db = settings.open(&directory.database(), Access::Read)?;
-    let found = tally::read(&db)?;
-    if found < acknowledged {
-        return Err(Error::corrupt(format!(
-            "{acknowledged} commits were acknowledged, but its files hold only the first {found}"
-        )));
-    }
-    Ok(db)
 }

@@ -21,6 +21,7 @@ const FORMAT_PENDING: &str = "FORMAT.new";
 const FORMAT_PREFIX: &str = "longlog format ";
 const GUARD: &str = "GUARD";
 const DATABASE: &str = "db";
+const REHEARSAL: &str = "rehearsal";
 const PROBE: &str = "PROBE";
 
 /// The sole right to a directory, which ends with this value or its process.
@@ -64,6 +65,11 @@ impl Directory {
         self.path.join(GUARD)
     }
 
+    /// Where a change to damaged files is tried first.
+    pub fn rehearsal(&self) -> PathBuf {
+        self.path.join(REHEARSAL)
+    }
+
     pub fn format(&self) -> PathBuf {
         self.path.join(FORMAT)
     }
@@ -81,7 +87,8 @@ impl Directory {
             Err(_) => Vec::new(),
         };
         let text = String::from_utf8_lossy(&text);
-        match text.trim_end().strip_prefix(FORMAT_PREFIX).and_then(|number| number.parse().ok()) {
+        let line = text.trim_start_matches('\u{feff}').trim();
+        match line.strip_prefix(FORMAT_PREFIX).and_then(|number| number.parse().ok()) {
             Some(1..=FORMAT_VERSION) => Ok(true),
             Some(found @ 1..) => Err(Error::NewerFormat { found, supported: FORMAT_VERSION }),
             _ if is_ours() => Err(Error::corrupt(format!(

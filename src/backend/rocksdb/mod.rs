@@ -7,13 +7,16 @@ mod directory;
 mod group;
 mod guard;
 mod reader;
+mod recovery;
 mod repair;
+mod salvage;
 mod scrub;
 mod settings;
 mod tally;
 mod tombstones;
 
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use parking_lot::{MappedRwLockReadGuard, Mutex, RwLock, RwLockReadGuard};
@@ -27,11 +30,14 @@ use super::{Backend, Change, Consistency, Key, KeyRange, Latches, Outcome, Reade
 use crate::{Error, Options, Result};
 
 /// How long a reopening holds new calls up, while it waits for those in progress.
-const REOPEN_PATIENCE: Duration = Duration::from_secs(1);
+const REOPEN_PATIENCE: Duration = Duration::from_millis(250);
+const CLOSE_POLL_INTERVAL: Duration = Duration::from_millis(1);
 
 pub(super) struct RocksDb {
-    /// Each call holds this shared. The error is why there is no database: closed, or not reopened.
+    /// Each call and each reader holds this shared. A thread with a reader may make further calls,
+    /// so nobody waits without limit to hold it alone. The error is why there is no database.
     database: RwLock<Result<Database>>,
+    closing: AtomicBool,
     /// Held while reopening, and `None` once closed. It is dropped after the database.
     directory: Mutex<Option<Directory>>,
     settings: Settings,
@@ -53,6 +59,7 @@ impl RocksDb {
         };
         Ok(Self {
             database: RwLock::new(Ok(database)),
+            closing: AtomicBool::new(false),
             directory: Mutex::new(Some(directory)),
             settings,
             latches: Latches::default(),
@@ -60,7 +67,12 @@ impl RocksDb {
         })
     }
 
+    fn check_open(&self) -> Result<()> {
+        if self.closing.load(Ordering::Acquire) { Err(Error::Closed) } else { Ok(()) }
+    }
+
     fn readable(&self) -> Result<MappedRwLockReadGuard<'_, Database>> {
+        self.check_open()?;
         let database = self.database.read();
         database.as_ref().map_err(Error::clone)?;
         Ok(RwLockReadGuard::map(database, |open| open.as_ref().expect("it was just checked")))
@@ -77,6 +89,7 @@ impl RocksDb {
 
     /// After a failed sync only recovery can tell what the files hold, so nothing less will do.
     fn reopen(&self) -> Result<()> {
+        self.check_open()?;
         let directory = self.directory.lock();
         let directory = directory.as_ref().ok_or(Error::Closed)?;
         let unflushed_bytes = match &*self.database.read() {
@@ -89,6 +102,8 @@ impl RocksDb {
         let Some(mut database) = self.database.try_write_for(REOPEN_PATIENCE) else {
             return Ok(());
         };
+        self.check_open()?;
+        // The old handle has to let go of the files first.
         *database = Err(Error::Closed);
         *database = Database::open(directory, &self.settings);
         database.as_ref().map_err(Error::clone)?;
@@ -143,14 +158,20 @@ impl Backend for RocksDb {
     }
 
     fn close(&self) -> Result<()> {
-        let mut directory = self.directory.lock();
-        let database = std::mem::replace(&mut *self.database.write(), Err(Error::Closed));
-        let closed = match database {
+        self.closing.store(true, Ordering::Release);
+        let mut database = loop {
+            match self.database.try_write() {
+                Some(database) => break database,
+                None => std::thread::sleep(CLOSE_POLL_INTERVAL),
+            }
+        };
+        let closed = match std::mem::replace(&mut *database, Err(Error::Closed)) {
             Ok(database) => database.close(),
             Err(Error::Closed) => Ok(()),
             Err(error) => Err(error),
         };
-        *directory = None;
+        drop(database);
+        *self.directory.lock() = None;
         closed
     }
 }
