@@ -25,8 +25,8 @@ apt_install() {
 
 compilers() {
     has c++ || apt_install g++
-    [ "$(uname)" = Darwin ] || compgen -G '/usr/lib*/llvm*/lib*/libclang*.so*' >/dev/null ||
-        compgen -G '/usr/lib*/libclang*.so*' >/dev/null || apt_install libclang-dev
+    [ "$(uname)" = Darwin ] || compgen -G '/usr/lib*/llvm*/lib*/libclang.so*' >/dev/null ||
+        compgen -G '/usr/lib*/libclang.so*' >/dev/null || apt_install libclang-dev
 }
 
 build() {

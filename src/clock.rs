@@ -45,6 +45,18 @@ impl IdSource for System {
 /// Microseconds since the Unix epoch, as records hold time.
 pub(crate) type Micros = u64;
 
+/// When and where a rule runs: all that it knows besides the records.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Present {
+    pub now: Micros,
+    /// Tells this opening of the store from every other.
+    pub opening: u64,
+    /// How long a lease granted now lasts.
+    pub lease: Micros,
+    /// Whether such a lease also ends with this opening, because its owner is in this process.
+    pub hosts_owners: bool,
+}
+
 pub(crate) fn micros(duration: Duration) -> Micros {
     duration.as_micros().try_into().unwrap_or(Micros::MAX)
 }

@@ -84,7 +84,9 @@ pub enum Error {
     )]
     StoreInUse { location: String },
     /// A newer longlog wrote this store, which was left untouched. Upgrade.
-    #[error("the store has format {found}, and this build reads up to {supported}; upgrade longlog")]
+    #[error(
+        "the store has format {found}, and this build reads up to {supported}; upgrade longlog"
+    )]
     NewerFormat { found: u32, supported: u32 },
     /// Stored bytes are damaged or missing. Restore a backup, or repair.
     #[error("the store is damaged: {detail}")]

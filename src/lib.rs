@@ -17,9 +17,11 @@ mod service;
 mod session;
 mod state;
 mod store;
+mod view;
 
 pub use bytes::Bytes;
 
+pub use backend::Repair;
 pub use clock::{Clock, IdSource};
 pub use compaction::{
     CommandSummarizer, Compacted, CompactionPolicy, ExtractiveSummarizer, Plan, Summarizer,
@@ -32,7 +34,7 @@ pub use invocation::{
     PendingCall, Replay, Status, Step,
 };
 pub use json::Json;
-pub use lifecycle::{Draft, Expired, Expiry, Publication, Stats};
+pub use lifecycle::{Draft, Expired, Expiry, Publication, RecordStats, Stats};
 pub use log::{
     Append, Appended, Call, CallResult, Entry, Event, Events, LoggedEvent, Page, Point, Position,
     Read, Seq, Subscription, TokenUsage, Update,

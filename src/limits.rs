@@ -27,11 +27,7 @@ pub(crate) fn check(what: &str, actual: usize, limit: usize) -> Result<()> {
     if actual <= limit {
         return Ok(());
     }
-    Err(Error::LimitExceeded {
-        what: what.to_owned(),
-        limit: limit as u64,
-        actual: actual as u64,
-    })
+    Err(Error::LimitExceeded { what: what.to_owned(), limit: limit as u64, actual: actual as u64 })
 }
 
 pub(crate) fn check_name(what: &str, name: &str) -> Result<()> {
@@ -43,4 +39,12 @@ pub(crate) fn check_bytes(what: &str, actual: usize, limit: usize) -> Result<()>
         return Ok(());
     }
     check(&format!("the size in bytes of {what}"), actual, limit)
+}
+
+/// A page's size as asked for, cut down to the limit.
+pub(crate) fn page_size(asked: usize) -> Result<usize> {
+    match asked {
+        0 => Err(Error::invalid("a page's size must be at least 1")),
+        _ => Ok(asked.min(PAGE_MAX_ENTRIES)),
+    }
 }

@@ -106,10 +106,8 @@ struct Variables<'a>(&'a dyn Fn(&str) -> Option<String>);
 impl Variables<'_> {
     fn read<T>(&self, name: &str, parse: fn(&str) -> Parsed<T>, setting: &mut T) -> Result<()> {
         if let Some(text) = self.0(name).filter(|text| !text.trim().is_empty()) {
-            *setting = parse(text.trim()).map_err(|reason| Error::Config {
-                variable: name.to_owned(),
-                reason,
-            })?;
+            *setting = parse(text.trim())
+                .map_err(|reason| Error::Config { variable: name.to_owned(), reason })?;
         }
         Ok(())
     }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use crate::backend::Row;
 use crate::context::Tokens;
 use crate::invocation::Claim;
 use crate::{
@@ -73,6 +74,9 @@ pub(crate) trait Service: Send + Sync {
     fn expire(&self, expiry: &Expiry) -> Result<Expired>;
     fn stats(&self, largest: usize) -> Result<Stats>;
 
+    /// Hands every record of one snapshot to `sink`, in key order, a page at a time.
+    fn dump(&self, sink: &mut dyn FnMut(Vec<Row>) -> Result<()>) -> Result<()>;
+    fn vacuum(&self) -> Result<()>;
     fn health(&self) -> Result<()>;
     fn close(&self) -> Result<()>;
 }

@@ -83,7 +83,9 @@ impl Store {
         options.compaction.check()?;
         let location = Location::parse(location.as_ref())?;
         if matches!(location, Location::Memory) && options.resumability {
-            tracing::warn!("resumability is on, but nothing in a memory: store survives its process");
+            tracing::warn!(
+                "resumability is on, but nothing in a memory: store survives its process"
+            );
         }
         let engine = Engine::start(backend::open(&location, &options)?, &options);
         Ok(Self::over(engine.clone(), Some(engine), options))
@@ -167,7 +169,10 @@ impl Store {
     }
 
     /// All the sessions of a query, fetched a page at a time.
-    pub fn sessions(&self, mut query: SessionQuery) -> impl Iterator<Item = Result<SessionInfo>> + use<> {
+    pub fn sessions(
+        &self,
+        mut query: SessionQuery,
+    ) -> impl Iterator<Item = Result<SessionInfo>> + use<> {
         let store = self.clone();
         paged(move || {
             let page = store.session_page(&query)?;
@@ -210,7 +215,12 @@ impl Store {
     ///
     /// # Errors
     /// [`Error::LimitExceeded`].
-    pub fn seed_shared_state(&self, app: &str, user: &str, state: &StateDelta) -> Result<Vec<String>> {
+    pub fn seed_shared_state(
+        &self,
+        app: &str,
+        user: &str,
+        state: &StateDelta,
+    ) -> Result<Vec<String>> {
         self.service()?.seed_shared_state(app, user, state)
     }
 
@@ -248,6 +258,15 @@ impl Store {
     /// Only those of any call.
     pub fn stats(&self, largest: usize) -> Result<Stats> {
         self.service()?.stats(largest)
+    }
+
+    /// Rewrites an embedded store's files now, as it would in time by itself, to free the space
+    /// of what was deleted or pruned.
+    ///
+    /// # Errors
+    /// Only those of any write.
+    pub fn vacuum(&self) -> Result<()> {
+        self.service()?.vacuum()
     }
 
     /// Succeeds if the store can take writes.

@@ -18,7 +18,7 @@ pub(crate) enum Space {
     Listing = b'L',
     /// `Assignment`: digest of the state key. The partition is the user's.
     UserState = b'U',
-    /// `Erasure`: a token.
+    /// `Erasure`: a token. The partition is the session's or the user's.
     Erasure = b'X',
     /// `Baseline`: inc, position.
     Baseline = b'b',
@@ -111,14 +111,27 @@ impl Partition {
 
     pub fn of(session: &SessionKey) -> Self {
         let mut bytes = digest(&[&session.app, &session.user, &session.id]);
-        let user = digest(&[&session.app, &session.user]);
+        let Self(user) = Self::of_user(&session.app, &session.user);
         bytes[..Self::USER_PREFIX_BYTES].copy_from_slice(&user[..Self::USER_PREFIX_BYTES]);
         Self(bytes)
     }
 
-    /// The keys of a user's sessions in a space. Rarely, another user's fall in it too.
-    pub fn user_range(space: Space, app: &str, user: &str) -> KeyRange {
-        Key(vec![space as u8]).bytes(&digest(&[app, user])[..Self::USER_PREFIX_BYTES]).range()
+    pub fn of_user(app: &str, user: &str) -> Self {
+        Self(digest(&[app, user]))
+    }
+
+    pub fn of_app(app: &str) -> Self {
+        Self(digest(&[app]))
+    }
+
+    /// The partition's keys in a space.
+    pub fn range(self, space: Space) -> KeyRange {
+        Key::new(space, self).range()
+    }
+
+    /// The keys of all this user's sessions in a space. Rarely, another user's fall in it too.
+    pub fn user_range(self, space: Space) -> KeyRange {
+        Key(vec![space as u8]).bytes(&self.0[..Self::USER_PREFIX_BYTES]).range()
     }
 }
 

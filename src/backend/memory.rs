@@ -1,6 +1,7 @@
 //! A backend that forgets everything when it closes.
 
 use std::collections::BTreeMap;
+use std::ops::Deref;
 
 use bytes::Bytes;
 use parking_lot::{MappedRwLockReadGuard, RwLock, RwLockReadGuard};
@@ -28,9 +29,13 @@ impl Memory {
 }
 
 impl Backend for Memory {
-    /// A reader holds commits off, which is sound because none outlives its call or commits.
+    /// It holds commits off for as long as it lives.
     fn reader(&self, _: Consistency) -> Result<Box<dyn Reader + '_>> {
-        Ok(Box::new(self.read()?))
+        Ok(Box::new(MapReader(self.read()?)))
+    }
+
+    fn lasting_reader(&self) -> Result<Box<dyn Reader + '_>> {
+        Ok(Box::new(MapReader(Box::new(self.read()?.clone()))))
     }
 
     fn commit(&self, change: Change) -> Result<Outcome> {
@@ -66,13 +71,15 @@ impl Backend for Memory {
     }
 }
 
-impl Reader for MappedRwLockReadGuard<'_, Records> {
+struct MapReader<R>(R);
+
+impl<R: Deref<Target = Records>> Reader for MapReader<R> {
     fn get(&self, key: &Key) -> Result<Option<Bytes>> {
-        Ok(Records::get(self, key).cloned())
+        Ok(self.0.get(key).cloned())
     }
 
     fn scan(&self, scan: &Scan) -> Result<Vec<Row>> {
-        let rows = self.range(scan.range.clone());
+        let rows = self.0.range(scan.range.clone());
         let rows = rows.map(|(key, value)| Ok((key.clone(), value.clone())));
         if scan.backward { scan.fill(rows.rev()) } else { scan.fill(rows) }
     }

@@ -16,6 +16,8 @@ pub(crate) use frame::{frame, reframe, unframe};
 pub(crate) use key::{Key, KeyRange, Partition, Space, digest};
 pub(crate) use latch::Latches;
 
+pub use self::rocksdb::Repair;
+
 use crate::{Clock, Options, Result};
 
 /// The layout of keys and records. Each backend records it, and refuses a newer one untouched.
@@ -27,6 +29,11 @@ pub(crate) type Row = (Key, Bytes);
 pub(crate) trait Backend: Send + Sync {
     /// A view of the committed records.
     fn reader(&self, consistency: Consistency) -> Result<Box<dyn Reader + '_>>;
+
+    /// A snapshot that its thread may hold for long, and while it commits.
+    fn lasting_reader(&self) -> Result<Box<dyn Reader + '_>> {
+        self.reader(Consistency::Snapshot)
+    }
 
     /// Applies a change, all or nothing, and returns once it is durable. No reader sees it earlier.
     fn commit(&self, change: Change) -> Result<Outcome>;
@@ -131,7 +138,10 @@ pub(crate) enum Outcome {
 }
 
 /// Opens the backend that a store's location names.
-pub(crate) fn open(location: &crate::store::Location, options: &Options) -> Result<Box<dyn Backend>> {
+pub(crate) fn open(
+    location: &crate::store::Location,
+    options: &Options,
+) -> Result<Box<dyn Backend>> {
     use crate::store::Location;
     match location {
         Location::Memory => Ok(Box::new(memory::Memory::default())),

@@ -1,6 +1,6 @@
 //! What one append takes and returns.
 
-use crate::{Checkpoint, Event, Lease, Result, Seq, limits};
+use crate::{Checkpoint, Event, Lease, Result, Seq, Step, limits};
 
 /// Events and checkpoints to commit together, in order.
 #[derive(Clone, Debug, Default)]
@@ -11,7 +11,7 @@ pub struct Append {
     /// Where the log must end. Summaries and checkpoints do not move that.
     pub expected: Option<Seq>,
     /// The claim under which this is written. Checkpoints need one, unless they follow their
-    /// invocation's [`Step::Began`](crate::Step::Began) in the same append.
+    /// invocation's [`Step::Began`] in the same append.
     pub lease: Option<Lease>,
 }
 
@@ -32,6 +32,11 @@ impl Append {
         Self::default()
     }
 
+    /// An empty append under a lease, which it renews.
+    pub fn under(lease: &Lease) -> Self {
+        Self { lease: Some(lease.clone()), ..Self::default() }
+    }
+
     /// Adds an event. Under a lease, one that names no invocation joins the lease's.
     pub fn event(mut self, mut event: Event) -> Self {
         if let Some(lease) = &self.lease {
@@ -45,6 +50,12 @@ impl Append {
     pub fn checkpoint(mut self, checkpoint: Checkpoint) -> Self {
         self.entries.push(Entry::Checkpoint(checkpoint));
         self
+    }
+
+    /// Adds a checkpoint of the lease's invocation.
+    pub fn step(self, step: Step) -> Self {
+        let invocation = self.lease.as_ref().map(|lease| lease.invocation.clone());
+        self.checkpoint(Checkpoint::new(invocation.unwrap_or_default(), step))
     }
 
     /// Makes it a conflict if the log does not end at `last_seq`.

@@ -136,6 +136,12 @@ impl Event {
         self
     }
 
+    /// The bytes of its payload and its delta: what a page of events is measured in.
+    pub(crate) fn size(&self) -> usize {
+        let values = self.state_delta.iter().filter_map(|(_, value)| value);
+        self.payload.len() + values.map(|value| value.as_str().len()).sum::<usize>()
+    }
+
     /// Checks it against the limits, and returns roughly its size.
     pub(crate) fn check(&self) -> Result<usize> {
         limits::check_bytes("an event's payload", self.payload.len(), limits::PAYLOAD_MAX_BYTES)?;
@@ -153,7 +159,10 @@ impl Event {
         self.invocation_id.iter().try_for_each(|id| name("an invocation's id", id))?;
         self.scope.iter().try_for_each(|scope| name("a scope", scope))?;
         self.anchors.iter().try_for_each(|key| name("an anchor key", key))?;
-        self.usage.iter().flat_map(|usage| &usage.model).try_for_each(|m| name("a model's name", m))?;
+        self.usage
+            .iter()
+            .flat_map(|usage| &usage.model)
+            .try_for_each(|m| name("a model's name", m))?;
         self.results.iter().try_for_each(|result| name("a call's id", &result.id))?;
         for call in &self.calls {
             name("a call's id", &call.id)?;
@@ -184,6 +193,11 @@ impl LoggedEvent {
     /// Whether it is part of the conversation: neither undone nor a rewind's marker.
     pub fn is_live(&self) -> bool {
         !self.rewound && self.rewinds_to.is_none()
+    }
+
+    /// Whether a summary may be given it.
+    pub(crate) fn is_summarizable(&self) -> bool {
+        self.is_live() && self.scope.is_none()
     }
 }
 
@@ -250,7 +264,7 @@ impl<S: Into<String>> From<S> for CallResult {
 }
 
 /// A model's own count of one request.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize)]
 #[non_exhaustive]
 pub struct TokenUsage {
     /// Tokens in the prompt.

@@ -1,7 +1,7 @@
 //! The handle on one session.
 
 use crate::context::Tokens;
-use crate::invocation::Claim;
+use crate::invocation::{Claim, idempotency_key};
 use crate::service::{Service, Target};
 use crate::{
     Append, Appended, Checkpoint, Compacted, CompactionPolicy, Context, Edit, Entry, Epoch, Error,
@@ -24,6 +24,10 @@ pub struct Session {
 impl Session {
     pub(crate) fn new(store: Store, target: Target) -> Self {
         Self { store, target }
+    }
+
+    pub(crate) fn bind(&mut self, incarnation: Incarnation) {
+        self.target.incarnation = Some(incarnation);
     }
 
     /// The session's name.
@@ -144,7 +148,8 @@ impl Session {
     pub fn fork(&self, id: &str, before: Option<Point>) -> Result<Session> {
         let id = if id.is_empty() { self.store.options().ids.uuid() } else { id.to_owned() };
         let child = SessionKey { id, ..self.key().clone() };
-        let info = self.service()?.fork(&self.target, before.as_ref(), &child, self.store.token())?;
+        let info =
+            self.service()?.fork(&self.target, before.as_ref(), &child, self.store.token())?;
         Ok(self.store.attach(info.key, info.incarnation))
     }
 }
@@ -295,6 +300,19 @@ impl Session {
         let claim = Claim { invocation: invocation.to_owned(), from, token: self.store.token() };
         let lease = self.resumable()?.claim(&self.target, &claim)?;
         Ok((lease, self.replay(invocation)?))
+    }
+
+    /// What makes it safe to repeat a tool call: the key that a [`Replay`] gives for the call whose
+    /// [`Step::CallStarted`] was written when the log ended at `position`.
+    ///
+    /// # Errors
+    /// Only those of any call, and only on a handle without an incarnation.
+    pub fn idempotency_key(&self, position: Seq, call: &str) -> Result<String> {
+        let incarnation = match self.incarnation() {
+            Some(incarnation) => incarnation,
+            None => self.info()?.incarnation,
+        };
+        Ok(idempotency_key(incarnation, position, call))
     }
 
     /// Keeps an invocation running through a long step that writes nothing.

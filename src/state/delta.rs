@@ -3,6 +3,7 @@
 use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
+use super::scope::Scope;
 use crate::record::Assignment;
 use crate::{Json, Result, State, limits};
 
@@ -42,7 +43,8 @@ impl StateDelta {
 
     /// What turns `from` into `to`.
     pub(crate) fn between(from: &State, to: &State) -> Self {
-        let removed = from.keys().filter(|key| !to.contains_key(*key)).map(|key| (key.clone(), None));
+        let removed =
+            from.keys().filter(|key| !to.contains_key(*key)).map(|key| (key.clone(), None));
         let changed = to.iter().filter(|(key, value)| from.get(*key) != Some(value));
         removed.chain(changed.map(|(key, value)| (key.clone(), Some(value.clone())))).collect()
     }
@@ -60,7 +62,7 @@ impl StateDelta {
 
     /// As it is stored: without its `temp:` keys.
     pub(crate) fn to_record(&self) -> Vec<Assignment> {
-        let kept = self.iter().filter(|(key, _)| !super::scope::is_temporary(key));
+        let kept = self.iter().filter(|(key, _)| Scope::of(key) != Scope::Temporary);
         kept.map(|(key, value)| Assignment {
             key: key.to_owned(),
             value: value.map(|value| value.as_str().to_owned()),

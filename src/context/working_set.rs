@@ -1,0 +1,61 @@
+//! The working set: everything that a framework needs in order to build its own prompt.
+
+use std::collections::BTreeMap;
+
+use crate::compaction::summary;
+use crate::invocation::stored as invocations;
+use crate::log::stored;
+use crate::record::Carry;
+use crate::session::Ledger;
+use crate::{LoggedEvent, Result, Seq, SessionInfo, State, Summary, state};
+
+/// A session's summaries, events and state, from one snapshot. Its size does not grow with age.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct WorkingSet {
+    /// The session when this was read.
+    pub session: SessionInfo,
+    /// The merged state.
+    pub state: State,
+    /// The live summaries, oldest first.
+    pub summaries: Vec<Summary>,
+    /// The covered events that an open call or task, an anchor or an unfinished invocation needs.
+    pub pinned: Vec<LoggedEvent>,
+    /// Every uncovered event, undone ones and rewind markers included.
+    pub events: Vec<LoggedEvent>,
+}
+
+pub(crate) fn working_set(ledger: &Ledger) -> Result<WorkingSet> {
+    let mut summaries = summary::live(ledger)?;
+    let carry = summaries.last_mut().and_then(|newest| newest.carry.take()).unwrap_or_default();
+    Ok(WorkingSet {
+        session: ledger.head.info(),
+        state: state::scope::merged(ledger)?,
+        summaries: summaries.into_iter().map(Summary::from_record).collect(),
+        pinned: pinned(ledger, &carry.in_force(ledger)?)?.into_values().collect(),
+        events: stored::forward(ledger, ledger.uncovered())?.collect::<Result<_>>()?,
+    })
+}
+
+fn pinned(ledger: &Ledger, carry: &Carry) -> Result<BTreeMap<Seq, LoggedEvent>> {
+    let mut events = Vec::new();
+    for seq in carry.call_events().iter().chain(carry.anchors.values()) {
+        events.extend(stored::get(ledger, *seq)?);
+    }
+    for (scope, task) in &carry.tasks {
+        for event in stored::forward(ledger, task.first_seq..=task.last_seq)? {
+            events.extend(
+                Some(event?).filter(|event| event.is_live() && event.scope.as_ref() == Some(scope)),
+            );
+        }
+    }
+    for id in &carry.invocations {
+        let Some(run) = invocations::get(ledger, id)?.filter(|run| run.is_unfinished()) else {
+            continue;
+        };
+        for event in invocations::events(ledger, &run, ledger.progress().covered)? {
+            events.push(event?);
+        }
+    }
+    Ok(events.into_iter().map(|event| (event.seq, event)).collect())
+}

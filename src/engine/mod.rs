@@ -1,0 +1,259 @@
+//! The engine: it reads for a rule, runs it, and commits what it changed. It holds no rule itself.
+
+mod feed;
+mod operations;
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Weak};
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+use prost::Message;
+
+use crate::backend::{
+    Backend, Change, Consistency, Guard, Key, KeyRange, Latches, Outcome, Partition, Row, unframe,
+};
+use crate::clock::{Micros, Present, System, micros, to_micros};
+use crate::record::Head;
+use crate::service::Target;
+use crate::session::{Keys, Ledger, head, listing};
+use crate::store::paged;
+use crate::view::View;
+use crate::{Clock, Error, IdSource, NewSession, Options, Result, SessionInfo};
+
+pub(crate) struct Engine {
+    this: Weak<Self>,
+    backend: Box<dyn Backend>,
+    clock: Arc<dyn Clock>,
+    ids: Arc<dyn IdSource>,
+    /// All but the time.
+    present: Present,
+    /// Writers of one session in this process queue here, and do not race for its guard.
+    latches: Latches<Partition>,
+    /// The newest place given out in the listings.
+    listed_at: AtomicU64,
+    watchers: feed::Watchers,
+    pub forking: Mutex<()>,
+}
+
+impl Engine {
+    pub fn start(backend: Box<dyn Backend>, options: &Options) -> Arc<Self> {
+        let is_exclusive = backend.is_exclusive();
+        let engine = Arc::new_cyclic(|this| Self {
+            this: this.clone(),
+            clock: options
+                .clock
+                .clone()
+                .or_else(|| backend.clock())
+                .unwrap_or_else(|| Arc::new(System)),
+            backend,
+            ids: Arc::clone(&options.ids),
+            present: Present {
+                now: 0,
+                opening: options.ids.token(),
+                lease: micros(options.lease),
+                hosts_owners: is_exclusive && !options.remote_owners,
+            },
+            latches: Latches::default(),
+            listed_at: AtomicU64::new(0),
+            watchers: feed::Watchers::default(),
+            forking: Mutex::default(),
+        });
+        // A store that cannot be written to, say for a full disk, must still open for reading.
+        if is_exclusive && let Err(error) = engine.sweep() {
+            tracing::warn!(%error, "what a crash left behind is left for the next sweep");
+        }
+        engine
+    }
+
+    pub fn backend(&self) -> &dyn Backend {
+        &*self.backend
+    }
+
+    pub fn present(&self) -> Present {
+        Present { now: to_micros(self.clock.now()), ..self.present }
+    }
+
+    pub fn token(&self) -> u64 {
+        self.ids.token()
+    }
+}
+
+/// Reading.
+impl Engine {
+    /// Runs a query on one snapshot.
+    pub fn view<T>(&self, query: impl FnOnce(&mut View) -> Result<T>) -> Result<T> {
+        query(&mut View::new(&*self.backend.reader(Consistency::Snapshot)?))
+    }
+
+    /// Runs a query on one snapshot of a session.
+    pub fn inspect<T>(
+        &self,
+        target: &Target,
+        query: impl FnOnce(&Ledger) -> Result<T>,
+    ) -> Result<T> {
+        self.view(|view| query(&self.ledger(view, target)?))
+    }
+
+    pub fn ledger<'a, 'r>(
+        &self,
+        view: &'a mut View<'r>,
+        target: &Target,
+    ) -> Result<Ledger<'a, 'r>> {
+        let key = target.head_key();
+        let head = target.resolve(view, &key)?;
+        Ok(Ledger::new(view, key.partition(), head, self.present()))
+    }
+
+    /// The rows of a range, each page from a moment of its own, so that the caller may write.
+    pub fn pages(&self, range: KeyRange) -> impl Iterator<Item = Result<Vec<Row>>> {
+        let mut remaining = Some(range);
+        std::iter::from_fn(move || {
+            let range = remaining.take()?;
+            let page = self.backend.reader(Consistency::Latest).and_then(|reader| {
+                let view = View::new(&*reader);
+                let mut rows = view.rows(range);
+                let page = rows.next_page()?;
+                remaining = rows.remaining();
+                Ok(page)
+            });
+            page.transpose()
+        })
+    }
+
+    /// As [`Engine::pages`], record by record.
+    pub fn records<M: Message + Default>(
+        &self,
+        range: KeyRange,
+    ) -> impl Iterator<Item = Result<(Key, M)>> {
+        let mut pages = self.pages(range);
+        paged(move || {
+            Ok(pages.next().transpose()?.map_or((Vec::new(), false), |page| (page, true)))
+        })
+        .map(|row| row.and_then(|(key, value)| unframe(&key, &value).map(|record| (key, record))))
+    }
+}
+
+/// Writing.
+impl Engine {
+    /// Makes a session or a draft. If the target's incarnation is there already, this is a repeat.
+    pub fn establish(&self, target: &Target, new: &NewSession) -> Result<SessionInfo> {
+        target.key.check()?;
+        let key = target.head_key();
+        self.transact(&key, |view| match target.resolve(view, &key) {
+            Ok(head) => Ok(head.info()),
+            Err(Error::SessionNotFound { .. }) if view.get_raw(&key)?.is_none() => {
+                let present = self.present();
+                let mut ledger =
+                    Ledger::new(view, key.partition(), Head::new(target, present), present);
+                head::initialize(&mut ledger, new)?;
+                Ok(self.save(ledger, &key, None).info())
+            }
+            Err(Error::SessionNotFound { .. } | Error::SessionReplaced { .. }) => {
+                Err(Error::SessionExists { key: target.key.clone() })
+            }
+            Err(error) => Err(error),
+        })
+    }
+
+    /// Runs a rule on a session, and commits its changes with the head.
+    pub fn update<T>(&self, target: &Target, rule: impl Fn(&mut Ledger) -> Result<T>) -> Result<T> {
+        self.update_prefetching(target, |_| Vec::new(), rule)
+    }
+
+    /// As [`Engine::update`], reading the keys that `lookups` names along with the head.
+    pub fn update_prefetching<T>(
+        &self,
+        target: &Target,
+        lookups: impl Fn(Keys) -> Vec<Key>,
+        rule: impl Fn(&mut Ledger) -> Result<T>,
+    ) -> Result<T> {
+        let key = target.head_key();
+        let partition = key.partition();
+        let known =
+            target.incarnation.map(|incarnation| Keys { partition, incarnation: incarnation.0 });
+        self.transact_prefetching(&key, known.map(&lookups).unwrap_or_default(), |view| {
+            let before = target.resolve(view, &key)?;
+            let mut ledger = Ledger::new(view, partition, before.clone(), self.present());
+            if known.is_none() {
+                ledger.view.prefetch(lookups(ledger.keys))?;
+            }
+            let output = rule(&mut ledger)?;
+            if ledger.touched || ledger.view.is_changed() || ledger.head != before {
+                self.save(ledger, &key, Some(&before));
+            }
+            Ok(output)
+        })
+    }
+
+    fn save(&self, ledger: Ledger, key: &Key, before: Option<&Head>) -> Head {
+        let Ledger { view, mut head, present, touched, .. } = ledger;
+        head.version += 1;
+        if touched || !head.is_published() {
+            self.stamp(&mut head, present.now);
+        }
+        listing::update(view, key.partition(), before, Some(&head));
+        view.put(key.clone(), &head);
+        head
+    }
+
+    /// Marks a session as written now, and puts it first in its listings.
+    pub fn stamp(&self, head: &mut Head, now: Micros) {
+        head.updated_at = now;
+        let is_first =
+            head.listed_at > 0 && head.listed_at == self.listed_at.load(Ordering::Relaxed);
+        if head.is_published() && !(is_first && self.backend.is_exclusive()) {
+            // Above every earlier place, even if the clock stands still or steps back.
+            self.listed_at.fetch_max(head.listed_at.max(now.saturating_sub(1)), Ordering::Relaxed);
+            head.listed_at = self.listed_at.fetch_add(1, Ordering::Relaxed) + 1;
+        }
+    }
+
+    /// Runs a rule, and commits its changes if the record at `guard` is still as the rule saw it.
+    /// Otherwise it runs the rule again. A rule that changes anything must change that record.
+    pub fn transact<T>(&self, guard: &Key, rule: impl Fn(&mut View) -> Result<T>) -> Result<T> {
+        self.transact_prefetching(guard, Vec::new(), rule)
+    }
+
+    fn transact_prefetching<T>(
+        &self,
+        guard: &Key,
+        mut lookups: Vec<Key>,
+        rule: impl Fn(&mut View) -> Result<T>,
+    ) -> Result<T> {
+        lookups.insert(0, guard.clone());
+        let _latch = self.latches.lock(guard.partition());
+        loop {
+            let reader = self.backend.reader(Consistency::Latest)?;
+            let mut view = View::new(&*reader);
+            view.prefetch(lookups.clone())?;
+            let expected = view.get_raw(guard)?;
+            let output = rule(&mut view);
+            if output.is_err() || !view.is_changed() {
+                // Another process may have written between the reads that led to this answer.
+                if self.backend.is_exclusive() || reader.get(guard)? == expected {
+                    return output;
+                }
+                continue;
+            }
+            let change = Change {
+                guard: Some(Guard { key: guard.clone(), expected }),
+                writes: view.into_changes(),
+            };
+            drop(reader);
+            if self.backend.commit(change)? == Outcome::Committed {
+                self.watchers.wake(guard.partition());
+                return output;
+            }
+        }
+    }
+
+    /// Commits writes that no other writer can contend for.
+    pub fn write(&self, mut writes: Vec<(Key, Option<Bytes>)>) -> Result<()> {
+        if writes.is_empty() {
+            return Ok(());
+        }
+        writes.sort_by(|a, b| a.0.cmp(&b.0));
+        self.backend.commit(Change { guard: None, writes }).map(drop)
+    }
+}

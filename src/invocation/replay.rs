@@ -1,0 +1,129 @@
+//! Replaying an invocation's checkpoints into what its next owner needs.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use serde::Serialize;
+
+use super::stored;
+use crate::record::{self, Step};
+use crate::session::Ledger;
+use crate::{Incarnation, InvocationInfo, Json, LoggedEvent, Result, Seq, log};
+
+/// Where an invocation stopped.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Replay {
+    /// The invocation.
+    pub invocation: InvocationInfo,
+    /// Each agent's last saved state.
+    pub agents: BTreeMap<String, Json>,
+    /// The agents that have finished.
+    pub finished_agents: BTreeSet<String>,
+    /// Its events, whether or not a summary covers them.
+    pub events: Vec<LoggedEvent>,
+    /// The calls that gave a result, in the order of their results. Do not run them again.
+    pub completed_calls: Vec<CompletedCall>,
+    /// The calls whose outcome is unknown, in the order in which they started.
+    pub pending_calls: Vec<PendingCall>,
+}
+
+/// A call that started and gave no result. Its tool may or may not have run.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct PendingCall {
+    /// The call's id.
+    pub id: String,
+    /// The tool.
+    pub tool: String,
+    /// What the tool was given.
+    pub arguments: Json,
+    /// The same on every attempt at this call. Give it to the tool, so that it can ignore a repeat.
+    pub idempotency_key: String,
+}
+
+/// A call that gave its final result.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct CompletedCall {
+    /// The call's id.
+    pub id: String,
+    /// The tool; empty if no checkpoint started the call.
+    pub tool: String,
+    /// What the tool was given.
+    pub arguments: Json,
+    /// What it returned.
+    pub result: Json,
+}
+
+/// The position tells calls apart where a framework reuses their ids.
+pub(crate) fn idempotency_key(session: Incarnation, position: Seq, call: &str) -> String {
+    format!("{:016x}-{position}-{call}", session.0)
+}
+
+pub(crate) fn replay(ledger: &Ledger, id: &str) -> Result<Replay> {
+    let invocation = stored::begun(ledger, id)?;
+    let mut steps = Steps::default();
+    for found in stored::checkpoints(ledger, &invocation) {
+        let (key, checkpoint) = found?;
+        steps.take(Incarnation(ledger.head.incarnation), Seq(key.position()), checkpoint);
+    }
+    if !steps.began {
+        return Err(log::stored::pruned(ledger, invocation.began_after + 1));
+    }
+    let mut pending: Vec<_> = steps.pending.into_values().collect();
+    pending.sort_by_key(|(order, _)| *order);
+    Ok(Replay {
+        invocation: invocation.info(&ledger.head, ledger.present),
+        agents: steps.agents,
+        finished_agents: steps.finished_agents,
+        events: stored::events(ledger, &invocation, u64::MAX)?.collect::<Result<_>>()?,
+        completed_calls: steps.completed,
+        pending_calls: pending.into_iter().map(|(_, call)| call).collect(),
+    })
+}
+
+#[derive(Default)]
+struct Steps {
+    count: usize,
+    began: bool,
+    agents: BTreeMap<String, Json>,
+    finished_agents: BTreeSet<String>,
+    completed: Vec<CompletedCall>,
+    /// By id, each with the number of the step that started it.
+    pending: HashMap<String, (usize, PendingCall)>,
+}
+
+impl Steps {
+    fn take(&mut self, session: Incarnation, position: Seq, checkpoint: record::Checkpoint) {
+        self.count += 1;
+        let step = checkpoint.step();
+        let (name, value) = (checkpoint.subject, Json::trusted(checkpoint.value));
+        match step {
+            Step::Began => self.began = true,
+            Step::AgentSaved => {
+                self.finished_agents.remove(&name);
+                self.agents.insert(name, value);
+            }
+            Step::AgentFinished => drop(self.finished_agents.insert(name)),
+            // Starting a pending call again is another attempt at it, under the same key.
+            Step::CallStarted => {
+                let idempotency_key = idempotency_key(session, position, &name);
+                let call = PendingCall {
+                    id: name.clone(),
+                    tool: checkpoint.label,
+                    arguments: value,
+                    idempotency_key,
+                };
+                self.pending.entry(name).or_insert((self.count, call));
+            }
+            Step::CallFinished => {
+                let (tool, arguments) = match self.pending.remove(&name) {
+                    Some((_, call)) => (call.tool, call.arguments),
+                    None => (String::new(), Json::null()),
+                };
+                self.completed.push(CompletedCall { id: name, tool, arguments, result: value });
+            }
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,16 @@
+//! Work that is too large for one commit: import, fork, delete, erase and expire.
+//!
+//! It happens under an incarnation that no reader can see. One commit publishes or retires that,
+//! and a sweep removes whatever a crash leaves.
+
+mod delete;
+mod draft;
+mod erase;
+mod expire;
+mod fork;
+mod publish;
+mod stats;
+
+pub use draft::{Draft, Publication};
+pub use expire::{Expired, Expiry};
+pub use stats::{RecordStats, Stats};

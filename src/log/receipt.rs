@@ -1,0 +1,68 @@
+//! Receipts: how a retry is told from a new write, even after its event was pruned.
+
+use bytes::Bytes;
+use prost::Message;
+
+use crate::backend::{Key, Space, digest};
+use crate::record::{self, Receipt};
+use crate::session::{Keys, Ledger};
+use crate::{Error, Result, Seq};
+
+/// A write's id, and a hash of the content that its caller gave.
+pub(super) struct Identity {
+    pub id: String,
+    name: [u8; 16],
+    fingerprint: Bytes,
+}
+
+impl Identity {
+    pub fn of_event(event: &record::Event) -> Self {
+        let fingerprint = fingerprint(event);
+        Self { id: event.id.clone(), name: digest(&[&event.id]), fingerprint }
+    }
+
+    /// A checkpoint without an id borrows one from the event that it is committed with.
+    pub fn of_checkpoint(
+        id: &str,
+        event: Option<&str>,
+        record: &record::Checkpoint,
+    ) -> Option<Self> {
+        let fingerprint = fingerprint(record);
+        let name = match id {
+            "" => digest(&["checkpoint", event?, &blake3::hash(&fingerprint).to_hex()]),
+            id => digest(&["checkpoint", id]),
+        };
+        Some(Self { id: id.to_owned(), name, fingerprint })
+    }
+
+    pub fn key(&self, keys: Keys) -> Key {
+        keys.prefix(Space::Receipt).bytes(&self.name)
+    }
+
+    /// The receipt of an earlier write that this one repeats.
+    pub fn earlier(&self, ledger: &Ledger) -> Result<Option<Receipt>> {
+        match ledger.view.get::<Receipt>(&self.key(ledger.keys))? {
+            Some(receipt) if receipt.fingerprint != self.fingerprint => {
+                Err(Error::IdReused { id: self.id.clone(), seq: Seq(receipt.seq) })
+            }
+            receipt => Ok(receipt),
+        }
+    }
+
+    /// Records the write at the end of the log.
+    pub fn record(&self, ledger: &mut Ledger, epoch: u64) {
+        let (seq, fingerprint) = (ledger.head.last_seq, self.fingerprint.clone());
+        ledger.view.put(self.key(ledger.keys), &Receipt { seq, fingerprint, epoch });
+    }
+}
+
+/// The position of the event with an id.
+pub(super) fn position_of(ledger: &Ledger, id: &str) -> Result<Option<u64>> {
+    let receipt = ledger.view.get::<Receipt>(&ledger.keys.named(Space::Receipt, id))?;
+    Ok(receipt.map(|receipt| receipt.seq))
+}
+
+/// Stable across releases: these messages have no maps, and a field added later is absent unless set.
+fn fingerprint(record: &impl Message) -> Bytes {
+    Bytes::copy_from_slice(&blake3::hash(&record.encode_to_vec()).as_bytes()[..16])
+}

@@ -1,0 +1,153 @@
+//! Events as they are stored, and the ways in which rules read them back.
+
+use std::ops::RangeInclusive;
+
+use super::undone::Undone;
+use crate::backend::Space;
+use crate::record::{self, point::Before};
+use crate::session::Ledger;
+use crate::{
+    Call, CallResult, Error, Event, LoggedEvent, Point, Result, Seq, StateDelta, TokenUsage,
+};
+
+/// The stored events of a span, undone ones included. It skips what retention removed, and
+/// reports any other gap as damage.
+pub(crate) fn events(
+    ledger: &Ledger,
+    span: RangeInclusive<u64>,
+    backward: bool,
+    expecting: usize,
+) -> Result<impl Iterator<Item = Result<LoggedEvent>>> {
+    let undone = Undone::load(ledger, *span.start())?;
+    let rows = ledger.view.rows(ledger.keys.span(Space::Event, span.clone()));
+    let mut records = rows.backward(backward).expecting(expecting).decoded();
+    let mut due = (*span.start()).max(ledger.progress().last_pruned + 1)..=*span.end();
+    Ok(std::iter::from_fn(move || {
+        let event = match records.next().transpose() {
+            Ok(record) => record.map(|(key, record)| logged(key.position(), record, &undone)),
+            Err(error) => return Some(Err(error)),
+        };
+        let is_survivor = event.as_ref().is_some_and(|event| event.seq.0 < *due.start());
+        if is_survivor && (!backward || due.is_empty()) {
+            return event.map(Ok);
+        }
+        match if backward { due.next_back() } else { due.next() } {
+            Some(seq) if event.as_ref().is_none_or(|event| event.seq.0 != seq) => Some(Err(
+                Error::corrupt(format!("event {seq} of {} is missing", ledger.head.key())),
+            )),
+            _ => event.map(Ok),
+        }
+    }))
+}
+
+/// All the stored events of a span, oldest first.
+pub(crate) fn forward(
+    ledger: &Ledger,
+    span: RangeInclusive<u64>,
+) -> Result<impl Iterator<Item = Result<LoggedEvent>>> {
+    events(ledger, span, false, usize::MAX)
+}
+
+/// The live events that no summary covers, newest first.
+pub(crate) fn newest_live(ledger: &Ledger) -> Result<impl Iterator<Item = Result<LoggedEvent>>> {
+    let events = events(ledger, ledger.uncovered(), true, 64)?;
+    Ok(events.filter(|event| event.as_ref().map_or(true, LoggedEvent::is_live)))
+}
+
+/// Every event of a span, oldest first, or [`Error::Pruned`] where one is gone.
+pub(crate) fn unbroken(
+    ledger: &Ledger,
+    span: RangeInclusive<u64>,
+) -> Result<impl Iterator<Item = Result<LoggedEvent>>> {
+    let mut events = forward(ledger, span.clone())?;
+    Ok(span.map(move |seq| {
+        let event = events.next().transpose()?;
+        event.filter(|event| event.seq.0 == seq).ok_or_else(|| pruned(ledger, seq))
+    }))
+}
+
+/// The event at a position, unless retention removed it.
+pub(crate) fn get(ledger: &Ledger, seq: u64) -> Result<Option<LoggedEvent>> {
+    events(ledger, seq..=seq, false, 1)?.next().transpose()
+}
+
+pub(crate) fn pruned(ledger: &Ledger, seq: u64) -> Error {
+    Error::Pruned { requested: Seq(seq), oldest: Seq(ledger.progress().last_pruned + 1) }
+}
+
+pub(crate) fn past_the_end(ledger: &Ledger, seq: u64) -> Error {
+    Error::invalid(format!("there is no position {seq}: the log ends at {}", ledger.head.last_seq))
+}
+
+fn logged(seq: u64, record: record::Event, undone: &Undone) -> LoggedEvent {
+    LoggedEvent { rewound: undone.contains(seq), ..LoggedEvent::from_record(seq, record) }
+}
+
+impl Event {
+    pub(crate) fn to_record(&self) -> record::Event {
+        record::Event {
+            id: self.id.clone(),
+            invocation_id: self.invocation_id.clone(),
+            author: self.author.clone(),
+            timestamp: self.timestamp,
+            content_type: self.content_type.clone(),
+            state_delta: self.state_delta.to_record(),
+            calls: self.calls.iter().map(Call::to_record).collect(),
+            results: (self.results.iter().cloned())
+                .map(|CallResult { id, interim }| record::CallResult { id, interim })
+                .collect(),
+            usage: self.usage.clone().map(|TokenUsage { input_tokens, output_tokens, model }| {
+                record::TokenUsage { input_tokens, output_tokens, model }
+            }),
+            scope: self.scope.clone(),
+            anchors: self.anchors.clone(),
+            rewind: self.rewind.clone().map(|point| record::Point {
+                before: Some(match point {
+                    Point::Seq(seq) => Before::Seq(seq.0),
+                    Point::Event(id) => Before::Event(id),
+                    Point::Invocation(id) => Before::Invocation(id),
+                }),
+            }),
+            rewinds_to: None,
+            payload: self.payload.clone(),
+        }
+    }
+}
+
+impl Call {
+    pub(crate) fn to_record(&self) -> record::Call {
+        let Self { id, name, long_running } = self.clone();
+        record::Call { id, name, long_running }
+    }
+}
+
+impl LoggedEvent {
+    pub(crate) fn from_record(seq: u64, record: record::Event) -> Self {
+        let event = Event {
+            id: record.id,
+            invocation_id: record.invocation_id,
+            author: record.author,
+            timestamp: record.timestamp,
+            content_type: record.content_type,
+            payload: record.payload,
+            state_delta: StateDelta::from_record(record.state_delta),
+            calls: (record.calls.into_iter())
+                .map(|record::Call { id, name, long_running }| Call { id, name, long_running })
+                .collect(),
+            results: (record.results.into_iter())
+                .map(|record::CallResult { id, interim }| CallResult { id, interim })
+                .collect(),
+            usage: record.usage.map(|record::TokenUsage { input_tokens, output_tokens, model }| {
+                TokenUsage { input_tokens, output_tokens, model }
+            }),
+            scope: record.scope,
+            anchors: record.anchors,
+            rewind: record.rewind.and_then(|point| point.before).map(|before| match before {
+                Before::Seq(seq) => Point::Seq(Seq(seq)),
+                Before::Event(id) => Point::Event(id),
+                Before::Invocation(id) => Point::Invocation(id),
+            }),
+        };
+        Self { seq: Seq(seq), event, rewound: false, rewinds_to: record.rewinds_to.map(Seq) }
+    }
+}

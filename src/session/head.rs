@@ -1,0 +1,140 @@
+//! The head: the record that says a session exists, and that every commit to it replaces.
+
+use std::time::Duration;
+
+use super::Ledger;
+use crate::backend::{Key, Partition, Space};
+use crate::clock::{Present, from_micros, micros};
+use crate::record::{Head, Stage};
+use crate::service::Target;
+use crate::view::View;
+use crate::{
+    Edit, Error, Imported, Incarnation, NewSession, Result, Seq, SessionInfo, SessionKey, limits,
+    state,
+};
+
+impl Target {
+    pub fn published(key: &SessionKey, incarnation: Option<u64>) -> Self {
+        Self { key: key.clone(), incarnation: incarnation.map(Incarnation), draft: false }
+    }
+
+    pub fn draft(key: &SessionKey, incarnation: u64) -> Self {
+        Self { draft: true, ..Self::published(key, Some(incarnation)) }
+    }
+
+    pub fn head_key(&self) -> Key {
+        let partition = Partition::of(&self.key);
+        match self.incarnation {
+            Some(Incarnation(number)) if self.draft => {
+                Key::new(Space::Draft, partition).number(number)
+            }
+            _ => Key::new(Space::Head, partition),
+        }
+    }
+
+    /// The head at `key`, provided that it is the one that the caller means.
+    pub fn resolve(&self, view: &View, key: &Key) -> Result<Head> {
+        let stage = if self.draft { Stage::Draft } else { Stage::Published };
+        match view.get::<Head>(key)? {
+            Some(head) if head.is_named(&self.key) && head.stage() == stage => {
+                if self.incarnation.is_some_and(|meant| meant.0 != head.incarnation) {
+                    return Err(Error::SessionReplaced { key: self.key.clone() });
+                }
+                Ok(head)
+            }
+            _ => Err(Error::SessionNotFound { key: self.key.clone() }),
+        }
+    }
+}
+
+impl Head {
+    /// The head of an empty session, not yet stored.
+    pub fn new(target: &Target, present: Present) -> Self {
+        let SessionKey { app, user, id } = target.key.clone();
+        let (stage, writer) =
+            if target.draft { (Stage::Draft, present.opening) } else { (Stage::Published, 0) };
+        Self {
+            app,
+            user,
+            id,
+            incarnation: target.incarnation.map_or(0, |incarnation| incarnation.0),
+            created_at: present.now,
+            updated_at: present.now,
+            stage: stage.into(),
+            writer,
+            ..Self::default()
+        }
+    }
+
+    pub fn key(&self) -> SessionKey {
+        (&self.app, &self.user, &self.id).into()
+    }
+
+    fn is_named(&self, key: &SessionKey) -> bool {
+        (&self.app, &self.user, &self.id) == (&key.app, &key.user, &key.id)
+    }
+
+    pub fn is_published(&self) -> bool {
+        self.stage() == Stage::Published
+    }
+
+    pub fn is_as_imported(&self) -> bool {
+        self.import.as_ref().is_some_and(|import| import.version == self.version)
+    }
+
+    pub fn info(&self) -> SessionInfo {
+        let progress = self.progress.unwrap_or_default();
+        SessionInfo {
+            key: self.key(),
+            incarnation: Incarnation(self.incarnation),
+            created_at: from_micros(self.created_at),
+            updated_at: from_micros(self.updated_at),
+            last_seq: Seq(self.last_seq),
+            last_timestamp: self.last_timestamp,
+            covered_seq: Seq(progress.covered),
+            unbroken_from: Seq(progress.last_pruned + 1),
+            pruned_events: progress.pruned_count,
+            payload_bytes: self.payload_bytes,
+            unfinished_invocations: self.unfinished_count,
+            keep_history: self.keep_history,
+            title: self.title.clone(),
+            labels: self.labels.clone(),
+            ttl: self.ttl_micros.map(Duration::from_micros),
+            imported: self.import.as_ref().map(|import| Imported {
+                source: import.source.clone(),
+                changed: !self.is_as_imported(),
+            }),
+        }
+    }
+}
+
+/// Gives an empty session what it starts with.
+pub(crate) fn initialize(ledger: &mut Ledger, new: &NewSession) -> Result<()> {
+    limits::check_bytes("the initial state", new.state.check()?, limits::BATCH_MAX_BYTES)?;
+    ledger.head.keep_history = new.keep_history.unwrap_or_default();
+    state::replay::add_baseline(ledger, 0, &new.state)?;
+    edit(ledger, &new.details)
+}
+
+pub(crate) fn edit(ledger: &mut Ledger, edit: &Edit) -> Result<()> {
+    let head = &mut ledger.head;
+    if let Some(title) = &edit.title {
+        limits::check_name("a title", title.as_deref().unwrap_or_default())?;
+        head.title.clone_from(title);
+    }
+    for (name, value) in &edit.labels {
+        limits::check_name("a label's name", name)?;
+        limits::check_name("a label's value", value.as_deref().unwrap_or_default())?;
+        match value {
+            Some(value) => head.labels.insert(name.clone(), value.clone()),
+            None => head.labels.remove(name),
+        };
+    }
+    limits::check("the number of a session's labels", head.labels.len(), limits::LABELS_MAX)?;
+    if let Some(ttl) = edit.ttl {
+        head.ttl_micros = ttl.map(micros);
+    }
+    ledger.touched = true;
+    ledger.head.updated_at = ledger.present.now;
+    Ok(())
+}
