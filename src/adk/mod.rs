@@ -1,0 +1,17 @@
+//! Google ADK's events and sessions, to and from ours.
+//!
+//! An ADK event is stored as the JSON that ADK wrote, byte for byte, beside a header that is read
+//! from it. Fields that this crate does not know therefore survive.
+
+mod anchors;
+mod decode;
+mod encode;
+mod shape;
+mod steps;
+
+pub use decode::event_from_json;
+pub use encode::event_to_json;
+pub use steps::{Run, steps};
+
+/// The content type of an event whose payload is ADK's event JSON.
+pub const CONTENT_TYPE: &str = "application/vnd.google.adk.event+json";
