@@ -1,5 +1,6 @@
 #![doc = include_str!("../README.md")]
 
+pub mod adk;
 mod backend;
 mod clock;
 mod compaction;
