@@ -18,7 +18,8 @@ pub(super) struct Database {
     pub db: Arc<DB>,
     pub collector: Collector,
     groups: Groups,
-    guard: GuardFile,
+    /// `None` if it is open for reading alone.
+    guard: Option<GuardFile>,
     synced: WriteOptions,
     /// Why writes have stopped.
     failure: OnceLock<String>,
@@ -32,20 +33,34 @@ impl Database {
         Self::over(db, directory)
     }
 
+    /// If the disk takes no writes, the database may open for reading alone, as one that has failed.
     pub fn open(directory: &Directory, settings: &Settings) -> Result<Self> {
-        Self::over(recovery::recover(directory, settings)?, directory)
+        match recovery::recover(directory, settings) {
+            Ok(db) => Self::over(db, directory),
+            Err(Error::Unavailable { cause }) => {
+                let Some(db) = recovery::acknowledged_only(directory, settings) else {
+                    return Err(Error::Unavailable { cause });
+                };
+                let database = Self::new(db, 0, None);
+                database.fail(cause);
+                Ok(database)
+            }
+            Err(error) => Err(error),
+        }
     }
 
     fn over(db: DB, directory: &Directory) -> Result<Self> {
         // Recovery has flushed all that it found, so even unacknowledged commits are durable now.
         let commits = tally::read(&db)?;
-        let guard = GuardFile::open(&directory.guard())?;
-        guard.advance(commits).map_err(super::io_error(&directory.guard()))?;
+        Ok(Self::new(db, commits, Some(GuardFile::open(&directory.guard(), commits)?)))
+    }
+
+    fn new(db: DB, commits: u64, guard: Option<GuardFile>) -> Self {
         let mut synced = WriteOptions::default();
         synced.set_sync(true);
         let db = Arc::new(db);
         let (collector, groups) = (Collector::new(Arc::clone(&db)), Groups::after(commits));
-        Ok(Self { db, collector, groups, guard, synced, failure: OnceLock::new() })
+        Self { db, collector, groups, guard, synced, failure: OnceLock::new() }
     }
 
     pub fn holds(&self, guard: &Guard) -> Result<bool> {
@@ -76,7 +91,7 @@ impl Database {
         if let Err(error) = self.db.write_opt(batch, &self.synced) {
             return Err(Error::OutcomeUnknown { cause: self.fail(error) });
         }
-        if let Err(error) = self.guard.advance(total) {
+        if let Some(Err(error)) = self.guard.as_ref().map(|guard| guard.advance(total)) {
             // These commits are durable, but later ones would go unguarded.
             self.fail(format!("the guard file cannot be written: {error}"));
         }
@@ -111,9 +126,10 @@ impl Database {
         self.db.property_int_value_cf(family.of(&self.db), name).ok().flatten().unwrap_or(0)
     }
 
-    pub fn close(self) -> Result<()> {
-        let flushed = self.check().and_then(|()| self.flush());
-        flushed.and(self.guard.close().map_err(Error::unavailable))
+    pub fn close(mut self) -> Result<()> {
+        let Some(guard) = self.guard.take() else { return Ok(()) };
+        let synced = guard.close().map_err(Error::unavailable);
+        self.check().and_then(|()| self.flush()).and(synced)
     }
 
     /// Stops all later writes, and returns the first cause.

@@ -44,8 +44,9 @@ impl GuardFile {
         super::directory::write_durably(path, &encode(commits))
     }
 
-    pub fn open(path: &Path) -> Result<Self> {
+    pub fn open(path: &Path, commits: u64) -> Result<Self> {
         let file = File::options().write(true).open(path).map_err(io_error(path))?;
+        file.write_all_at(&encode(commits), 0).map_err(io_error(path))?;
         let shared = Arc::new(Shared { file, unsynced: AtomicBool::new(true) });
         let (stop, stopped) = mpsc::channel();
         let theirs = Arc::clone(&shared);

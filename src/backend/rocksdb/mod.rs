@@ -13,6 +13,7 @@ mod salvage;
 mod scrub;
 mod settings;
 mod tally;
+mod threads;
 mod tombstones;
 
 use std::path::Path;
@@ -48,6 +49,7 @@ pub(super) struct RocksDb {
 
 impl RocksDb {
     pub fn open(path: &Path, options: &Options) -> Result<Self> {
+        threads::check()?;
         let directory = Directory::lock(path, options.create)?;
         let settings = Settings::new(options)?;
         let database = if directory.holds_store()? {

@@ -27,6 +27,13 @@ pub(super) fn recover(directory: &Directory, settings: &Settings) -> Result<DB> 
     Ok(db)
 }
 
+/// Opens the database for reading, unless that would show a commit that may not be durable.
+pub(super) fn acknowledged_only(directory: &Directory, settings: &Settings) -> Option<DB> {
+    let acknowledged = GuardFile::read(&directory.guard()).ok()?;
+    let db = open_whole(&directory.database(), settings, acknowledged).ok()?;
+    (tally::read(&db).ok()? == acknowledged).then_some(db)
+}
+
 /// Opens the database for reading, if it is whole. Otherwise no file is changed.
 pub(super) fn inspect(directory: &Directory, settings: &Settings) -> Result<DB> {
     let acknowledged = GuardFile::read(&directory.guard())?;

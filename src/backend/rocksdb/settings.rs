@@ -7,7 +7,7 @@ use rocksdb::{
     DBCompressionType, DBRecoveryMode, InfoLogger, LogLevel,
 };
 
-use super::{storage_error, tally};
+use super::{storage_error, tally, threads};
 use crate::backend::{Key, Space};
 use crate::{Error, Options, Result};
 
@@ -99,6 +99,7 @@ impl Settings {
             Access::Read => DB::open_cf_descriptors_read_only(&options, path, families, false),
             Access::Write | Access::Create => DB::open_cf_descriptors(&options, path, families),
         };
+        threads::note_started();
         opened.map_err(|error| match error.kind() {
             // What RocksDB says of a manifest that has lost a family.
             rocksdb::ErrorKind::InvalidArgument if access != Access::Create => {
