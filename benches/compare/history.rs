@@ -1,0 +1,55 @@
+//! A session that keeps its history: how fast it replays, and how much disk it takes.
+
+use std::path::Path;
+
+use longlog::{NewSession, Read, Store};
+
+use crate::contenders::Sqlite;
+use crate::report::{Report, Target};
+use crate::timing::Timings;
+use crate::workload::Workload;
+use crate::{Result, files, scratch};
+
+const EVENTS: usize = 300_000;
+
+pub fn measure(report: &mut Report) -> Result {
+    let (ours, theirs) = (scratch()?, scratch()?);
+    let (store, sqlite) = (Store::open(ours.path())?, Sqlite::open(theirs.path())?);
+    let session = store
+        .create_session(("bench", "user", "session"), NewSession::default().keep_history(true))?;
+    let mut workload = Workload::new(1);
+    for _ in 0..EVENTS / 1000 {
+        let events: Vec<_> = workload.by_ref().take(1000).collect();
+        sqlite.append_all(0, &events)?;
+        session.append(events)?;
+    }
+    store.vacuum()?;
+    sqlite.settle()?;
+
+    let payload = session.info()?.payload_bytes;
+    let per_byte = |directory: &Path| -> Result<f64> {
+        let sizes = files(directory)?.into_iter().map(|file| Ok(file.metadata()?.len()));
+        Ok(sizes.sum::<Result<u64>>()? as f64 / payload as f64)
+    };
+    let detail = format!(
+        "SQLite takes {:.2}; an event averages {} bytes",
+        per_byte(theirs.path())?,
+        payload / EVENTS as u64
+    );
+    report.measure("Disk per payload byte", per_byte(ours.path())?, Target::AtMost(0.45), detail);
+
+    let (mut longlog_times, mut sqlite_times) = (Timings::default(), Timings::default());
+    for _ in 0..5 {
+        let replay = || session.events(Read::all()).map(|event| Ok(event?.payload.len())).sum();
+        let bytes: [usize; 2] =
+            [longlog_times.time(replay)?, sqlite_times.time(|| sqlite.replay(0))?];
+        assert_eq!(bytes, [payload as usize; 2]);
+    }
+    let [longlog, sqlite] =
+        [longlog_times, sqlite_times].map(|mut times| EVENTS as f64 * 1e3 / times.median());
+    report.race("Events replayed a second", "SQLite", sqlite, "");
+    report.race("Events replayed a second", "longlog", longlog, "");
+    report.measure("Full replay, events a second", longlog, Target::AtLeast(500_000.0), "");
+    report.measure("Full replay, against SQLite", longlog / sqlite, Target::None, "");
+    Ok(())
+}

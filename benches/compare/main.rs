@@ -1,0 +1,73 @@
+//! longlog beside the alternatives, on the same events and at equal durability.
+//!
+//! `make bench` runs every part, and redraws the chart in `docs/`. `make bench PARTS="age history"`
+//! runs some.
+
+mod age;
+mod appends;
+mod contenders;
+mod history;
+mod report;
+mod scale;
+mod timing;
+mod workload;
+
+use std::path::{Path, PathBuf};
+
+use report::Report;
+
+type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
+type Part = fn(&mut Report) -> Result;
+
+const PARTS: &[(&str, Part)] = &[
+    ("one-writer", appends::one_writer),
+    ("many-writers", appends::many_writers),
+    ("housekeeping", appends::housekeeping),
+    ("history", history::measure),
+    ("age", age::measure),
+    ("sessions", scale::sessions),
+    ("reopen", scale::reopen),
+];
+
+fn main() -> Result {
+    let arguments: Vec<_> =
+        std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
+    if let [flag, job, directory] = &arguments[..]
+        && flag == "--child"
+    {
+        return scale::child(job, Path::new(directory));
+    }
+    let names: Vec<_> = PARTS.iter().map(|(name, _)| *name).collect();
+    if let Some(unknown) = arguments.iter().find(|argument| !names.contains(&argument.as_str())) {
+        return Err(
+            format!("there is no part {unknown:?}; choose from {}", names.join(", ")).into()
+        );
+    }
+
+    let mut report = Report::default();
+    for (name, part) in PARTS {
+        if arguments.is_empty() || arguments.iter().any(|wanted| wanted == name) {
+            eprintln!("measuring {name}");
+            part(&mut report)?;
+        }
+    }
+    println!("{report}");
+    if arguments.is_empty() {
+        report.draw(&Path::new(env!("CARGO_MANIFEST_DIR")).join("docs/performance.svg"))?;
+    }
+    Ok(())
+}
+
+/// Under `target/`, because the system's temporary directory may be in memory, where a sync is free.
+fn scratch() -> Result<tempfile::TempDir> {
+    Ok(tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR"))?)
+}
+
+fn files(directory: &Path) -> Result<Vec<PathBuf>> {
+    let mut found = Vec::new();
+    for entry in std::fs::read_dir(directory)? {
+        let path = entry?.path();
+        found.extend(if path.is_dir() { files(&path)? } else { vec![path] });
+    }
+    Ok(found)
+}

@@ -1,0 +1,185 @@
+//! A scripted agent that runs, compacts, is killed in the middle of a tool call, and resumes.
+//!
+//! [`Agent`] is the part to copy. `main` starts it twice, as two real processes, and kills the first.
+
+use std::error::Error;
+use std::io::{BufRead, BufReader, Write};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use longlog::{
+    Append, Call, Checkpoint, Event, ExtractiveSummarizer, InvocationQuery, Json, Lease, Session,
+    Step, Store,
+};
+
+type Result<T = ()> = std::result::Result<T, Box<dyn Error>>;
+
+const TURNS: u32 = 17;
+/// What the scripted model does with every order.
+const TOOLS: [&str; 3] = ["reserve", "charge", "ship"];
+
+struct Agent {
+    store: Store,
+    session: Session,
+    tools: Tools,
+}
+
+impl Agent {
+    fn start(directory: &Path, tools: Tools) -> Result<Self> {
+        let store = Store::open(directory.join("store"))?;
+        let session = store.session_or_create(("shop", "ada", "orders"))?;
+        Ok(Self { store, session, tools })
+    }
+
+    /// One turn is one invocation. It begins in the same commit as the user's message.
+    fn turn(&self, number: u32) -> Result {
+        let invocation = format!("order-{number}");
+        let message =
+            Event::text("user", &format!("Please place order {number}.")).invocation(&invocation);
+        let began = Checkpoint::new(&invocation, Step::Began);
+        let appended = self.session.append(Append::from(began).event(message))?;
+        self.finish(&appended.lease.ok_or("resumability is off")?)
+    }
+
+    /// Takes over whatever an earlier process left unfinished.
+    fn resume_all(&self) -> Result {
+        for found in
+            self.store.invocations(InvocationQuery::unfinished().session(self.session.key()))
+        {
+            let found = found?;
+            let (lease, replay) = self.session.resume(&found.id)?;
+            println!("{} was {}; it is now mine, at epoch {}", found.id, found.status, lease.epoch);
+            for call in &replay.completed_calls {
+                println!("  {} finished, so it is not run again", call.tool);
+            }
+            for call in &replay.pending_calls {
+                println!(
+                    "  {} may or may not have run, so it is repeated under its key",
+                    call.tool
+                );
+            }
+            self.finish(&lease)?;
+        }
+        Ok(())
+    }
+
+    /// Does the steps that the checkpoints do not show as done, whether new or resumed.
+    fn finish(&self, lease: &Lease) -> Result {
+        let replay = self.session.replay(&lease.invocation)?;
+        for tool in TOOLS {
+            let call = format!("{}-{tool}", lease.invocation);
+            if replay.completed_calls.iter().any(|done| done.id == call) {
+                continue;
+            }
+            let key = match replay.pending_calls.iter().find(|pending| pending.id == call) {
+                Some(pending) => pending.idempotency_key.clone(),
+                None => self.record_intent(lease, tool, &call)?,
+            };
+            let result = self.tools.run(tool, &call, &key)?;
+            let answer = Event::json(tool, result.clone()).result(&call);
+            self.session.append(
+                Append::under(lease).event(answer).step(Step::CallFinished { call, result }),
+            )?;
+        }
+        let reply =
+            Event::text("agent", "Your order is on its way.").set("last_order", &*lease.invocation);
+        self.session.append(Append::under(lease).event(reply).step(Step::Completed))?;
+
+        for done in self.session.compact(&ExtractiveSummarizer)? {
+            let (first, last, pruned) = (done.first_seq, done.last_seq, done.pruned_events);
+            println!(
+                "after {}: summarized events {first} to {last}, pruned {pruned}",
+                lease.invocation
+            );
+        }
+        Ok(())
+    }
+
+    /// Puts a call on disk before its tool runs, and returns the key that makes a repeat safe.
+    fn record_intent(&self, lease: &Lease, tool: &str, call: &str) -> Result<String> {
+        let arguments = Json::from(&*lease.invocation);
+        let event = Event::json("agent", arguments.clone()).call(Call::new(call, tool));
+        let started = Step::CallStarted { call: call.to_owned(), tool: tool.to_owned(), arguments };
+        let appended = self.session.append(Append::under(lease).event(event).step(started))?;
+        Ok(self.session.idempotency_key(appended.last_seq, call)?)
+    }
+}
+
+/// The outside world. Like a payment service, it does each job once for each idempotency key.
+struct Tools {
+    journal: PathBuf,
+    /// The call that does its job and then never returns.
+    hangs_in: Option<String>,
+}
+
+impl Tools {
+    fn run(&self, tool: &str, call: &str, key: &str) -> Result<Json> {
+        let mut journal = std::fs::File::options().create(true).append(true).open(&self.journal)?;
+        if std::fs::read_to_string(&self.journal)?.lines().any(|done| done == key) {
+            println!("  {tool} has seen the key {key}, and does nothing twice");
+        } else {
+            writeln!(journal, "{key}")?;
+        }
+        if self.hangs_in.as_deref() == Some(call) {
+            println!("{call} {HANGING}");
+            loop {
+                std::thread::park();
+            }
+        }
+        Ok("done".into())
+    }
+}
+
+const HANGING: &str = "has taken the money, and has not answered yet";
+
+fn main() -> Result {
+    let arguments: Vec<_> = std::env::args().skip(1).collect();
+    let [life, directory] = &arguments[..] else { return direct() };
+    let (directory, is_first) = (Path::new(directory), life == "first");
+    let hangs_in = is_first.then(|| format!("order-{TURNS}-charge"));
+    let agent = Agent::start(directory, Tools { journal: directory.join("journal"), hangs_in })?;
+
+    agent.resume_all()?;
+    if is_first {
+        (1..=TURNS).try_for_each(|number| agent.turn(number))?;
+    }
+    let context = agent.session.context()?;
+    println!(
+        "{} events so far; the model is shown {} summaries and {} events",
+        context.session.last_seq,
+        context.summaries.len(),
+        context.events.len()
+    );
+    Ok(())
+}
+
+/// Runs the agent, kills it when its tool hangs, runs it again, and checks the outside world.
+fn direct() -> Result {
+    let (directory, program) = (tempfile::tempdir()?, std::env::current_exe()?);
+    let life = |name| {
+        let mut command = Command::new(&program);
+        command.arg(name).arg(directory.path());
+        command
+    };
+
+    println!("== A first process takes {TURNS} orders");
+    let mut first = life("first").stdout(Stdio::piped()).spawn()?;
+    for line in BufReader::new(first.stdout.take().ok_or("no pipe")?).lines() {
+        let line = line?;
+        println!("{line}");
+        if line.ends_with(HANGING) {
+            first.kill()?;
+        }
+    }
+    println!("\n== It ends with {}. A second process starts", first.wait()?);
+    if !life("second").status()?.success() {
+        return Err("the second process failed".into());
+    }
+
+    let (jobs, due) = (
+        std::fs::read_to_string(directory.path().join("journal"))?.lines().count(),
+        TURNS as usize * TOOLS.len(),
+    );
+    println!("\n== The tools did {jobs} jobs, and {due} were due");
+    if jobs == due { Ok(()) } else { Err("a job was lost or repeated".into()) }
+}
