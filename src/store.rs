@@ -21,13 +21,12 @@ use crate::{
 /// Beside the errors that each method names, any call can fail with [`Error::Unavailable`],
 /// [`Error::Corrupt`] or [`Error::Closed`], and any write with [`Error::OutcomeUnknown`].
 #[derive(Clone)]
-pub struct Store(Arc<Shared>);
+pub struct Store(Arc<Shared>, Arc<Options>);
 
 struct Shared {
     service: Arc<dyn Service>,
     /// The service again, unless it is a server's.
     engine: Option<Arc<Engine>>,
-    options: Options,
     process: u32,
     /// Sessions that the meter has warned about.
     warned: Mutex<HashSet<Incarnation>>,
@@ -93,12 +92,22 @@ impl Store {
 
     fn over(service: Arc<dyn Service>, engine: Option<Arc<Engine>>, options: Options) -> Self {
         let (process, warned) = (std::process::id(), Mutex::default());
-        Self(Arc::new(Shared { service, engine, options, process, warned }))
+        Self(Arc::new(Shared { service, engine, process, warned }), Arc::new(options))
+    }
+
+    /// A clone that has other settings for compaction, history, the context, the meter and
+    /// resumability. The rest of the options took effect when the store was opened.
+    ///
+    /// # Errors
+    /// [`Error::Invalid`] for a policy that makes no sense.
+    pub fn with_options(&self, options: Options) -> Result<Self> {
+        options.compaction.check()?;
+        Ok(Self(Arc::clone(&self.0), Arc::new(options)))
     }
 
     /// The options that the store was opened with.
     pub fn options(&self) -> &Options {
-        &self.0.options
+        &self.1
     }
 
     /// Makes a session. An empty id in the key is replaced by a UUID.

@@ -1,6 +1,6 @@
 //! The working set: everything that a framework needs in order to build its own prompt.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::compaction::summary;
 use crate::invocation::stored as invocations;
@@ -23,18 +23,37 @@ pub struct WorkingSet {
     pub pinned: Vec<LoggedEvent>,
     /// Every uncovered event, undone ones and rewind markers included.
     pub events: Vec<LoggedEvent>,
+    /// The invocations that have an event here, and whose first event is covered.
+    pub covered_invocations: BTreeSet<String>,
 }
 
 pub(crate) fn working_set(ledger: &Ledger) -> Result<WorkingSet> {
     let mut summaries = summary::live(ledger)?;
     let carry = summaries.last_mut().and_then(|newest| newest.carry.take()).unwrap_or_default();
+    let pinned: Vec<_> = pinned(ledger, &carry.in_force(ledger)?)?.into_values().collect();
+    let events: Vec<_> = stored::forward(ledger, ledger.uncovered())?.collect::<Result<_>>()?;
     Ok(WorkingSet {
         session: ledger.head.info(),
         state: state::scope::merged(ledger)?,
         summaries: summaries.into_iter().map(Summary::from_record).collect(),
-        pinned: pinned(ledger, &carry.in_force(ledger)?)?.into_values().collect(),
-        events: stored::forward(ledger, ledger.uncovered())?.collect::<Result<_>>()?,
+        covered_invocations: covered_invocations(ledger, pinned.iter().chain(&events))?,
+        pinned,
+        events,
     })
+}
+
+fn covered_invocations<'a>(
+    ledger: &Ledger,
+    events: impl Iterator<Item = &'a LoggedEvent>,
+) -> Result<BTreeSet<String>> {
+    let covered = 1..=ledger.progress().covered;
+    let mut found = BTreeSet::new();
+    for id in events.filter_map(|event| event.invocation_id.as_ref()).collect::<BTreeSet<_>>() {
+        if invocations::get(ledger, id)?.is_some_and(|run| covered.contains(&run.first_seq)) {
+            found.insert(id.clone());
+        }
+    }
+    Ok(found)
 }
 
 fn pinned(ledger: &Ledger, carry: &Carry) -> Result<BTreeMap<Seq, LoggedEvent>> {
