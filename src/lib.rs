@@ -7,6 +7,8 @@ mod compaction;
 mod context;
 mod engine;
 mod error;
+#[cfg(fuzzing)]
+mod fuzzing;
 mod invocation;
 mod json;
 mod lifecycle;

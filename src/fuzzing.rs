@@ -1,0 +1,23 @@
+//! The fuzzers' way past the rules, to put arbitrary bytes where a record should be.
+
+use bytes::Bytes;
+
+use crate::backend::Key;
+use crate::{Result, Store};
+
+#[doc(hidden)]
+impl Store {
+    pub fn raw_records(&self) -> Result<Vec<(Vec<u8>, Bytes)>> {
+        let mut records = Vec::new();
+        self.service()?.dump(&mut |rows| {
+            records.extend(rows.into_iter().map(|(key, value)| (key.as_bytes().to_vec(), value)));
+            Ok(())
+        })?;
+        Ok(records)
+    }
+
+    pub fn put_raw_record(&self, key: &[u8], value: Vec<u8>) -> Result<()> {
+        let engine = self.engine()?.expect("fuzzers use local stores");
+        engine.write(vec![(Key::from_bytes(key), Some(value.into()))])
+    }
+}
