@@ -89,8 +89,17 @@ impl<'a> Writer<'a> {
             self.owned.insert(id.clone());
         } else if !invocation.is_begun() {
             return Err(Error::InvocationNotFound { id: id.clone() });
-        } else if !ledger.head.is_published() && !begins {
+        } else if !ledger.head.is_published() {
             // A draft replays another store's history, in which an ended run may have gone on.
+            // Beginning it again resumes it, so an importer need not remember every id.
+            if begins {
+                stored::push(
+                    ledger,
+                    &mut invocation,
+                    &Checkpoint::new(id, Step::Resumed).to_record(),
+                );
+                return Ok(None);
+            }
         } else if begins || !invocation.is_unfinished() {
             return Err(invocation.refusal(ledger.present));
         } else if !self.owned.contains(id) {
