@@ -1,0 +1,83 @@
+//! What the suites share: a place for a store on each backend, with time and ids under control.
+
+#![allow(dead_code, unused_imports, unused_macros, reason = "each suite uses a part")]
+
+mod inputs;
+
+use std::any::Any;
+use std::ffi::OsString;
+use std::sync::Arc;
+
+use longlog::{Options, Result, Store};
+
+pub use inputs::{ManualClock, SeededIds};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Backend {
+    Memory,
+    RocksDb,
+}
+
+/// An empty place for one store, which is removed when this is dropped.
+pub struct Site {
+    pub backend: Backend,
+    pub clock: Arc<ManualClock>,
+    /// What the store is opened with.
+    pub options: Options,
+    pub location: OsString,
+    _resources: Box<dyn Any>,
+}
+
+impl Site {
+    pub fn new(backend: Backend) -> Self {
+        let (location, resources): (OsString, Box<dyn Any>) = match backend {
+            Backend::Memory => ("memory:".into(), Box::new(())),
+            Backend::RocksDb => {
+                let directory = tempfile::tempdir().expect("a temporary directory");
+                (directory.path().join("store").into(), Box::new(directory))
+            }
+        };
+        let (clock, mut options) = (ManualClock::new(), Options::default());
+        options.clock = Some(clock.clone());
+        options.ids = SeededIds::new(0);
+        Self { backend, clock, options, location, _resources: resources }
+    }
+
+    pub fn open(&self) -> Result<Store> {
+        Store::open_with(&self.location, self.options.clone())
+    }
+
+    /// Closes the store and opens it again. One in memory would forget everything, so it stays.
+    pub fn reopen(&self, store: Store) -> Result<Store> {
+        if self.backend == Backend::Memory {
+            return Ok(store);
+        }
+        store.close()?;
+        self.open()
+    }
+
+    /// Whether reopening ends the leases that were granted before.
+    pub fn hosts_owners(&self) -> bool {
+        self.backend == Backend::RocksDb
+    }
+}
+
+/// Makes a test for each backend out of each `fn(Site) -> Result<()>` that is named.
+macro_rules! on_every_backend {
+    ($($test:ident),* $(,)?) => {$(
+        mod $test {
+            use $crate::support::{Backend, Site};
+
+            #[test]
+            fn memory() -> longlog::Result<()> {
+                super::$test(Site::new(Backend::Memory))
+            }
+
+            #[test]
+            fn rocksdb() -> longlog::Result<()> {
+                super::$test(Site::new(Backend::RocksDb))
+            }
+        }
+    )*};
+}
+pub(crate) use on_every_backend;
