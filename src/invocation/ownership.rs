@@ -67,7 +67,7 @@ impl<'a> Writer<'a> {
         Ok(())
     }
 
-    /// Stores a checkpoint. Returns the lease on an invocation that it begins.
+    /// Stores a checkpoint. Returns its invocation's lease, or `None` if it only repeats the end.
     pub fn checkpoint(
         &mut self,
         ledger: &mut Ledger,
@@ -109,7 +109,7 @@ impl<'a> Writer<'a> {
         }
         extend(ledger, &mut invocation);
         stored::push(ledger, &mut invocation, checkpoint);
-        Ok(begins.then(|| lease_on(&invocation)))
+        Ok(Some(lease_on(&invocation)))
     }
 }
 

@@ -98,9 +98,7 @@ impl Child {
             Space::Baseline | Space::Event | Space::Rewind if key.position() > self.last_seq => {
                 return Ok(None);
             }
-            Space::Receipt if unframe::<Receipt>(&key, &value)?.seq > self.last_seq => {
-                return Ok(None);
-            }
+            Space::Receipt if !self.inherits(&unframe(&key, &value)?) => return Ok(None),
             Space::Invocation => return Ok(self.invocation(adopted, unframe(&key, &value)?)),
             Space::Rewind => self.last_rewind = key.position(),
             Space::Event => {
@@ -112,6 +110,11 @@ impl Child {
         }
         let value = reframe(&key, &value, &adopted)?;
         Ok(Some((adopted, value)))
+    }
+
+    /// Checkpoints' receipts stay behind, so that the child can make again those that the cut removed.
+    fn inherits(&self, receipt: &Receipt) -> bool {
+        receipt.seq <= self.last_seq && receipt.epoch == 0
     }
 
     /// Nobody is running the child's invocations.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::receipt::Identity;
+use super::receipt::{Borrowed, Identity};
 use super::rewind;
 use super::undone::Undone;
 use crate::backend::{Key, Space};
@@ -33,6 +33,17 @@ impl Item<'_> {
         }
     }
 
+    /// The receipt of the write that it repeats.
+    fn earlier(&self, ledger: &Ledger) -> Result<Option<record::Receipt>> {
+        match self {
+            Self::Event(_, identity, _) => identity.earlier(ledger),
+            Self::Checkpoint(checkpoint, Some(identity)) => {
+                identity.earlier_checkpoint(ledger, &checkpoint.invocation_id)
+            }
+            Self::Checkpoint(_, None) => Ok(None),
+        }
+    }
+
     fn invocation(&self) -> Option<&str> {
         match self {
             Self::Event(event, ..) => event.invocation_id.as_deref(),
@@ -49,6 +60,7 @@ impl<'a> Prepared<'a> {
             Entry::Event(event) => Some(event.id.as_str()),
             Entry::Checkpoint(_) => None,
         });
+        let mut borrowed = Borrowed::default();
         let items = append.entries.iter().map(|entry| match entry {
             Entry::Event(event) => {
                 companion = Some(&event.id);
@@ -62,7 +74,8 @@ impl<'a> Prepared<'a> {
             Entry::Checkpoint(checkpoint) => {
                 let (record, companion) =
                     (checkpoint.to_record(), companion.filter(|id| !id.is_empty()));
-                let identity = Identity::of_checkpoint(&checkpoint.id, companion, &record);
+                let identity =
+                    Identity::of_checkpoint(&checkpoint.id, companion, &record, &mut borrowed);
                 Item::Checkpoint(record, identity)
             }
         });
@@ -85,10 +98,11 @@ impl<'a> Prepared<'a> {
         self.check_expected(ledger)?;
         let mut writer = Writer::new(self.append.lease.as_ref());
         let (mut positions, mut lease) = (Vec::new(), None);
+        if self.items.is_empty() {
+            writer.admit(ledger)?;
+        }
         for item in &self.items {
-            let earlier =
-                item.identity().map(|identity| identity.earlier(ledger)).transpose()?.flatten();
-            match (item, earlier) {
+            match (item, item.earlier(ledger)?) {
                 (Item::Event(event, ..), Some(receipt)) => {
                     if Undone::load(ledger, receipt.seq)?.contains(receipt.seq) {
                         return Err(Error::Rewound { seq: Seq(receipt.seq) });
@@ -108,21 +122,23 @@ impl<'a> Prepared<'a> {
                     positions.push(Position { id: event.id.clone(), seq, retried: false });
                 }
                 (Item::Checkpoint(checkpoint, _), Some(receipt)) => {
-                    if receipt.epoch > 0 {
+                    if checkpoint.step() == record::Step::Began {
                         let granted = Lease::new(&checkpoint.invocation_id, Epoch(receipt.epoch));
                         lease = Some(writer.hold(granted));
                     }
                 }
                 (Item::Checkpoint(checkpoint, identity), None) => {
-                    let granted = writer.checkpoint(ledger, checkpoint)?;
+                    let Some(under) = writer.checkpoint(ledger, checkpoint)? else { continue };
                     if let Some(identity) = identity {
-                        identity.record(ledger, granted.as_ref().map_or(0, |lease| lease.epoch.0));
+                        identity.record(ledger, under.epoch.0);
                     }
-                    lease = granted.or(lease);
+                    if checkpoint.step() == record::Step::Began {
+                        lease = Some(under);
+                    }
                 }
             }
         }
-        ledger.touched = ledger.view.is_changed();
+        ledger.touched = ledger.view.is_changed() && !self.items.is_empty();
         Ok(Appended { positions, last_seq: Seq(ledger.head.last_seq), lease })
     }
 
@@ -134,7 +150,7 @@ impl<'a> Prepared<'a> {
         };
         let (mut own, mut is_retry) = (BTreeSet::new(), !self.items.is_empty());
         for item in &self.items {
-            match item.identity().map(|identity| identity.earlier(ledger)).transpose()?.flatten() {
+            match item.earlier(ledger)? {
                 Some(receipt) if matches!(item, Item::Event(..)) => drop(own.insert(receipt.seq)),
                 Some(_) => {}
                 None => is_retry = false,

@@ -1,12 +1,15 @@
 //! Receipts: how a retry is told from a new write, even after its event was pruned.
 
+use std::collections::HashMap;
+
 use bytes::Bytes;
 use prost::Message;
 
+use super::undone::Undone;
 use crate::backend::{Key, Space, digest};
 use crate::record::{self, Receipt};
 use crate::session::{Keys, Ledger};
-use crate::{Error, Result, Seq};
+use crate::{Error, Result, Seq, invocation};
 
 /// A write's id, and a hash of the content that its caller gave.
 pub(super) struct Identity {
@@ -26,10 +29,11 @@ impl Identity {
         id: &str,
         event: Option<&str>,
         record: &record::Checkpoint,
+        borrowed: &mut Borrowed,
     ) -> Option<Self> {
         let fingerprint = fingerprint(record);
         let name = match id {
-            "" => digest(&["checkpoint", event?, &blake3::hash(&fingerprint).to_hex()]),
+            "" => borrowed.name(event?, &fingerprint),
             id => digest(&["checkpoint", id]),
         };
         Some(Self { id: id.to_owned(), name, fingerprint })
@@ -49,10 +53,35 @@ impl Identity {
         }
     }
 
-    /// Records the write at the end of the log.
+    /// As [`Identity::earlier`], unless a rewind removed that checkpoint: it may then be made again.
+    pub fn earlier_checkpoint(&self, ledger: &Ledger, of: &str) -> Result<Option<Receipt>> {
+        let Some(receipt) = self.earlier(ledger)? else { return Ok(None) };
+        let is_in_run = invocation::stored::get(ledger, of)?
+            .is_some_and(|run| run.is_begun() && run.began_after <= receipt.seq);
+        let stands = is_in_run && !Undone::load(ledger, receipt.seq)?.contains(receipt.seq);
+        Ok(stands.then_some(receipt))
+    }
+
+    /// Records the write at the end of the log: a checkpoint with its epoch, an event with 0.
     pub fn record(&self, ledger: &mut Ledger, epoch: u64) {
         let (seq, fingerprint) = (ledger.head.last_seq, self.fingerprint.clone());
         ledger.view.put(self.key(ledger.keys), &Receipt { seq, fingerprint, epoch });
+    }
+}
+
+/// How many checkpoints of one append have borrowed each name.
+#[derive(Default)]
+pub(super) struct Borrowed(HashMap<[u8; 16], u64>);
+
+impl Borrowed {
+    /// Equal checkpoints beside one event are steps of their own, and not retries of the first.
+    fn name(&mut self, event: &str, fingerprint: &[u8]) -> [u8; 16] {
+        let content = blake3::hash(fingerprint).to_hex();
+        let name = digest(&["checkpoint", event, &content]);
+        match self.0.entry(name).and_modify(|earlier| *earlier += 1).or_default() {
+            0 => name,
+            earlier => digest(&["checkpoint", event, &content, &earlier.to_string()]),
+        }
     }
 }
 
