@@ -11,7 +11,7 @@ use crate::{Call, LoggedEvent, Result, invocation};
 /// Moves a [`Carry`] across one window.
 pub(super) struct Fold {
     calls: BTreeMap<u64, CarriedCalls>,
-    /// The event in `calls` that holds the latest call with each id.
+    /// The event in `calls` that holds each open call.
     callers: HashMap<String, u64>,
     anchors: BTreeMap<String, u64>,
     tasks: BTreeMap<String, Task>,
@@ -25,7 +25,7 @@ impl Fold {
         let callers = carry
             .calls
             .iter()
-            .flat_map(|each| each.answers.keys().map(|id| (id.clone(), each.seq)));
+            .flat_map(|each| each.open.iter().map(|call| (call.id.clone(), each.seq)));
         Self {
             callers: callers.collect(),
             calls: carry.calls.into_iter().map(|each| (each.seq, each)).collect(),
@@ -73,6 +73,7 @@ impl Fold {
                 caller.open.retain(|call| call.id != result.id || !is_final);
             }
             if is_final {
+                self.callers.remove(&result.id);
                 self.tasks.remove(&result.id);
             }
         }
@@ -140,8 +141,9 @@ impl Carry {
         let goes_on = |id: &Option<String>| id.as_ref().is_none_or(|id| !over.contains(id));
         self.tasks.retain(|_, task| goes_on(&task.invocation_id));
         self.calls.retain(|each| {
-            goes_on(&each.invocation_id)
-                && each.scope.as_ref().is_none_or(|scope| self.tasks.contains_key(scope))
+            let is_in_open =
+                |scope| self.tasks.get(scope).is_some_and(|task| task.first_seq <= each.seq);
+            goes_on(&each.invocation_id) && each.scope.as_ref().is_none_or(is_in_open)
         });
         Ok(self)
     }
