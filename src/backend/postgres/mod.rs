@@ -1,0 +1,84 @@
+//! A backend on PostgreSQL, which any number of processes may share.
+
+mod address;
+mod clock;
+mod commit;
+mod connection;
+mod failure;
+mod pool;
+mod reactor;
+mod reader;
+mod schema;
+mod sql;
+mod tls;
+
+use std::sync::Arc;
+
+use address::Address;
+use pool::Pool;
+use reader::{Latest, Snapshot};
+
+use super::{Backend, Change, Consistency, KeyRange, Outcome, Reader};
+use crate::{Clock, Error, Options, Result};
+
+pub(super) struct Postgres {
+    pool: Pool,
+}
+
+impl Postgres {
+    pub fn open(url: &str, options: &Options) -> Result<Self> {
+        let pool = Pool::new(Address::parse(url, options)?)?;
+        schema::establish(&mut *pool.lend()?, pool.address(), options.create)?;
+        Ok(Self { pool })
+    }
+}
+
+impl Backend for Postgres {
+    fn reader(&self, consistency: Consistency) -> Result<Box<dyn Reader + '_>> {
+        Ok(match consistency {
+            Consistency::Latest => Box::new(Latest(&self.pool)),
+            Consistency::Snapshot => Box::new(Snapshot::new(self.pool.lend()?)),
+        })
+    }
+
+    /// Its connection is beyond the pool's size, or its thread's commits could wait for it forever.
+    fn lasting_reader(&self) -> Result<Box<dyn Reader + '_>> {
+        Ok(Box::new(Snapshot::new(self.pool.lend_extra()?)))
+    }
+
+    fn commit(&self, change: Change) -> Result<Outcome> {
+        commit::commit(&self.pool, &change)
+    }
+
+    /// The files are the database's own. Rewriting them would lock every other process out.
+    fn scrub(&self, _: &[KeyRange]) -> Result<()> {
+        self.pool.check_open()
+    }
+
+    fn disk_bytes(&self) -> Result<Option<u64>> {
+        let bytes: i64 = self.pool.lend()?.value(sql::DISK_BYTES)?;
+        Ok(bytes.try_into().ok())
+    }
+
+    fn health(&self) -> Result<()> {
+        let mut connection = self.pool.lend()?;
+        if connection.value(sql::IS_READ_ONLY)? {
+            connection.retire();
+            return Err(Error::unavailable("the database is read-only"));
+        }
+        Ok(())
+    }
+
+    fn close(&self) -> Result<()> {
+        self.pool.close();
+        Ok(())
+    }
+
+    fn is_exclusive(&self) -> bool {
+        false
+    }
+
+    fn clock(&self) -> Option<Arc<dyn Clock>> {
+        Some(self.pool.clock())
+    }
+}

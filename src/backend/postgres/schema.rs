@@ -1,0 +1,46 @@
+//! Making the tables, and checking their format.
+
+use super::address::Address;
+use super::connection::Connection;
+use super::failure::refusal;
+use super::sql;
+use crate::backend::FORMAT_VERSION;
+use crate::{Error, Result};
+
+pub(super) fn establish(
+    connection: &mut Connection,
+    address: &Address,
+    create: bool,
+) -> Result<()> {
+    if !connection.value::<bool>(sql::HAS_TABLES)? {
+        if !create {
+            return Err(Error::StoreNotFound { location: address.location() });
+        }
+        // Of processes that start at once, one makes the tables. The catalog's unique indexes hold
+        // the others until it has committed, and then fail them.
+        if let Err(error) = create_tables(connection, address)
+            && !connection.value::<bool>(sql::HAS_TABLES)?
+        {
+            return Err(error);
+        }
+    }
+    match connection.value::<Option<i64>>(sql::FORMAT)?.map(u32::try_from) {
+        Some(Ok(FORMAT_VERSION)) => Ok(()),
+        Some(Ok(found)) if found > FORMAT_VERSION => {
+            Err(Error::NewerFormat { found, supported: FORMAT_VERSION })
+        }
+        _ => Err(Error::corrupt("the table longlog_format holds no known version")),
+    }
+}
+
+fn create_tables(connection: &mut Connection, address: &Address) -> Result<()> {
+    let mut script =
+        format!("{}; INSERT INTO longlog_format VALUES ({FORMAT_VERSION})", sql::CREATE_TABLES);
+    // `IF NOT EXISTS` would ask for the right to make schemas even where this one is there.
+    if let Some(schema) = &address.schema
+        && !connection.value::<bool>(sql::HAS_SCHEMA)?
+    {
+        script.insert_str(0, &format!("CREATE SCHEMA \"{}\";", schema.replace('"', "\"\"")));
+    }
+    connection.run(async |client| client.batch_execute(&script).await).map_err(refusal)
+}
