@@ -38,6 +38,8 @@ pub struct Options {
     pub token: Option<String>,
     /// A PEM file of certificate authorities to trust, beside the system's.
     pub tls_ca: Option<std::path::PathBuf>,
+    /// How long a call to a server is repeated after its first failure. 10 s by default.
+    pub retry_for: Duration,
     /// The clock. PostgreSQL stores use the database's unless one is given.
     pub clock: Option<Arc<dyn Clock>>,
     /// The source of generated ids.
@@ -59,6 +61,7 @@ impl Default for Options {
             compression: true,
             token: None,
             tls_ca: None,
+            retry_for: Duration::from_secs(10),
             clock: None,
             ids: Arc::new(System),
         }
@@ -97,6 +100,7 @@ impl Options {
         env.read("LONGLOG_MEMORY_MIB", mebibytes, &mut options.memory_budget_bytes)?;
         env.read("LONGLOG_TOKEN", some, &mut options.token)?;
         env.read("LONGLOG_TLS_CA", some, &mut options.tls_ca)?;
+        env.read("LONGLOG_RETRY_SECONDS", seconds, &mut options.retry_for)?;
         Ok(options)
     }
 }
@@ -128,6 +132,10 @@ fn positive(text: &str) -> Parsed<usize> {
 
 fn mebibytes(text: &str) -> Parsed<usize> {
     Ok(positive(text)?.saturating_mul(1 << 20))
+}
+
+fn seconds(text: &str) -> Parsed<Duration> {
+    count(text).map(Duration::from_secs)
 }
 
 fn off_at_zero(text: &str) -> Parsed<Option<u64>> {

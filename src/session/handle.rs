@@ -346,7 +346,7 @@ impl Session {
         self.service()?.abandon(&self.target, invocation)
     }
 
-    fn resumable(&self) -> Result<&dyn Service> {
+    pub(crate) fn resumable(&self) -> Result<&dyn Service> {
         if self.store.options().resumability { self.service() } else { Err(Error::ResumabilityOff) }
     }
 }
