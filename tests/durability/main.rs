@@ -1,0 +1,75 @@
+//! The promises of `docs/durability.md`, on real RocksDB over a disk that fails on demand.
+
+#![cfg(target_os = "linux")]
+#![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
+
+mod damage;
+mod disk;
+mod erasure;
+mod failures;
+mod image;
+mod opening;
+mod power;
+mod tombstones;
+
+use longlog::{Event, Options, Read, Result, Session, Store};
+
+use disk::Disk;
+use image::Image;
+
+const KEY: (&str, &str, &str) = ("app", "ada", "chat");
+
+fn open(disk: &Disk) -> Result<Store> {
+    let mut options = Options::default();
+    // So that text can be found in the files.
+    options.compression = false;
+    Store::open_with(disk.store(), options)
+}
+
+/// A machine that has started again with these files.
+fn reboot(image: &Image) -> (Store, Disk) {
+    let disk = Disk::holding(image);
+    (open(&disk).unwrap_or_else(|error| panic!("{error}, with {image:?}")), disk)
+}
+
+fn event(number: usize) -> Event {
+    Event::text("ada", &format!("message {number}")).id(number.to_string())
+}
+
+/// Appends `event(0)` and so on, each in a commit of its own.
+fn fill(store: &Store, events: usize) -> Session {
+    let session = store.session_or_create(KEY).unwrap();
+    for number in 0..events {
+        session.append(event(number)).unwrap();
+    }
+    session
+}
+
+/// The numbers of a session's events, in the log's order.
+fn numbers(session: &Session) -> Vec<usize> {
+    session.events(Read::default()).map(|event| event.unwrap().id.parse().unwrap()).collect()
+}
+
+fn first(events: usize) -> Vec<usize> {
+    (0..events).collect()
+}
+
+/// Calls `check` with what a power cut leaves at each sync of `work` in turn, and once it is done.
+/// Each run starts from `image`, and the flag says whether the work had returned.
+fn cut_at_every_sync(image: &Image, work: impl Fn(&Store), check: impl Fn(&Image, bool)) {
+    const CUTS_PER_SYNC: u64 = 3;
+    for syncs in 0.. {
+        for seed in 0..CUTS_PER_SYNC {
+            let (store, disk) = reboot(image);
+            disk.cut_power_after(syncs, syncs as u64 * CUTS_PER_SYNC + seed);
+            work(&store);
+            match disk.take_cut() {
+                Some(cut) => check(&cut.image, false),
+                None => {
+                    assert!(syncs > 0, "the work made no sync");
+                    return (0..8).for_each(|seed| check(&disk.power_cut(seed).image, true));
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,152 @@
+//! What opening and closing do to a directory.
+
+use std::fs;
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+
+use longlog::{Error, Options, Store};
+
+use crate::disk::Disk;
+use crate::image::Rot;
+use crate::{KEY, event, fill, first, numbers, open, reboot};
+
+#[test]
+fn without_create_a_missing_store_is_reported_and_nothing_is_made() {
+    let disk = Disk::new();
+    let mut options = Options::default();
+    options.create = false;
+    let not_found = Error::StoreNotFound { location: disk.store().display().to_string() };
+    assert_eq!(Store::open_with(disk.store(), options.clone()).unwrap_err(), not_found);
+    assert_eq!(Store::repair(disk.store()).unwrap_err(), not_found);
+    assert!(!disk.store().exists());
+
+    fs::create_dir(disk.store()).unwrap();
+    assert_eq!(Store::open_with(disk.store(), options).unwrap_err(), not_found);
+    assert!(disk.image().files().is_empty());
+}
+
+#[test]
+fn a_directory_of_other_files_is_refused_and_left_alone() {
+    for name in ["notes.txt", "FORMAT", "db"] {
+        let disk = Disk::new();
+        fs::create_dir(disk.store()).unwrap();
+        fs::write(disk.store().join(name), "mine").unwrap();
+        let before = disk.image();
+        let error = open(&disk).unwrap_err();
+        assert!(error.to_string().contains("holds other files"), "{error}");
+        assert_eq!(disk.image(), before);
+    }
+}
+
+#[test]
+fn a_fresh_mount_point_becomes_a_store() {
+    let disk = Disk::new();
+    fs::create_dir_all(disk.store().join("lost+found")).unwrap();
+    fill(&open(&disk).unwrap(), 2);
+    assert_eq!(numbers(&open(&disk).unwrap().session(KEY).unwrap()), first(2));
+}
+
+#[test]
+fn a_store_in_use_is_refused_until_it_is_closed() {
+    let disk = Disk::new();
+    let store = open(&disk).unwrap();
+    let in_use = Error::StoreInUse { location: disk.store().display().to_string() };
+    assert_eq!(open(&disk).unwrap_err(), in_use);
+    assert_eq!(Store::repair(disk.store()).unwrap_err(), in_use);
+    store.close().unwrap();
+    assert_eq!(store.health(), Err(Error::Closed));
+    open(&disk).unwrap();
+}
+
+#[test]
+fn a_newer_format_is_refused_and_left_untouched() {
+    let disk = Disk::new();
+    let store = open(&disk).unwrap();
+    fill(&store, 3);
+    // The log is still to be replayed, which any opening by RocksDB would do.
+    let disk = Disk::holding(&disk.image());
+    fs::write(disk.store().join("FORMAT"), "longlog format 2\n").unwrap();
+    let before = disk.image();
+    let newer = Error::NewerFormat { found: 2, supported: 1 };
+    assert_eq!(open(&disk).unwrap_err(), newer);
+    assert_eq!(Store::repair(disk.store()).unwrap_err(), newer);
+    assert_eq!(disk.image(), before);
+}
+
+#[test]
+fn a_store_that_lost_its_format_file_is_not_made_anew() {
+    let disk = Disk::new();
+    fill(&open(&disk).unwrap(), 3);
+    let mut image = disk.image();
+    image.rot(&image.find("FORMAT"), Rot::Remove);
+    let disk = Disk::holding(&image);
+    let error = open(&disk).unwrap_err();
+    assert!(matches!(error, Error::Corrupt { .. }), "{error}");
+    assert_eq!(disk.image(), image);
+
+    // As the message advises, and as an editor on Windows saves it.
+    assert!(error.to_string().contains("\"longlog format 1\""), "{error}");
+    fs::write(disk.store().join("FORMAT"), "\u{feff}longlog format 1\r\n").unwrap();
+    assert_eq!(numbers(&open(&disk).unwrap().session(KEY).unwrap()), first(3));
+}
+
+#[test]
+fn a_clean_close_leaves_no_log_to_replay() {
+    let disk = Disk::new();
+    let store = open(&disk).unwrap();
+    fill(&store, 3);
+    let is_logged = || {
+        let image = disk.image();
+        image.holding("message").iter().any(|path| path.extension().unwrap() == "log")
+    };
+    assert!(is_logged());
+    store.close().unwrap();
+    assert!(!is_logged());
+    assert_eq!(numbers(&reboot(&disk.image()).0.session(KEY).unwrap()), first(3));
+}
+
+#[test]
+fn the_log_to_replay_is_bounded_by_the_memory_budget() {
+    const BUDGET_BYTES: usize = 2 << 20;
+    let disk = Disk::new();
+    let mut options = Options::default();
+    options.memory_budget_bytes = BUDGET_BYTES;
+    let store = Store::open_with(disk.store(), options).unwrap();
+    let session = fill(&store, 0);
+    for _ in 0..400 {
+        session.append(longlog::Event::new("text/plain", vec![b'x'; 10_000])).unwrap();
+    }
+    let image = disk.image();
+    let logs =
+        image.files().iter().filter(|(path, _)| path.extension().is_some_and(|e| e == "log"));
+    assert!(logs.map(|(_, bytes)| bytes.len()).sum::<usize>() < BUDGET_BYTES / 2, "{image:?}");
+}
+
+#[test]
+#[allow(unsafe_code, reason = "std has no fork")]
+fn a_forked_child_is_refused_and_exits_and_the_parent_goes_on() {
+    let directory = tempfile::tempdir().unwrap();
+    let store = Store::open(directory.path()).unwrap();
+    let session = fill(&store, 3);
+    // SAFETY: the child takes no lock but the allocator's, which libc makes safe after a fork.
+    let child = unsafe { libc::fork() };
+    if child == 0 {
+        let is_refused = session.append(event(99)) == Err(Error::Forked);
+        drop((session, store));
+        let another = Store::open(directory.path().join("another"));
+        let is_refused = is_refused && another.is_err_and(|e| e.to_string().contains("forked"));
+        // A normal exit, which runs RocksDB's static destructors.
+        // SAFETY: nothing of this process is used afterwards.
+        unsafe { libc::exit(if is_refused { 42 } else { 1 }) };
+    }
+    let mut status = 0;
+    // SAFETY: the pointer is to a live local.
+    assert_eq!(unsafe { libc::waitpid(child, &raw mut status, 0) }, child);
+    assert_eq!(ExitStatus::from_raw(status).code(), Some(42));
+
+    let in_use = Store::open(directory.path()).unwrap_err();
+    assert!(matches!(in_use, Error::StoreInUse { .. }), "the child gave the lock up: {in_use}");
+    session.append(event(3)).unwrap();
+    store.close().unwrap();
+    assert_eq!(numbers(&Store::open(directory.path()).unwrap().session(KEY).unwrap()), first(4));
+}
