@@ -143,6 +143,13 @@ impl Disk {
         self.shared.lock().cut.take()
     }
 
+    /// As [`Disk::take_cut`], and calls off a cut that has not happened.
+    pub fn disarm(&self) -> Option<Cut> {
+        let mut state = self.shared.lock();
+        state.fuse = None;
+        state.cut.take()
+    }
+
     pub fn set_syncs(&self, syncs: Syncs) {
         self.shared.lock().syncs = syncs;
         self.shared.changed.notify_all();

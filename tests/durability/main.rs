@@ -3,13 +3,22 @@
 #![cfg(target_os = "linux")]
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 
+mod crash;
 mod damage;
 mod disk;
+mod driver;
 mod erasure;
 mod failures;
 mod image;
+#[allow(dead_code, reason = "shared with other tests")]
+#[path = "../support/inputs.rs"]
+mod inputs;
+#[path = "../model/mod.rs"]
+mod model;
 mod opening;
 mod power;
+mod rot;
+mod seeded;
 mod tombstones;
 
 use longlog::{Event, Options, Read, Result, Session, Store};

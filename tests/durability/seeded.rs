@@ -1,0 +1,48 @@
+//! The fuzzers' harnesses, on a few fixed inputs.
+
+use crate::crash::{self, Faults};
+use crate::disk::{Synced, Syncs};
+use crate::driver::ITEM_BYTES;
+use crate::rot::{self, Verdict, Verdicts};
+
+fn input(seed: u64, items: usize) -> Vec<u8> {
+    let mut bytes = vec![0; items * ITEM_BYTES];
+    fastrand::Rng::with_seed(seed).fill(&mut bytes);
+    bytes
+}
+
+#[test]
+fn after_any_power_cut_the_store_equals_the_model() {
+    let mut faults = Faults::default();
+    for seed in 0..12 {
+        let outcome = crash::run(&input(seed, 50), Syncs::Work, &mut faults);
+        outcome.unwrap_or_else(|failure| panic!("seed {seed}: {failure}"));
+    }
+    for kind in [Synced::Log, Synced::Table, Synced::Manifest, Synced::Directory] {
+        assert!(faults.cuts.contains_key(&Some(kind)), "{faults:?}");
+    }
+    assert!(faults.torn * faults.during_recovery * faults.failed_syncs > 0, "{faults:?}");
+}
+
+#[test]
+fn the_harness_reports_the_loss_when_syncs_do_nothing() {
+    for seed in 0..3 {
+        let failure = crash::run(&input(seed, 50), Syncs::Lie, &mut Faults::default()).unwrap_err();
+        let failure = failure.to_string();
+        assert!(failure.contains("no allowed state") || failure.contains("damaged"), "{failure}");
+    }
+}
+
+#[test]
+fn rotten_files_give_the_right_answer_or_an_error() {
+    let mut verdicts = Verdicts::new();
+    for seed in 0..24 {
+        let outcome = rot::run(&input(seed, 30), &mut verdicts);
+        outcome.unwrap_or_else(|failure| panic!("seed {seed}: {failure}"));
+    }
+    for verdict in
+        [Verdict::RightAnswer, Verdict::RefusedThenRepaired, Verdict::RefusedBeyondRepair]
+    {
+        assert!(verdicts.contains_key(&verdict), "{verdicts:?}");
+    }
+}
