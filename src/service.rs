@@ -24,8 +24,8 @@ pub(crate) struct Target {
 
 /// Each method is documented where [`Store`](crate::Store) or [`Session`](crate::Session) calls it.
 ///
-/// A `token` is random and names one attempt, so that a repeat of it gives the same answer. Where
-/// the operation makes a session, the token is its incarnation.
+/// A `token` is random and names one attempt, so that a repeat of it gives the same answer. For
+/// `create` and `draft`, the token is the new session's incarnation.
 pub(crate) trait Service: Send + Sync {
     fn create(&self, key: &SessionKey, new: &NewSession, token: u64) -> Result<SessionInfo>;
     fn info(&self, target: &Target) -> Result<SessionInfo>;

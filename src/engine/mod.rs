@@ -143,6 +143,7 @@ impl Engine {
         self.transact(&key, |view| match target.resolve(view, &key) {
             Ok(head) => Ok(head.info()),
             Err(Error::SessionNotFound { .. }) if view.get_raw(&key)?.is_none() => {
+                target.check_unused(view)?;
                 let present = self.present();
                 let mut ledger =
                     Ledger::new(view, key.partition(), Head::new(target, present), present);

@@ -193,3 +193,24 @@ impl Service for Engine {
         self.backend.close()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Error, Event, Store};
+
+    #[test]
+    fn a_token_makes_one_session_however_often_it_is_used() -> Result<()> {
+        let store = Store::open("memory:")?;
+        let (service, new) = (store.service()?, NewSession::default());
+        let [parent, child] = ["parent", "child"].map(|id| SessionKey::from(("app", "user", id)));
+        service.create(&parent, &new, 7)?;
+        store.session(&parent)?.append(Event::text("user", "hello"))?;
+        assert!(matches!(service.draft(&parent, &new, 7), Err(Error::Invalid { .. })));
+
+        let fork = |token| service.fork(&Target::published(&parent, None), None, &child, token);
+        assert_eq!(fork(8)?, fork(8)?);
+        assert_eq!(fork(9), Err(Error::SessionExists { key: child.clone() }));
+        Ok(())
+    }
+}

@@ -5,7 +5,7 @@ use crate::backend::{Key, Row, Space, frame, reframe, unframe};
 use crate::engine::Engine;
 use crate::log::rewind;
 use crate::record::{self, Head, Invocation, Receipt};
-use crate::service::{Service, Target};
+use crate::service::Target;
 use crate::session::{Keys, Ledger};
 use crate::view::View;
 use crate::{
@@ -20,22 +20,37 @@ impl Engine {
         child: &SessionKey,
         token: u64,
     ) -> Result<SessionInfo> {
-        match self.info(&Target::published(child, None)) {
-            Ok(info) if info.incarnation.0 == token => return Ok(info),
-            Ok(_) => return Err(Error::SessionExists { key: child.clone() }),
-            Err(Error::SessionNotFound { .. }) => {}
-            Err(error) => return Err(error),
+        if let Some(info) = self.forked(child, token)? {
+            return Ok(info);
         }
-        let draft = Target::draft(child, token);
-        self.draft(child, &NewSession::default(), token)?;
-        if let Err(error) = self.copy(parent, before, &draft) {
+        // Each attempt has a draft of its own, since each copies a snapshot of its own.
+        let draft = Target::draft(child, self.token());
+        self.establish(&draft, &NewSession::default())?;
+        if let Err(error) = self.copy(parent, before, &draft, token) {
             leave_to_sweep(self.delete_target(&draft));
             return Err(error);
         }
-        self.publish_draft(&draft, &Publication::default())
+        match self.publish_draft(&draft, &Publication::default()) {
+            Err(taken @ Error::SessionExists { .. }) => self.forked(child, token)?.ok_or(taken),
+            published => published,
+        }
     }
 
-    fn copy(&self, parent: &Target, before: Option<&Point>, draft: &Target) -> Result<()> {
+    /// The child, if another attempt at this fork has made it.
+    fn forked(&self, child: &SessionKey, token: u64) -> Result<Option<SessionInfo>> {
+        match self.view(|view| view.get::<Head>(&Target::published(child, None).head_key()))? {
+            Some(head) if head.fork != token => Err(Error::SessionExists { key: child.clone() }),
+            head => Ok(head.map(|head| head.info())),
+        }
+    }
+
+    fn copy(
+        &self,
+        parent: &Target,
+        before: Option<&Point>,
+        draft: &Target,
+        token: u64,
+    ) -> Result<()> {
         // A fork uses two connections at once, so many together could starve a pool.
         let _only_fork = self.forking.lock();
         let reader = self.backend().lasting_reader()?;
@@ -71,6 +86,7 @@ impl Engine {
         }
         self.update(draft, |child| {
             copy.finish(&parent.head, &mut child.head);
+            child.head.fork = token;
             put_all(child, &batch)
         })
     }

@@ -32,6 +32,16 @@ impl Target {
         }
     }
 
+    /// A draft and a session of one incarnation would share their records, and deleting either
+    /// would empty the other. Only a token that was used twice leads here.
+    pub fn check_unused(&self, view: &View) -> Result<()> {
+        let twin = view.get::<Head>(&Self { draft: !self.draft, ..self.clone() }.head_key())?;
+        if twin.is_some_and(|twin| self.incarnation == Some(Incarnation(twin.incarnation))) {
+            return Err(Error::invalid("this request's token has been used before"));
+        }
+        Ok(())
+    }
+
     /// The head at `key`, provided that it is the one that the caller means.
     pub fn resolve(&self, view: &View, key: &Key) -> Result<Head> {
         let stage = if self.draft { Stage::Draft } else { Stage::Published };
