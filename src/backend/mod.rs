@@ -6,6 +6,8 @@ mod frame;
 mod key;
 mod latch;
 mod memory;
+#[cfg(feature = "postgres")]
+mod postgres;
 mod rocksdb;
 
 use std::sync::Arc;
@@ -146,6 +148,8 @@ pub(crate) fn open(
     match location {
         Location::Memory => Ok(Box::new(memory::Memory::default())),
         Location::Directory(path) => Ok(Box::new(rocksdb::RocksDb::open(path, options)?)),
-        Location::Postgres(_) | Location::Server(_) => Err(location.unsupported()),
+        #[cfg(feature = "postgres")]
+        Location::Postgres(url) => Ok(Box::new(postgres::Postgres::open(url, options)?)),
+        _ => Err(location.unsupported()),
     }
 }
