@@ -206,19 +206,19 @@ fn as_server(program: &Path, directory: &Path) -> Command {
     command
 }
 
-/// From the first directory of `PATH` that has a server, or else from Debian's newest.
+/// From beside the first `initdb` on `PATH`, or else from Debian's newest server.
 fn program(name: &str) -> PathBuf {
-    static PROGRAMS: LazyLock<PathBuf> = LazyLock::new(|| {
+    static INITDB: LazyLock<PathBuf> = LazyLock::new(|| {
         let versions = fs::read_dir("/usr/lib/postgresql").into_iter().flatten();
         let mut debian =
             Vec::from_iter(versions.map(|version| version.unwrap().path().join("bin")));
         debian.sort();
         std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default())
             .chain(debian.into_iter().rev())
-            .find(|directory| directory.join("initdb").exists())
+            .find_map(|directory| directory.join("initdb").canonicalize().ok())
             .expect("these tests need PostgreSQL: install it, or put its initdb on PATH")
     });
-    PROGRAMS.join(name)
+    INITDB.with_file_name(name)
 }
 
 fn run(command: &mut Command) -> String {
