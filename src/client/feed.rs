@@ -1,0 +1,115 @@
+//! A subscription that outlives its connection, by asking again from where it had got to.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tonic::{Status, Streaming};
+
+use super::link::{Link, Stub};
+use super::retry::{Backoff, Effect, Failure};
+use crate::service::{Feed, Target};
+use crate::wire::{Wire, api};
+use crate::{LoggedEvent, Result, Seq, Update};
+
+type Stream = Streaming<api::SubscribeResponse>;
+
+pub(super) struct RemoteFeed {
+    link: Arc<Link>,
+    target: Target,
+    /// The position after the last event received.
+    from: Option<Seq>,
+    stream: Option<Stream>,
+    received: VecDeque<Update>,
+    is_live: bool,
+    /// Set from a failure until the server sends something again.
+    outage: Option<Backoff>,
+}
+
+impl RemoteFeed {
+    pub fn open(link: Arc<Link>, target: Target, from: Option<Seq>) -> Result<Self> {
+        let received = VecDeque::new();
+        let mut feed = Self { link, target, from, stream: None, received, is_live: false, outage: None };
+        let (stream, incarnation) = feed.link.persist(Effect::Read, |stub| feed.subscribe(stub))?;
+        (feed.stream, feed.target.incarnation) = (Some(stream), Wire::from_wire(incarnation)?);
+        Ok(feed)
+    }
+
+    /// The stream, past its first message, and the incarnation that it follows.
+    fn subscribe(&self, mut stub: Stub) -> impl Future<Output = Result<(Stream, Option<u64>), Status>> + use<> {
+        let request = api::SubscribeRequest { session: self.target.to_wire(), from_seq: self.from.to_wire() };
+        async move {
+            let mut stream = stub.subscribe(request).await?.into_inner();
+            let first = receive(&mut stream).await?;
+            Ok((stream, first.incarnation))
+        }
+    }
+
+    /// Connects, or waits for one message.
+    fn advance(&mut self, timeout: Duration) -> Result<Result<(), Status>> {
+        let Some(mut stream) = self.stream.take() else {
+            let opened = self.link.call(|stub| self.subscribe(stub))?;
+            return Ok(opened.map(|(stream, _)| self.stream = Some(stream)));
+        };
+        let (stream, received) = self.link.wait(async move {
+            let received = tokio::time::timeout(timeout, receive(&mut stream)).await;
+            (stream, received)
+        })?;
+        match received {
+            Ok(Ok(message)) => self.take(message)?,
+            Ok(Err(status)) => return Ok(Err(status)),
+            Err(_elapsed) => {}
+        }
+        self.stream = Some(stream);
+        Ok(Ok(()))
+    }
+
+    fn take(&mut self, message: api::SubscribeResponse) -> Result<()> {
+        self.outage = None;
+        for event in Vec::<LoggedEvent>::from_wire(message.events)? {
+            self.from = Some(Seq(event.seq.0 + 1));
+            self.received.push_back(Update::Event(event));
+        }
+        // Every new stream says that it has caught up, and the subscriber is told once.
+        if let Some(seq) = message.caught_up.filter(|_| !self.is_live) {
+            self.is_live = true;
+            self.from.get_or_insert(Seq(seq + 1));
+            self.received.push_back(Update::CaughtUp(Seq(seq)));
+        }
+        Ok(())
+    }
+
+    /// How long to wait before the next attempt, or the error if there is to be none.
+    fn pause_after(&mut self, status: &Status) -> Result<Duration> {
+        let failure = Failure::of(status, &self.link);
+        let outage = self.outage.get_or_insert_with(|| Backoff::start(&self.link));
+        let pause = outage.next_pause().filter(|_| !matches!(failure, Failure::Final(_)));
+        pause.ok_or_else(|| {
+            self.outage = None;
+            failure.into_error()
+        })
+    }
+}
+
+impl Feed for RemoteFeed {
+    fn next(&mut self, timeout: Duration) -> Result<Option<Update>> {
+        let started = Instant::now();
+        let left = || timeout.saturating_sub(started.elapsed());
+        while self.received.is_empty() {
+            self.link.check_open()?;
+            if let Err(status) = self.advance(left())? {
+                self.link.check_open()?;
+                std::thread::sleep(self.pause_after(&status)?.min(left()));
+            }
+            if left().is_zero() {
+                break;
+            }
+        }
+        Ok(self.received.pop_front())
+    }
+}
+
+/// A subscription has no end but an error.
+async fn receive(stream: &mut Stream) -> Result<api::SubscribeResponse, Status> {
+    stream.message().await?.ok_or_else(|| Status::unavailable("the subscription was cut off"))
+}

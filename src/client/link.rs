@@ -1,0 +1,143 @@
+//! The connection to a server, and the thread that drives it for blocking callers.
+
+use std::sync::mpsc::sync_channel;
+use std::time::Duration;
+
+use parking_lot::RwLock;
+use tokio::runtime::{Handle, Runtime};
+use tonic::metadata::{Ascii, MetadataValue};
+use tonic::service::Interceptor;
+use tonic::service::interceptor::InterceptedService;
+use tonic::transport::{Certificate, Channel, ClientTlsConfig, Endpoint, Uri};
+use tonic::{Request, Status};
+
+use crate::wire::api::longlog_client::LonglogClient;
+use crate::wire::describe;
+use crate::{Error, Options, Result};
+
+pub(super) type Stub = LonglogClient<InterceptedService<Channel, Bearer>>;
+
+pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// Calls have no deadline, since a vacuum may take hours. Pings tell a dead server from a busy one.
+const PING_INTERVAL: Duration = Duration::from_secs(10);
+/// What a paused subscription buffers.
+const STREAM_WINDOW_BYTES: u32 = 1 << 20;
+/// As large as HTTP/2 allows, so that paused subscriptions do not starve the other calls.
+const CONNECTION_WINDOW_BYTES: u32 = i32::MAX as u32;
+/// Room for any typed error.
+const HEADERS_MAX_BYTES: u32 = 128 << 10;
+
+pub(super) struct Link {
+    pub url: String,
+    pub retry_for: Duration,
+    stub: Stub,
+    handle: Handle,
+    /// A runtime of its own, since the caller's may be the very thread that waits. `None` once closed.
+    runtime: RwLock<Option<Runtime>>,
+}
+
+impl Link {
+    /// It connects at the first call, and again whenever the connection is lost.
+    pub fn new(url: &str, options: &Options) -> Result<Self> {
+        let (endpoint, bearer) = (endpoint(url, options)?, Bearer::new(options)?);
+        let runtime = tokio::runtime::Builder::new_multi_thread()
+            .worker_threads(1)
+            .thread_name("longlog-client")
+            .enable_all()
+            .build()
+            .map_err(Error::unavailable)?;
+        let handle = runtime.handle().clone();
+        let _entered = handle.enter();
+        Ok(Self {
+            url: url.to_owned(),
+            retry_for: options.retry_for,
+            stub: LonglogClient::with_interceptor(endpoint.connect_lazy(), bearer)
+                .max_decoding_message_size(usize::MAX),
+            handle: handle.clone(),
+            runtime: RwLock::new(Some(runtime)),
+        })
+    }
+
+    /// Runs a call to its end. A close waits for it.
+    pub fn call<F>(&self, call: impl FnOnce(Stub) -> F) -> Result<F::Output>
+    where
+        F: Future<Output: Send> + Send + 'static,
+    {
+        let runtime = self.runtime.read();
+        runtime.as_ref().ok_or(Error::Closed)?;
+        self.wait(call(self.stub.clone()))
+    }
+
+    /// Waits for something that a close may cut short.
+    pub fn wait<F: Future<Output: Send> + Send + 'static>(&self, future: F) -> Result<F::Output> {
+        let (sender, output) = sync_channel(1);
+        self.handle.spawn(async move { sender.send(future.await).ok() });
+        output.recv().map_err(|_| Error::Closed)
+    }
+
+    pub fn check_open(&self) -> Result<()> {
+        self.runtime.read().as_ref().map(drop).ok_or(Error::Closed)
+    }
+
+    pub fn close(&self) {
+        if let Some(runtime) = self.runtime.write().take() {
+            // Dropping it would block, which Tokio forbids on its own threads.
+            runtime.shutdown_background();
+        }
+    }
+}
+
+impl Drop for Link {
+    fn drop(&mut self) {
+        self.close();
+    }
+}
+
+fn endpoint(url: &str, options: &Options) -> Result<Endpoint> {
+    // These messages leave the URL out, in case it holds a secret.
+    let uri = url.parse::<Uri>().map_err(|error| format!("the server's URL is not valid: {error}"));
+    let uri = uri.map_err(Error::invalid)?;
+    if url.contains('@') || uri.path() != "/" || uri.query().is_some() {
+        return Err(Error::invalid(
+            "a server's URL is only http(s)://HOST:PORT; a token goes in LONGLOG_TOKEN",
+        ));
+    }
+    let is_secure = uri.scheme_str() == Some("https");
+    let endpoint = Endpoint::from(uri)
+        .connect_timeout(CONNECT_TIMEOUT)
+        .http2_keep_alive_interval(PING_INTERVAL)
+        .initial_stream_window_size(STREAM_WINDOW_BYTES)
+        .initial_connection_window_size(CONNECTION_WINDOW_BYTES)
+        .http2_max_header_list_size(HEADERS_MAX_BYTES);
+    if !is_secure {
+        return Ok(endpoint);
+    }
+    let mut tls = ClientTlsConfig::new().with_native_roots().timeout(CONNECT_TIMEOUT);
+    if let Some(path) = &options.tls_ca {
+        tls = tls.ca_certificate(Certificate::from_pem(crate::wire::read_pem(path)?));
+    }
+    endpoint.tls_config(tls).map_err(|error| Error::invalid(format!("cannot set TLS up: {}", describe(&error))))
+}
+
+/// Puts the token, if there is one, on every request.
+#[derive(Clone)]
+pub(super) struct Bearer(Option<MetadataValue<Ascii>>);
+
+impl Bearer {
+    fn new(options: &Options) -> Result<Self> {
+        let Some(token) = &options.token else { return Ok(Self(None)) };
+        let mut header = MetadataValue::try_from(format!("Bearer {token}"))
+            .map_err(|_| Error::invalid("the token has a character that a header cannot carry"))?;
+        header.set_sensitive(true);
+        Ok(Self(Some(header)))
+    }
+}
+
+impl Interceptor for Bearer {
+    fn call(&mut self, mut request: Request<()>) -> Result<Request<()>, Status> {
+        if let Some(header) = &self.0 {
+            request.metadata_mut().insert("authorization", header.clone());
+        }
+        Ok(request)
+    }
+}

@@ -1,0 +1,85 @@
+//! The client behind an `http(s)://` store: each operation as a call that is safe to repeat.
+
+mod feed;
+mod link;
+mod operations;
+mod retry;
+
+use std::sync::Arc;
+
+use prost::Message;
+use tonic::{Response, Status, Streaming};
+
+use self::link::{CONNECT_TIMEOUT, Link, Stub};
+use self::retry::{Effect, Failure};
+use crate::wire::{Parted, api};
+use crate::{Append, Entry, Error, IdSource, Options, Result, limits};
+
+pub(crate) struct Client {
+    link: Arc<Link>,
+    ids: Arc<dyn IdSource>,
+    server: api::ServerInfo,
+}
+
+impl Client {
+    /// Asks once, so that a wrong address, certificate or token shows at once.
+    pub fn connect(url: &str, options: &Options) -> Result<Self> {
+        let link = Arc::new(Link::new(url, options)?);
+        let answer = link.call(|mut stub| async move {
+            tokio::time::timeout(CONNECT_TIMEOUT, stub.get_server_info(())).await
+        })?;
+        let server = answer
+            .map_err(|_| Error::unavailable(format!("{url} gave no answer in {CONNECT_TIMEOUT:?}")))?
+            .map_err(|status| Failure::of(&status, &link).into_error())?
+            .into_inner();
+        if options.resumability && !server.resumability {
+            tracing::warn!("resumability is on here but off in the server, so no checkpoint is stored");
+        }
+        Ok(Self { link, ids: Arc::clone(&options.ids), server })
+    }
+
+    /// Sends a request until it is answered.
+    fn send<R, T, F>(&self, effect: Effect, request: R, mut call: impl FnMut(Stub, R) -> F) -> Result<T>
+    where
+        R: Message + Clone,
+        T: Send,
+        F: Future<Output = Result<T, Status>> + Send + 'static,
+    {
+        let limit = usize::try_from(self.server.request_max_bytes).unwrap_or(usize::MAX);
+        limits::check_bytes("a request to this server", request.encoded_len(), limit)?;
+        self.link.persist(effect, |stub| call(stub, request.clone()))
+    }
+
+    /// Gives an id to each entry that a repeat could not otherwise be recognized by.
+    ///
+    /// A checkpoint beside an event with an id is left alone: it goes by that id, so that the
+    /// caller's own retry is recognized too.
+    fn identified(&self, mut append: Append) -> Append {
+        let is_named = |entry: &Entry| match entry {
+            Entry::Event(event) => Some(!event.id.is_empty()),
+            Entry::Checkpoint(_) => None,
+        };
+        let mut beside_named = append.entries.iter().find_map(is_named).unwrap_or(false);
+        for entry in &mut append.entries {
+            beside_named = is_named(entry).unwrap_or(beside_named);
+            let id = match entry {
+                Entry::Event(event) => &mut event.id,
+                Entry::Checkpoint(checkpoint) => &mut checkpoint.id,
+            };
+            if id.is_empty() && !beside_named {
+                *id = self.ids.uuid();
+            }
+        }
+        append
+    }
+}
+
+/// An answer that came in parts, whole again.
+async fn joined<M: Parted>(response: Response<Streaming<M>>) -> Result<M, Status> {
+    let mut parts = response.into_inner();
+    let mut whole = parts.message().await?.ok_or_else(|| Status::unavailable("the answer was empty"))?;
+    while let Some(part) = parts.message().await? {
+        whole.join(part);
+    }
+    Ok(whole)
+}

@@ -1,0 +1,125 @@
+//! Which failures are worth another attempt, and what the caller is told when none is left.
+
+use std::error::Error as _;
+use std::time::{Duration, Instant};
+
+use tonic::{Code, ConnectError, Status};
+
+use super::link::{Link, Stub};
+use crate::wire::{describe, from_status};
+use crate::{Error, Result};
+
+const FIRST_PAUSE: Duration = Duration::from_millis(10);
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+
+/// What a call does, which decides whether its outcome can be unknown.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Effect {
+    Read,
+    Write,
+}
+
+/// How one attempt failed.
+pub(super) enum Failure {
+    /// The server's answer, which a repeat would get too.
+    Final(Error),
+    /// Nothing was done.
+    TurnedAway(String),
+    /// The request may have been carried out.
+    Lost(String),
+}
+
+impl Failure {
+    pub fn of(status: &Status, link: &Link) -> Self {
+        let cause = || {
+            let cause = status.source().map_or_else(|| status.message().to_owned(), describe);
+            format!("{}: {cause}", link.url)
+        };
+        match (from_status(status), status.code()) {
+            (Some(Error::Unavailable { cause }), _) => Self::TurnedAway(cause),
+            (Some(Error::Closed), _) => Self::TurnedAway("the server's store is closed".to_owned()),
+            (Some(Error::OutcomeUnknown { cause }), _) => Self::Lost(cause),
+            (Some(error), _) => Self::Final(error),
+            (None, _) if never_connected(status) => Self::TurnedAway(cause()),
+            // These come from a proxy, or from a server of another version.
+            (None, Code::Unauthenticated | Code::PermissionDenied) => {
+                Self::Final(Error::Denied { reason: cause() })
+            }
+            (None, Code::Unimplemented) => {
+                Self::Final(Error::invalid(format!("{} does not know this call; is it a longlog server, and as new as this client?", link.url)))
+            }
+            (None, Code::InvalidArgument | Code::OutOfRange | Code::FailedPrecondition) => {
+                Self::Final(Error::invalid(cause()))
+            }
+            (None, _) => Self::Lost(cause()),
+        }
+    }
+
+    /// The error for a read that is not repeated.
+    pub fn into_error(self) -> Error {
+        match self {
+            Self::Final(error) => error,
+            Self::TurnedAway(cause) | Self::Lost(cause) => Error::Unavailable { cause },
+        }
+    }
+}
+
+fn never_connected(status: &Status) -> bool {
+    std::iter::successors(status.source(), |&error| error.source()).any(|error| error.is::<ConnectError>())
+}
+
+/// The pauses between attempts, from the first failure until patience runs out.
+pub(super) struct Backoff {
+    since: Instant,
+    patience: Duration,
+    pause: Duration,
+}
+
+impl Backoff {
+    pub fn start(link: &Link) -> Self {
+        Self { since: Instant::now(), patience: link.retry_for, pause: FIRST_PAUSE }
+    }
+
+    pub fn next_pause(&mut self) -> Option<Duration> {
+        let left = self.patience.checked_sub(self.since.elapsed()).filter(|left| !left.is_zero())?;
+        // Spread out, so that the clients of a server that restarts do not all come back at once.
+        let pause = self.pause.mul_f64(0.5 + fastrand::f64() / 2.0);
+        self.pause = LONGEST_PAUSE.min(self.pause * 2);
+        Some(pause.min(left))
+    }
+}
+
+impl Link {
+    /// Repeats a call until it gets an answer. The request must be one that is safe to repeat.
+    pub fn persist<T, F>(&self, effect: Effect, mut attempt: impl FnMut(Stub) -> F) -> Result<T>
+    where
+        T: Send,
+        F: Future<Output = Result<T, Status>> + Send + 'static,
+    {
+        let (mut backoff, mut may_be_stored) = (None, false);
+        let error = loop {
+            let failure = match self.call(&mut attempt) {
+                Ok(Ok(answer)) => return Ok(answer),
+                Ok(Err(status)) => Failure::of(&status, self),
+                Err(closed) => break closed,
+            };
+            may_be_stored |= effect == Effect::Write && matches!(failure, Failure::Lost(_));
+            let error = match failure {
+                // This says nothing of what an earlier attempt did. Any other answer does.
+                Failure::Final(denied @ Error::Denied { .. }) => break denied,
+                Failure::Final(error) => return Err(error),
+                failure => failure.into_error(),
+            };
+            let Some(pause) = backoff.get_or_insert_with(|| Backoff::start(self)).next_pause() else {
+                break error;
+            };
+            tracing::debug!(%error, ?pause, "a call to the server will be repeated");
+            std::thread::sleep(pause);
+        };
+        Err(match error {
+            Error::Unavailable { cause } if may_be_stored => Error::OutcomeUnknown { cause },
+            error if may_be_stored => Error::OutcomeUnknown { cause: error.to_string() },
+            error => error,
+        })
+    }
+}

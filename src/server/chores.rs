@@ -1,0 +1,126 @@
+//! What a server does unasked: watching the store's health, expiring and compacting.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::task::spawn_blocking;
+use tonic_health::ServingStatus;
+use tonic_health::server::HealthReporter;
+
+use super::Shared;
+use crate::wire::api::longlog_server::SERVICE_NAME;
+use crate::{Error, Plan, SessionKey, Summarizer};
+
+const HEALTH_INTERVAL: Duration = Duration::from_secs(1);
+/// However busy a session is, or however often its summarizer fails, it is tried once in this time.
+const COMPACTION_INTERVAL: Duration = Duration::from_millis(500);
+
+/// The sessions that were appended to since compaction last looked at them.
+#[derive(Default)]
+pub(super) struct Backlog(Mutex<HashSet<SessionKey>>);
+
+impl Backlog {
+    /// A session that finds no room is added by its next append.
+    const SESSIONS_MAX: usize = 100_000;
+
+    pub fn add(&self, key: &SessionKey) {
+        let mut sessions = self.0.lock();
+        if sessions.len() < Self::SESSIONS_MAX && !sessions.contains(key) {
+            sessions.insert(key.clone());
+        }
+    }
+}
+
+/// Starts those that the settings ask for. They end when the server stops.
+pub(super) fn start(shared: &Arc<Shared>, health: HealthReporter) {
+    tokio::spawn(watch_health(Arc::clone(shared), health));
+    if let Some(interval) = shared.config.expire_every {
+        tokio::spawn(repeat(Arc::clone(shared), interval, expire));
+    }
+    if shared.config.summarizer.is_some() {
+        tokio::spawn(repeat(Arc::clone(shared), COMPACTION_INTERVAL, compact_backlog));
+    }
+}
+
+async fn repeat(shared: Arc<Shared>, interval: Duration, chore: fn(&Shared)) {
+    loop {
+        let for_chore = Arc::clone(&shared);
+        // A panic has been reported by its hook, and the next round may do better.
+        spawn_blocking(move || chore(&for_chore)).await.ok();
+        if shared.stop.comes_within(interval).await {
+            return;
+        }
+    }
+}
+
+async fn watch_health(shared: Arc<Shared>, health: HealthReporter) {
+    let report = async |is_healthy: bool| {
+        shared.metrics.healthy.set(is_healthy.into());
+        let status = if is_healthy { ServingStatus::Serving } else { ServingStatus::NotServing };
+        for service in ["", SERVICE_NAME] {
+            health.set_service_status(service, status).await;
+        }
+    };
+    let mut was_healthy = None;
+    loop {
+        let store = shared.store.clone();
+        let checked = spawn_blocking(move || store.health()).await;
+        let checked = checked.unwrap_or_else(|error| Err(Error::unavailable(error)));
+        if was_healthy != Some(checked.is_ok()) {
+            match &checked {
+                Ok(()) => tracing::info!("the store takes writes"),
+                Err(error) => tracing::error!(%error, "the store cannot take writes"),
+            }
+            was_healthy = Some(checked.is_ok());
+            report(checked.is_ok()).await;
+        }
+        if shared.stop.comes_within(HEALTH_INTERVAL).await {
+            return report(false).await;
+        }
+    }
+}
+
+fn expire(shared: &Shared) {
+    match shared.store.expire(&shared.config.expiry) {
+        Ok(expired) => {
+            let (sessions, abandoned) = (expired.sessions.len(), expired.abandoned.len());
+            shared.metrics.expired_sessions.inc_by(sessions as u64);
+            tracing::info!(sessions, abandoned, spared = expired.spared, "a sweep has ended");
+        }
+        Err(Error::Closed) => {}
+        Err(error) => {
+            shared.metrics.expiry_failures.inc();
+            tracing::warn!(%error, "a sweep failed");
+        }
+    }
+}
+
+fn compact_backlog(shared: &Shared) {
+    let Some(summarizer) = &shared.config.summarizer else { return };
+    let sessions = std::mem::take(&mut *shared.backlog.0.lock());
+    let workers = shared.config.compaction_workers.min(sessions.len());
+    let sessions = Mutex::new(sessions.into_iter());
+    let next = || sessions.lock().next().filter(|_| !shared.stop.is_requested());
+    std::thread::scope(|scope| {
+        for _ in 0..workers {
+            scope.spawn(|| std::iter::from_fn(next).for_each(|key| compact(shared, &key, &**summarizer)));
+        }
+    });
+}
+
+fn compact(shared: &Shared, key: &SessionKey, summarizer: &dyn Summarizer) {
+    let until_stopped = |plan: &Plan| {
+        if shared.stop.is_requested() { Err(Error::Closed.into()) } else { summarizer.summarize(plan) }
+    };
+    match shared.store.attach(key, None).compact(&until_stopped) {
+        Ok(windows) => drop(shared.metrics.summaries.inc_by(windows.len() as u64)),
+        Err(Error::SessionNotFound { .. }) => {}
+        Err(_) if shared.stop.is_requested() => {}
+        Err(error) => {
+            shared.metrics.compaction_failures.inc();
+            tracing::warn!(session = ?key.to_string(), %error, "a compaction failed");
+        }
+    }
+}

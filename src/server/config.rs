@@ -1,0 +1,116 @@
+//! What an operator decides about a server.
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::Token;
+use crate::{Error, Expiry, Result, Summarizer, limits};
+
+/// Settings for [`Server::start`](super::Server::start). Start from the default, and assign to
+/// the fields.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Config {
+    /// Where to listen. By default, a free port of the loopback interface.
+    pub listen: SocketAddr,
+    /// Who may call. With none, anyone who can connect may do anything.
+    pub tokens: Vec<Token>,
+    /// Allows an address other than loopback without tokens.
+    pub allow_anonymous: bool,
+    /// Serves `https://`.
+    pub tls: Option<Tls>,
+    /// Where to serve `/metrics`, over plain HTTP and to anyone. Nowhere by default.
+    pub metrics_listen: Option<SocketAddr>,
+    /// Calls in progress, past which one is refused. Each has a thread. 512 by default.
+    pub calls_max: usize,
+    /// The same for subscriptions, which are counted apart. 1,024 by default.
+    pub subscriptions_max: usize,
+    /// The size of a request. By default, room for the largest append that a store takes.
+    pub request_max_bytes: usize,
+    /// Compacts sessions after they are appended to, by the store's policy. Off by default.
+    pub summarizer: Option<Arc<dyn Summarizer + Send + Sync>>,
+    /// How many sessions are summarized at once. 4 by default.
+    pub compaction_workers: usize,
+    /// Sweeps at the start, and again this long after each sweep. Off by default.
+    pub expire_every: Option<Duration>,
+    /// What those sweeps remove.
+    pub expiry: Expiry,
+    /// How long a stop waits for the calls in progress. 20 s by default.
+    pub stop_timeout: Duration,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            listen: (Ipv4Addr::LOCALHOST, 0).into(),
+            tokens: Vec::new(),
+            allow_anonymous: false,
+            tls: None,
+            metrics_listen: None,
+            calls_max: 512,
+            subscriptions_max: 1024,
+            // The rest is for protobuf's tags and lengths.
+            request_max_bytes: limits::BATCH_MAX_BYTES + (32 << 20),
+            summarizer: None,
+            compaction_workers: 4,
+            expire_every: None,
+            expiry: Expiry::default(),
+            stop_timeout: Duration::from_secs(20),
+        }
+    }
+}
+
+impl Config {
+    /// No machine runs more threads than this to any purpose.
+    const THREADS_MAX: usize = 100_000;
+
+    /// Checks the settings, as a start does, without opening anything.
+    ///
+    /// # Errors
+    /// [`Error::Invalid`] if the store would be open to the network, and that was not asked for;
+    /// or for a limit that makes no sense.
+    pub fn check(&self) -> Result<()> {
+        if !self.is_local() && self.tokens.is_empty() && !self.allow_anonymous {
+            return Err(Error::invalid(format!(
+                "anyone who can reach {} could read and erase every session; \
+                 give --tokens, or --allow-anonymous if that is what you want",
+                self.listen
+            )));
+        }
+        let threads = [
+            ("calls", self.calls_max),
+            ("subscriptions", self.subscriptions_max),
+            ("compaction workers", self.compaction_workers),
+        ];
+        match threads.iter().find(|(_, count)| !(1..=Self::THREADS_MAX).contains(count)) {
+            Some((what, _)) => Err(Error::invalid(format!(
+                "the number of {what} must be from 1 to {}",
+                Self::THREADS_MAX
+            ))),
+            None => Token::check_all(&self.tokens),
+        }
+    }
+
+    pub(super) fn is_local(&self) -> bool {
+        self.listen.ip().to_canonical().is_loopback()
+    }
+}
+
+/// A server's identity, as two PEM files.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Tls {
+    /// Its certificate, followed by any intermediate ones.
+    pub certificate: PathBuf,
+    /// Its private key.
+    pub key: PathBuf,
+}
+
+impl Tls {
+    /// Names the files, which are read at the start.
+    pub fn new(certificate: impl Into<PathBuf>, key: impl Into<PathBuf>) -> Self {
+        Self { certificate: certificate.into(), key: key.into() }
+    }
+}

@@ -1,0 +1,67 @@
+//! The answers that are produced as the client takes them: subscriptions and dumps.
+
+use std::time::Duration;
+
+use prost::Message;
+use tokio::sync::mpsc::Sender;
+use tonic::Status;
+
+use super::Access;
+use super::call::Call;
+use crate::limits::{PAGE_MAX_BYTES, PAGE_MAX_ENTRIES};
+use crate::wire::{Wire, api};
+use crate::{Error, Result, Seq, Subscription, Update};
+
+/// How soon an idle subscription notices that its client has gone, or that the server is stopping.
+const PATIENCE: Duration = Duration::from_millis(200);
+
+/// Where a stream's messages go. It holds one, so a slow client slows only its own thread.
+pub(super) struct Outlet<M>(pub Sender<Result<M, Status>>);
+
+impl<M> Outlet<M> {
+    fn send(&self, message: M) -> Result<()> {
+        self.0.blocking_send(Ok(message)).map_err(|_| Error::Closed)
+    }
+}
+
+impl Call {
+    pub fn subscribe(&self, request: api::SubscribeRequest, outlet: &Outlet<api::SubscribeResponse>) -> Result<()> {
+        let (store, target) = self.target(request.session, Access::Read)?;
+        let info = store.service()?.info(&target)?;
+        let mut updates = store.attach(info.key, info.incarnation).subscribe(request.from_seq.map(Seq))?;
+        outlet.send(api::SubscribeResponse { incarnation: Some(info.incarnation.0), ..Default::default() })?;
+
+        while !outlet.0.is_closed() && !self.is_stopping() {
+            let mut message = api::SubscribeResponse::default();
+            let filled = fill(&mut message, &mut updates);
+            if !message.events.is_empty() || message.caught_up.is_some() {
+                outlet.send(message)?;
+            }
+            filled?;
+        }
+        Err(Error::Closed)
+    }
+
+    pub fn dump(&self, (): (), outlet: &Outlet<api::DumpResponse>) -> Result<()> {
+        let service = self.store(None, Access::Read)?.service()?;
+        service.dump(&mut |rows| outlet.send(api::DumpResponse { rows: rows.to_wire(), complete: false }))?;
+        outlet.send(api::DumpResponse { rows: Vec::new(), complete: true })
+    }
+}
+
+/// Waits for one update, and adds those that are ready too, up to a page.
+fn fill(message: &mut api::SubscribeResponse, updates: &mut Subscription) -> Result<()> {
+    let (mut patience, mut bytes) = (PATIENCE, 0);
+    while bytes < PAGE_MAX_BYTES && message.events.len() < PAGE_MAX_ENTRIES && message.caught_up.is_none() {
+        match updates.next_within(std::mem::take(&mut patience))? {
+            Some(Update::Event(event)) => {
+                let event: api::LoggedEvent = event.to_wire();
+                bytes += event.encoded_len();
+                message.events.push(event);
+            }
+            Some(Update::CaughtUp(seq)) => message.caught_up = Some(seq.0),
+            None => break,
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,176 @@
+//! Bearer tokens, and what each allows.
+
+use std::collections::{BTreeSet, HashSet};
+use std::io::BufReader;
+use std::path::Path;
+use std::sync::Arc;
+
+use encoding_rs_io::DecodeReaderBytes;
+use serde::Deserialize;
+
+use crate::{Error, Result};
+
+const SECRET_MIN_CHARS: usize = 16;
+
+/// What a token may do to its apps.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Access {
+    /// Only the calls that change nothing.
+    Read,
+    /// Every call, reading and erasing included.
+    Write,
+}
+
+/// The apps that a token is for.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Apps {
+    /// Every app, and the calls that concern the whole store.
+    All,
+    /// Only these.
+    Named(BTreeSet<String>),
+}
+
+impl Apps {
+    /// Only these apps.
+    pub fn named(names: impl IntoIterator<Item: Into<String>>) -> Self {
+        Self::Named(names.into_iter().map(Into::into).collect())
+    }
+}
+
+/// A secret that clients show, and what it allows. Only a hash of the secret is kept.
+#[derive(Clone, Debug)]
+pub struct Token {
+    hash: blake3::Hash,
+    grant: Arc<Grant>,
+}
+
+impl Token {
+    /// The name stands for the token in logs and messages.
+    ///
+    /// # Errors
+    /// [`Error::Invalid`] unless the secret is 16 or more visible ASCII characters.
+    pub fn new(name: impl Into<String>, secret: &str, apps: Apps, access: Access) -> Result<Self> {
+        let name = name.into();
+        if secret.len() < SECRET_MIN_CHARS || !secret.bytes().all(|byte| byte.is_ascii_graphic()) {
+            return Err(Error::invalid(format!(
+                "the token {name:?} must be {SECRET_MIN_CHARS} or more ASCII characters, without spaces"
+            )));
+        }
+        Ok(Self { hash: blake3::hash(secret.as_bytes()), grant: Arc::new(Grant { name, apps, access }) })
+    }
+
+    /// Reads a JSON array of `{"name", "token", "apps", "access"}`, in which `apps` is a list of
+    /// names or `"*"`, and `access` is `"read"` or `"write"`.
+    ///
+    /// # Errors
+    /// [`Error::Invalid`] says what is wrong with the file, and repeats no secret.
+    pub fn read_all(path: &Path) -> Result<Vec<Self>> {
+        let in_file = |reason: String| Error::invalid(format!("the tokens in {path:?}: {reason}"));
+        let file = std::fs::File::open(path).map_err(|error| in_file(error.to_string()))?;
+        let entries: Vec<FileEntry> = serde_json::from_reader(BufReader::new(DecodeReaderBytes::new(file)))
+            .map_err(|error| in_file(without_values(&error)))?;
+        if entries.is_empty() {
+            return Err(in_file("there are none, which would let anyone in".to_owned()));
+        }
+        entries.into_iter().map(|entry| entry.into_token().map_err(|error| in_file(error.to_string()))).collect()
+    }
+
+    pub(super) fn check_all(tokens: &[Self]) -> Result<()> {
+        let mut seen = HashSet::new();
+        match tokens.iter().find(|token| !seen.insert(token.hash)) {
+            Some(token) => Err(Error::invalid(format!("the token {:?} has another's secret", token.grant.name))),
+            None => Ok(()),
+        }
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct FileEntry {
+    name: String,
+    token: String,
+    apps: FileApps,
+    access: Access,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum FileApps {
+    Word(String),
+    List(BTreeSet<String>),
+}
+
+impl FileEntry {
+    fn into_token(self) -> Result<Token> {
+        let apps = match self.apps {
+            FileApps::Word(word) if word == "*" => Apps::All,
+            FileApps::List(names) if !names.is_empty() && !names.contains("*") => Apps::Named(names),
+            _ => {
+                let name = self.name;
+                return Err(Error::invalid(format!(r#"the apps of {name:?} must be a list of names, or "*" without brackets"#)));
+            }
+        };
+        Token::new(self.name, &self.token, apps, self.access)
+    }
+}
+
+/// serde quotes what it did not expect, and here that may be a secret.
+fn without_values(error: &serde_json::Error) -> String {
+    if !error.is_data() || error.to_string().starts_with("missing field") {
+        return error.to_string();
+    }
+    format!(
+        r#"line {} column {} does not fit [{{"name": …, "token": …, "apps": […] or "*", "access": "read" or "write"}}]"#,
+        error.line(),
+        error.column()
+    )
+}
+
+/// What one caller may do.
+#[derive(Debug)]
+pub(super) struct Grant {
+    pub name: String,
+    pub apps: Apps,
+    access: Access,
+}
+
+impl Grant {
+    /// The grant for a request's `authorization` header.
+    pub fn find(tokens: &[Token], header: Option<&[u8]>) -> Result<Arc<Self>> {
+        let denied = |reason: &str| Error::Denied { reason: reason.to_owned() };
+        let (_, secret) = header
+            .and_then(|header| header.split_at_checked("bearer ".len()))
+            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case(b"bearer "))
+            .ok_or_else(|| denied("this server needs a bearer token; set LONGLOG_TOKEN"))?;
+        // Hashes compare in constant time, whatever the secrets' lengths, and every one is compared.
+        let shown = blake3::hash(secret.trim_ascii());
+        let found = tokens.iter().fold(None, |found, token| if token.hash == shown { Some(token) } else { found });
+        found.map(|token| Arc::clone(&token.grant)).ok_or_else(|| denied("the server does not know this token"))
+    }
+
+    /// For a server without tokens.
+    pub fn anonymous() -> Self {
+        Self { name: "anonymous".to_owned(), apps: Apps::All, access: Access::Write }
+    }
+
+    pub fn covers(&self, app: &str) -> bool {
+        match &self.apps {
+            Apps::All => true,
+            Apps::Named(names) => names.contains(app),
+        }
+    }
+
+    /// Without an app, the call concerns them all.
+    pub fn check(&self, app: Option<&str>, access: Access) -> Result<()> {
+        let fault = match app {
+            Some(app) if !self.covers(app) => format!("is not for the app {app:?}"),
+            None if self.apps != Apps::All => "is not for all apps, as this call needs".to_owned(),
+            _ if access > self.access => "may only read".to_owned(),
+            _ => return Ok(()),
+        };
+        Err(Error::Denied { reason: format!("the token {:?} {fault}", self.name) })
+    }
+}

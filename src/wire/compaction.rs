@@ -1,0 +1,48 @@
+//! Contexts, summaries and plans.
+
+use bytes::Bytes;
+
+use super::{Wire, api};
+use crate::{
+    Compacted, CompactionPolicy, Context, Plan, Result, Summary, Ticket, Usage, WorkingSet,
+};
+
+message!(Summary = api::Summary { first_seq, last_seq, text, overlap, state, created_at });
+message!(Usage = api::Usage { tokens, estimated, model, window, percent });
+message!(Context = api::Context { session, summaries, events, left_out, usage });
+message! {
+    WorkingSet = api::WorkingSet { session, state, summaries, pinned, events, covered_invocations }
+}
+
+message!(Plan = api::Plan { first_seq, last_seq, absorbs, overlap, events, ticket });
+message!(Compacted = api::Compacted { first_seq, last_seq, absorbed_summaries, pruned_events });
+scalar!(Ticket = Bytes, |ticket| ticket.to_bytes().into(), |bytes| Ticket::from_bytes(&bytes));
+
+/// On the wire an unset threshold is the server's, so one that is off goes as 0.
+impl Wire<api::CompactionPolicy> for CompactionPolicy {
+    fn to_wire(&self) -> api::CompactionPolicy {
+        let Self {
+            compaction_interval,
+            overlap_size,
+            event_retention_size,
+            token_threshold,
+            max_summaries,
+        } = self;
+        let token_threshold = token_threshold.or(Some(0));
+        fill! {
+            api::CompactionPolicy {
+                compaction_interval, overlap_size, event_retention_size, token_threshold, max_summaries
+            }
+        }
+    }
+
+    fn from_wire(wire: api::CompactionPolicy) -> Result<Self> {
+        Ok(Self {
+            compaction_interval: take!(wire.compaction_interval),
+            overlap_size: take!(wire.overlap_size),
+            event_retention_size: take!(wire.event_retention_size),
+            token_threshold: wire.token_threshold.filter(|tokens| *tokens > 0),
+            max_summaries: take!(wire.max_summaries),
+        })
+    }
+}

@@ -1,0 +1,64 @@
+//! Checkpoints, leases and replays.
+
+use super::api::checkpoint;
+use super::{Wire, api};
+use crate::invocation::Claim;
+use crate::{
+    Checkpoint, CompletedCall, Error, InvocationInfo, InvocationPage, InvocationQuery, Lease,
+    PendingCall, Replay, Result, Status, Step,
+};
+
+message!(Checkpoint = api::Checkpoint { id, invocation_id, step });
+variants! {
+    Step = checkpoint::Step {
+        Began {},
+        AgentSaved { agent, state as state_json },
+        AgentFinished { agent },
+        CallStarted { call, tool, arguments as arguments_json },
+        CallFinished { call, result as result_json },
+        Paused { reason },
+        Resumed {},
+        Completed {},
+        Failed { reason },
+        Abandoned {},
+    }
+}
+
+message!(Lease = api::Lease { invocation, epoch });
+message!(Claim = api::ResumeInvocationRequest { invocation, from as take_over_epoch, token as nonce });
+
+message! {
+    InvocationInfo = api::InvocationInfo {
+        session, incarnation, id, status, epoch, reason, first_seq, updated_at,
+    }
+}
+message! {
+    InvocationQuery = api::ListInvocationsRequest { unfinished, app, user, session, page_size, after }
+}
+message!(InvocationPage = api::ListInvocationsResponse { invocations, next });
+
+message! {
+    Replay = api::Replay { invocation, agents, finished_agents, events, completed_calls, pending_calls }
+}
+message!(CompletedCall = api::CompletedCall { id, tool, arguments as arguments_json, result as result_json });
+message!(PendingCall = api::PendingCall { id, tool, arguments as arguments_json, idempotency_key });
+
+macro_rules! statuses {
+    ($($status:ident),*) => {
+        impl Wire<i32> for Status {
+            fn to_wire(&self) -> i32 {
+                match self {
+                    $(Self::$status => api::Status::$status.into(),)*
+                }
+            }
+
+            fn from_wire(wire: i32) -> Result<Self> {
+                match api::Status::try_from(wire) {
+                    $(Ok(api::Status::$status) => Ok(Self::$status),)*
+                    _ => Err(Error::invalid(format!("{wire} is not one that this build knows"))),
+                }
+            }
+        }
+    };
+}
+statuses!(Running, Paused, Interrupted, Completed, Failed, Abandoned);

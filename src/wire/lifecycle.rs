@@ -1,0 +1,17 @@
+//! Drafts, expiry, and the store as a whole.
+
+use super::{Wire, api};
+use crate::backend::{Key, Row};
+use crate::{Expired, Expiry, Publication, RecordStats, Stats};
+
+message!(Publication = api::PublishDraftRequest { source, state, replace });
+message!(Expiry = api::ExpireRequest { default_ttl, abandon_after, dry_run });
+message!(Expired = api::Expired { sessions, abandoned, spared });
+message!(Stats = api::Stats { sessions, payload_bytes, disk_bytes, records, largest });
+message!(RecordStats = api::RecordStats { kind, count, bytes });
+
+scalar!(
+    Row = api::Row,
+    |(key, value)| api::Row { key: key.as_bytes().to_vec().into(), value: value.clone() },
+    |row| Ok((Key::from_bytes(row.key), row.value))
+);

@@ -1,0 +1,53 @@
+//! Events, appends and reads.
+
+use bytes::Bytes;
+
+use super::api::event::Payload;
+use super::api::{entry, point};
+use super::{Wire, api};
+use crate::{
+    Append, Appended, Call, CallResult, Entry, Event, LoggedEvent, Page, Point, Position, Read,
+    Result, TokenUsage,
+};
+
+message! {
+    Event = api::Event {
+        id, invocation_id, author, timestamp, content_type, payload, state_delta, calls, results,
+        usage, scope, anchors, rewind,
+    }
+}
+message!(LoggedEvent = api::LoggedEvent { seq, event, rewound, rewinds_to });
+message!(Call = api::Call { id, name, long_running });
+message!(CallResult = api::CallResult { id, interim });
+message!(TokenUsage = api::TokenUsage { input_tokens, output_tokens, model });
+choice!(Point = api::Point, point { Seq, Event, Invocation });
+
+choice!(Entry = api::Entry, entry { Event, Checkpoint });
+message!(Append = api::AppendRequest { entries, expected as expected_last_seq, lease });
+message!(Appended = api::AppendResponse { positions, last_seq, lease });
+message!(Position = api::Position { id, seq, retried });
+
+message! {
+    Read = api::ReadRequest {
+        from as from_seq, to as to_seq, tail, backward, limit, skip_pruned, with_state,
+    }
+}
+message!(Page = api::ReadResponse { session, events, state, next });
+
+/// Text goes as text, so that people can read it in protobuf's JSON form.
+impl Wire<Option<Payload>> for Bytes {
+    fn to_wire(&self) -> Option<Payload> {
+        Some(match str::from_utf8(self) {
+            Ok(text) => Payload::Text(text.to_owned()),
+            Err(_) => Payload::Data(self.clone()),
+        })
+    }
+
+    fn from_wire(wire: Option<Payload>) -> Result<Self> {
+        Ok(match wire {
+            Some(Payload::Text(text)) => text.into(),
+            Some(Payload::Data(data)) => data,
+            None => Self::new(),
+        })
+    }
+}

@@ -1,0 +1,32 @@
+//! The crate's types as the messages of the gRPC API, for the client and the server alike.
+//!
+//! A type's fields are listed once, for both directions. The list must name every field and
+//! variant, so nothing can be added to a type and left off the wire.
+
+// Without the server, its half of each exchange is unused.
+#![cfg_attr(not(feature = "server"), allow(dead_code))]
+
+#[macro_use]
+mod convert;
+
+mod compaction;
+mod error;
+mod invocation;
+mod lifecycle;
+mod log;
+mod parts;
+mod session;
+mod tls;
+
+pub(crate) use convert::{Wire, field, with_defaults};
+pub(crate) use error::{describe, from_status, to_status};
+pub(crate) use parts::Parted;
+pub(crate) use tls::read_pem;
+
+#[allow(clippy::all, clippy::missing_errors_doc, reason = "generated")]
+pub(crate) mod api {
+    tonic::include_proto!("longlog.api.v1");
+
+    pub const DESCRIPTORS: &[u8] =
+        include_bytes!(concat!(env!("OUT_DIR"), "/longlog.api.v1.descriptors"));
+}

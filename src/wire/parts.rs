@@ -1,0 +1,58 @@
+//! Answers of any size, cut into parts that protobuf's own merge puts together again.
+
+use prost::Message;
+
+use super::api;
+use crate::limits::PAGE_MAX_BYTES;
+
+pub(crate) trait Parted: Message + Default + 'static {
+    /// No part is larger than a page, unless it holds a single item.
+    fn split(self) -> Vec<Self>;
+
+    /// Adds a part that is not the first.
+    fn join(&mut self, part: Self);
+}
+
+/// The fields named are those that can grow. All others go in the first part.
+macro_rules! parted {
+    ($message:ty { $($field:ident),* }) => {
+        impl Parted for $message {
+            fn split(mut self) -> Vec<Self> {
+                if self.encoded_len() <= PAGE_MAX_BYTES {
+                    return vec![self];
+                }
+                let mut items = Vec::new();
+                $(for item in std::mem::take(&mut self.$field) {
+                    let mut alone = Self::default();
+                    alone.$field.extend([item]);
+                    items.push(alone);
+                })*
+                pack(self, items)
+            }
+
+            fn join(&mut self, part: Self) {
+                $(self.$field.extend(part.$field);)*
+            }
+        }
+    };
+}
+
+parted!(api::Context { summaries, events });
+parted!(api::WorkingSet { state, summaries, pinned, events, covered_invocations });
+parted!(api::Replay { agents, finished_agents, events, completed_calls, pending_calls });
+parted!(api::Expired { sessions, abandoned });
+
+fn pack<M: Parted>(mut part: M, items: Vec<M>) -> Vec<M> {
+    let (mut parts, mut bytes) = (Vec::new(), part.encoded_len());
+    for item in items {
+        let size = item.encoded_len();
+        if bytes > 0 && bytes + size > PAGE_MAX_BYTES {
+            parts.push(std::mem::take(&mut part));
+            bytes = 0;
+        }
+        bytes += size;
+        part.join(item);
+    }
+    parts.push(part);
+    parts
+}
