@@ -2,6 +2,8 @@
 
 pub mod adk;
 mod backend;
+#[cfg(feature = "client")]
+mod client;
 mod clock;
 mod compaction;
 mod context;
@@ -16,11 +18,15 @@ pub mod limits;
 mod log;
 mod options;
 mod record;
+#[cfg(feature = "server")]
+pub mod server;
 mod service;
 mod session;
 mod state;
 mod store;
 mod view;
+#[cfg(feature = "client")]
+mod wire;
 
 pub use bytes::Bytes;
 

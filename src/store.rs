@@ -81,6 +81,11 @@ impl Store {
     pub fn open_with(location: impl AsRef<OsStr>, options: Options) -> Result<Self> {
         options.compaction.check()?;
         let location = Location::parse(location.as_ref())?;
+        #[cfg(feature = "client")]
+        if let Location::Server(url) = &location {
+            let client = crate::client::Client::connect(url, &options)?;
+            return Ok(Self::over(Arc::new(client), None, options));
+        }
         if matches!(location, Location::Memory) && options.resumability {
             tracing::warn!(
                 "resumability is on, but nothing in a memory: store survives its process"
@@ -322,7 +327,11 @@ impl Store {
         warned.insert(session)
     }
 
-    fn with_defaults(&self, mut key: SessionKey, mut new: NewSession) -> (SessionKey, NewSession) {
+    pub(crate) fn with_defaults(
+        &self,
+        mut key: SessionKey,
+        mut new: NewSession,
+    ) -> (SessionKey, NewSession) {
         if key.id.is_empty() {
             key.id = self.options().ids.uuid();
         }
