@@ -29,15 +29,20 @@ pub(super) struct RemoteFeed {
 impl RemoteFeed {
     pub fn open(link: Arc<Link>, target: Target, from: Option<Seq>) -> Result<Self> {
         let received = VecDeque::new();
-        let mut feed = Self { link, target, from, stream: None, received, is_live: false, outage: None };
+        let mut feed =
+            Self { link, target, from, stream: None, received, is_live: false, outage: None };
         let (stream, incarnation) = feed.link.persist(Effect::Read, |stub| feed.subscribe(stub))?;
         (feed.stream, feed.target.incarnation) = (Some(stream), Wire::from_wire(incarnation)?);
         Ok(feed)
     }
 
     /// The stream, past its first message, and the incarnation that it follows.
-    fn subscribe(&self, mut stub: Stub) -> impl Future<Output = Result<(Stream, Option<u64>), Status>> + use<> {
-        let request = api::SubscribeRequest { session: self.target.to_wire(), from_seq: self.from.to_wire() };
+    fn subscribe(
+        &self,
+        mut stub: Stub,
+    ) -> impl Future<Output = Result<(Stream, Option<u64>), Status>> + use<> {
+        let request =
+            api::SubscribeRequest { session: self.target.to_wire(), from_seq: self.from.to_wire() };
         async move {
             let mut stream = stub.subscribe(request).await?.into_inner();
             let first = receive(&mut stream).await?;

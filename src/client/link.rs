@@ -116,7 +116,9 @@ fn endpoint(url: &str, options: &Options) -> Result<Endpoint> {
     if let Some(path) = &options.tls_ca {
         tls = tls.ca_certificate(Certificate::from_pem(crate::wire::read_pem(path)?));
     }
-    endpoint.tls_config(tls).map_err(|error| Error::invalid(format!("cannot set TLS up: {}", describe(&error))))
+    endpoint
+        .tls_config(tls)
+        .map_err(|error| Error::invalid(format!("cannot set TLS up: {}", describe(&error))))
 }
 
 /// Puts the token, if there is one, on every request.

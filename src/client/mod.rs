@@ -29,17 +29,26 @@ impl Client {
             tokio::time::timeout(CONNECT_TIMEOUT, stub.get_server_info(())).await
         })?;
         let server = answer
-            .map_err(|_| Error::unavailable(format!("{url} gave no answer in {CONNECT_TIMEOUT:?}")))?
+            .map_err(|_| {
+                Error::unavailable(format!("{url} gave no answer in {CONNECT_TIMEOUT:?}"))
+            })?
             .map_err(|status| Failure::of(&status, &link).into_error())?
             .into_inner();
         if options.resumability && !server.resumability {
-            tracing::warn!("resumability is on here but off in the server, so no checkpoint is stored");
+            tracing::warn!(
+                "resumability is on here but off in the server, so no checkpoint is stored"
+            );
         }
         Ok(Self { link, ids: Arc::clone(&options.ids), server })
     }
 
     /// Sends a request until it is answered.
-    fn send<R, T, F>(&self, effect: Effect, request: R, mut call: impl FnMut(Stub, R) -> F) -> Result<T>
+    fn send<R, T, F>(
+        &self,
+        effect: Effect,
+        request: R,
+        mut call: impl FnMut(Stub, R) -> F,
+    ) -> Result<T>
     where
         R: Message + Clone,
         T: Send,
@@ -77,7 +86,8 @@ impl Client {
 /// An answer that came in parts, whole again.
 async fn joined<M: Parted>(response: Response<Streaming<M>>) -> Result<M, Status> {
     let mut parts = response.into_inner();
-    let mut whole = parts.message().await?.ok_or_else(|| Status::unavailable("the answer was empty"))?;
+    let mut whole =
+        parts.message().await?.ok_or_else(|| Status::unavailable("the answer was empty"))?;
     while let Some(part) = parts.message().await? {
         whole.join(part);
     }

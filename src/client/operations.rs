@@ -67,7 +67,8 @@ impl Service for Client {
         // Refusing here spares sending what is too large.
         append.check()?;
         let append = self.identified(append.clone()).to_wire();
-        let request = api::AppendRequest { session: target.to_wire(), draft: target.draft, ..append };
+        let request =
+            api::AppendRequest { session: target.to_wire(), draft: target.draft, ..append };
         Wire::from_wire(rpc!(self, Write, append(request)))
     }
 
@@ -97,7 +98,8 @@ impl Service for Client {
     }
 
     fn shared_state(&self, app: &str, user: Option<&str>) -> Result<State> {
-        let request = api::GetSharedStateRequest { app: app.to_owned(), user: user.map(str::to_owned) };
+        let request =
+            api::GetSharedStateRequest { app: app.to_owned(), user: user.map(str::to_owned) };
         Wire::from_wire(rpc!(self, Read, get_shared_state(request)))
     }
 
@@ -108,7 +110,10 @@ impl Service for Client {
     }
 
     fn context(&self, target: &Target, filter_keep: usize) -> Result<(Context, Tokens)> {
-        let request = api::GetContextRequest { session: target.to_wire(), filter_keep: filter_keep.to_wire() };
+        let request = api::GetContextRequest {
+            session: target.to_wire(),
+            filter_keep: filter_keep.to_wire(),
+        };
         let mut context = Context::from_wire(rpc!(self, Read, get_context(request) in parts))?;
         let Usage { tokens, estimated, model, .. } = std::mem::take(&mut context.usage);
         Ok((context, Tokens { count: tokens, estimated, model }))
@@ -121,7 +126,10 @@ impl Service for Client {
     fn plan(&self, target: &Target, policy: &CompactionPolicy) -> Result<Option<Plan>> {
         // On the wire, a threshold of 0 would pass for one that is off.
         policy.check()?;
-        let request = api::PlanCompactionRequest { session: target.to_wire(), policy: Some(policy.to_wire()) };
+        let request = api::PlanCompactionRequest {
+            session: target.to_wire(),
+            policy: Some(policy.to_wire()),
+        };
         Wire::from_wire(rpc!(self, Read, plan_compaction(request)).plan)
     }
 
@@ -165,7 +173,13 @@ impl Service for Client {
         Ok(())
     }
 
-    fn fork(&self, target: &Target, before: Option<&Point>, child: &SessionKey, token: u64) -> Result<SessionInfo> {
+    fn fork(
+        &self,
+        target: &Target,
+        before: Option<&Point>,
+        child: &SessionKey,
+        token: u64,
+    ) -> Result<SessionInfo> {
         let (session, before) = (target.to_wire(), before.map(Point::to_wire));
         let request = api::ForkRequest { session, id: child.id.clone(), before, nonce: token };
         Wire::from_wire(rpc!(self, Write, fork(request)))
@@ -176,7 +190,8 @@ impl Service for Client {
     }
 
     fn publish(&self, draft: &Target, publication: &Publication) -> Result<SessionInfo> {
-        let request = api::PublishDraftRequest { session: draft.to_wire(), ..publication.to_wire() };
+        let request =
+            api::PublishDraftRequest { session: draft.to_wire(), ..publication.to_wire() };
         Wire::from_wire(rpc!(self, Write, publish_draft(request)))
     }
 
@@ -199,7 +214,8 @@ impl Service for Client {
     }
 
     fn erase(&self, app: &str, user: &str, session: Option<&str>) -> Result<u64> {
-        let subject = Some(session.map_or(Subject::WholeUser(true), |id| Subject::Session(id.to_owned())));
+        let subject =
+            Some(session.map_or(Subject::WholeUser(true), |id| Subject::Session(id.to_owned())));
         let request = api::EraseRequest { app: app.to_owned(), user: user.to_owned(), subject };
         Ok(rpc!(self, Write, erase(request)).sessions)
     }
@@ -210,13 +226,20 @@ impl Service for Client {
     }
 
     fn stats(&self, largest: usize) -> Result<Stats> {
-        Wire::from_wire(rpc!(self, Read, get_stats(api::GetStatsRequest { largest: largest.to_wire() })))
+        Wire::from_wire(rpc!(
+            self,
+            Read,
+            get_stats(api::GetStatsRequest { largest: largest.to_wire() })
+        ))
     }
 
     /// A dump that breaks off is not resumed: the rest would come from another snapshot.
     fn dump(&self, sink: &mut dyn FnMut(Vec<Row>) -> Result<()>) -> Result<()> {
         if self.server.format > FORMAT_VERSION {
-            return Err(Error::NewerFormat { found: self.server.format, supported: FORMAT_VERSION });
+            return Err(Error::NewerFormat {
+                found: self.server.format,
+                supported: FORMAT_VERSION,
+            });
         }
         let mut pages = rpc!(self, Read, dump(()));
         loop {

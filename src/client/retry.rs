@@ -45,9 +45,10 @@ impl Failure {
             (None, Code::Unauthenticated | Code::PermissionDenied) => {
                 Self::Final(Error::Denied { reason: cause() })
             }
-            (None, Code::Unimplemented) => {
-                Self::Final(Error::invalid(format!("{} does not know this call; is it a longlog server, and as new as this client?", link.url)))
-            }
+            (None, Code::Unimplemented) => Self::Final(Error::invalid(format!(
+                "{} does not know this call; is it a longlog server, and as new as this client?",
+                link.url
+            ))),
             (None, Code::InvalidArgument | Code::OutOfRange | Code::FailedPrecondition) => {
                 Self::Final(Error::invalid(cause()))
             }
@@ -65,7 +66,8 @@ impl Failure {
 }
 
 fn never_connected(status: &Status) -> bool {
-    std::iter::successors(status.source(), |&error| error.source()).any(|error| error.is::<ConnectError>())
+    std::iter::successors(status.source(), |&error| error.source())
+        .any(|error| error.is::<ConnectError>())
 }
 
 /// The pauses between attempts, from the first failure until patience runs out.
@@ -81,7 +83,8 @@ impl Backoff {
     }
 
     pub fn next_pause(&mut self) -> Option<Duration> {
-        let left = self.patience.checked_sub(self.since.elapsed()).filter(|left| !left.is_zero())?;
+        let left =
+            self.patience.checked_sub(self.since.elapsed()).filter(|left| !left.is_zero())?;
         // Spread out, so that the clients of a server that restarts do not all come back at once.
         let pause = self.pause.mul_f64(0.5 + fastrand::f64() / 2.0);
         self.pause = LONGEST_PAUSE.min(self.pause * 2);
@@ -110,7 +113,8 @@ impl Link {
                 Failure::Final(error) => return Err(error),
                 failure => failure.into_error(),
             };
-            let Some(pause) = backoff.get_or_insert_with(|| Backoff::start(self)).next_pause() else {
+            let Some(pause) = backoff.get_or_insert_with(|| Backoff::start(self)).next_pause()
+            else {
                 break error;
             };
             tracing::debug!(%error, ?pause, "a call to the server will be repeated");

@@ -28,7 +28,11 @@ impl Call {
         Ok(&self.shared.store)
     }
 
-    pub fn target(&self, session: Option<api::SessionRef>, access: Access) -> Result<(&Store, Target)> {
+    pub fn target(
+        &self,
+        session: Option<api::SessionRef>,
+        access: Access,
+    ) -> Result<(&Store, Target)> {
         let target: Target = field("session", session)?;
         Ok((self.store(Some(&target.key.app), access)?, target))
     }
@@ -40,7 +44,9 @@ impl Call {
 
     pub fn draft(&self, session: Option<api::SessionRef>) -> Result<(&Store, Target)> {
         let (store, target) = self.target(session, Access::Write)?;
-        let incarnation = target.incarnation.ok_or_else(|| Error::invalid("session: a draft is named with its incarnation"))?;
+        let incarnation = target
+            .incarnation
+            .ok_or_else(|| Error::invalid("session: a draft is named with its incarnation"))?;
         Ok((store, Target::draft(&target.key, incarnation.0)))
     }
 
@@ -67,7 +73,8 @@ impl Call {
 
     pub fn note_append(&self, session: Option<&SessionKey>, events: usize) {
         self.shared.metrics.appended_events.inc_by(events as u64);
-        if let Some(key) = session.filter(|_| events > 0 && self.shared.config.summarizer.is_some()) {
+        if let Some(key) = session.filter(|_| events > 0 && self.shared.config.summarizer.is_some())
+        {
             self.shared.backlog.add(key);
         }
     }

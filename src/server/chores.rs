@@ -105,14 +105,20 @@ fn compact_backlog(shared: &Shared) {
     let next = || sessions.lock().next().filter(|_| !shared.stop.is_requested());
     std::thread::scope(|scope| {
         for _ in 0..workers {
-            scope.spawn(|| std::iter::from_fn(next).for_each(|key| compact(shared, &key, &**summarizer)));
+            scope.spawn(|| {
+                std::iter::from_fn(next).for_each(|key| compact(shared, &key, &**summarizer))
+            });
         }
     });
 }
 
 fn compact(shared: &Shared, key: &SessionKey, summarizer: &dyn Summarizer) {
     let until_stopped = |plan: &Plan| {
-        if shared.stop.is_requested() { Err(Error::Closed.into()) } else { summarizer.summarize(plan) }
+        if shared.stop.is_requested() {
+            Err(Error::Closed.into())
+        } else {
+            summarizer.summarize(plan)
+        }
     };
     match shared.store.attach(key, None).compact(&until_stopped) {
         Ok(windows) => drop(shared.metrics.summaries.inc_by(windows.len() as u64)),

@@ -77,7 +77,11 @@ impl Metrics {
             healthy: add(all, "healthy", "1 while the store can take writes"),
             appended_events: add(all, "appended_events", "Events stored, without retries"),
             summaries: add(all, "summaries", "Summaries written in the background"),
-            compaction_failures: add(all, "compaction_failures", "Background compactions that failed"),
+            compaction_failures: add(
+                all,
+                "compaction_failures",
+                "Background compactions that failed",
+            ),
             expired_sessions: add(all, "expired_sessions", "Sessions that periodic sweeps deleted"),
             expiry_failures: add(all, "expiry_failures", "Periodic sweeps that failed"),
             registry,
@@ -103,6 +107,7 @@ async fn scrape(State(shared): State<Arc<Shared>>) -> impl IntoResponse {
     let (metrics, mut text) = (&shared.metrics, String::new());
     metrics.calls_in_progress.set(shared.calls.in_use() as i64);
     metrics.subscriptions.set(shared.subscriptions.in_use() as i64);
-    prometheus_client::encoding::text::encode(&mut text, &metrics.registry).expect("a String takes any text");
+    prometheus_client::encoding::text::encode(&mut text, &metrics.registry)
+        .expect("a String takes any text");
     ([(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text)
 }

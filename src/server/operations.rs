@@ -9,8 +9,8 @@ use crate::invocation::Claim;
 use crate::wire::api::erase_request::Subject;
 use crate::wire::{Wire, api, field, with_defaults};
 use crate::{
-    Append, Error, Expiry, InvocationPage, InvocationQuery, NewSession, Point, Result, Seq, Session,
-    SessionKey, SessionPage, SessionQuery, Store,
+    Append, Error, Expiry, InvocationPage, InvocationQuery, NewSession, Point, Result, Seq,
+    Session, SessionKey, SessionPage, SessionQuery, Store,
 };
 
 /// A request without a nonce gets one, and so cannot be told from its repeat.
@@ -30,7 +30,10 @@ impl Call {
         Ok(store.service()?.draft(&key, &new, token)?.to_wire())
     }
 
-    fn creation(&self, mut request: api::CreateSessionRequest) -> Result<(&Store, SessionKey, NewSession, u64)> {
+    fn creation(
+        &self,
+        mut request: api::CreateSessionRequest,
+    ) -> Result<(&Store, SessionKey, NewSession, u64)> {
         let (store, target) = self.target(request.session.take(), Write)?;
         let token = nonce(store, request.nonce);
         let (key, new) = store.with_defaults(target.key, Wire::from_wire(request)?);
@@ -55,7 +58,10 @@ impl Call {
         Ok(self.session(request.session, Write)?.edit(&field("edit", request.edit)?)?.to_wire())
     }
 
-    pub fn list_sessions(&self, request: api::ListSessionsRequest) -> Result<api::ListSessionsResponse> {
+    pub fn list_sessions(
+        &self,
+        request: api::ListSessionsRequest,
+    ) -> Result<api::ListSessionsResponse> {
         let (mut query, mut next) = (with_defaults(&request, &SessionQuery::default())?, None);
         if query.app.is_none() && query.user.is_none() {
             // The app's own index, rather than a search through everyone's.
@@ -79,7 +85,8 @@ impl Call {
 impl Call {
     pub fn append(&self, mut request: api::AppendRequest) -> Result<api::AppendResponse> {
         let (session, is_draft) = (request.session.take(), request.draft);
-        let (store, target) = if is_draft { self.draft(session)? } else { self.target(session, Write)? };
+        let (store, target) =
+            if is_draft { self.draft(session)? } else { self.target(session, Write)? };
         let session = Session::new(store.clone(), target);
         let appended = session.append(Append::from_wire(request)?)?;
         let new = appended.positions.iter().filter(|position| !position.retried).count();
@@ -112,12 +119,18 @@ impl Call {
         let before: Option<Point> = field("before", request.before)?;
         let child = SessionKey { id: request.id, ..parent.key.clone() };
         let (child, _) = store.with_defaults(child, NewSession::default());
-        Ok(store.service()?.fork(&parent, before.as_ref(), &child, nonce(store, request.nonce))?.to_wire())
+        Ok(store
+            .service()?
+            .fork(&parent, before.as_ref(), &child, nonce(store, request.nonce))?
+            .to_wire())
     }
 
     pub fn get_state(&self, request: api::GetStateRequest) -> Result<api::State> {
         let session = self.session(request.session, Read)?;
-        Ok(request.at_seq.map_or_else(|| session.state(), |seq| session.state_at(Seq(seq)))?.to_wire())
+        Ok(request
+            .at_seq
+            .map_or_else(|| session.state(), |seq| session.state_at(Seq(seq)))?
+            .to_wire())
     }
 
     pub fn get_shared_state(&self, request: api::GetSharedStateRequest) -> Result<api::State> {
@@ -125,9 +138,16 @@ impl Call {
         Ok(self.store(Some(&app), Read)?.shared_state(&app, user.as_deref())?.to_wire())
     }
 
-    pub fn seed_shared_state(&self, request: api::SeedSharedStateRequest) -> Result<api::SeedSharedStateResponse> {
+    pub fn seed_shared_state(
+        &self,
+        request: api::SeedSharedStateRequest,
+    ) -> Result<api::SeedSharedStateResponse> {
         let api::SeedSharedStateRequest { app, user, state } = request;
-        let skipped = self.store(Some(&app), Write)?.seed_shared_state(&app, &user, &field("state", state)?)?;
+        let skipped = self.store(Some(&app), Write)?.seed_shared_state(
+            &app,
+            &user,
+            &field("state", state)?,
+        )?;
         Ok(api::SeedSharedStateResponse { skipped })
     }
 }
@@ -144,14 +164,21 @@ impl Call {
         Ok(self.session(request.session, Read)?.working_set()?.to_wire())
     }
 
-    pub fn plan_compaction(&self, request: api::PlanCompactionRequest) -> Result<api::PlanCompactionResponse> {
+    pub fn plan_compaction(
+        &self,
+        request: api::PlanCompactionRequest,
+    ) -> Result<api::PlanCompactionResponse> {
         let (store, target) = self.target(request.session, Read)?;
-        let policy = with_defaults(&request.policy.unwrap_or_default(), &store.options().compaction)?;
+        let policy =
+            with_defaults(&request.policy.unwrap_or_default(), &store.options().compaction)?;
         let plan = Session::new(store.clone(), target).plan_compaction(&policy)?;
         Ok(api::PlanCompactionResponse { plan: plan.to_wire() })
     }
 
-    pub fn commit_compaction(&self, request: api::CommitCompactionRequest) -> Result<api::Compacted> {
+    pub fn commit_compaction(
+        &self,
+        request: api::CommitCompactionRequest,
+    ) -> Result<api::Compacted> {
         let session = self.session(request.session, Write)?;
         Ok(session.commit_compaction(&field("ticket", request.ticket)?, &request.text)?.to_wire())
     }
@@ -163,14 +190,18 @@ impl Call {
 
 /// Invocations.
 impl Call {
-    pub fn list_invocations(&self, request: api::ListInvocationsRequest) -> Result<api::ListInvocationsResponse> {
+    pub fn list_invocations(
+        &self,
+        request: api::ListInvocationsRequest,
+    ) -> Result<api::ListInvocationsResponse> {
         let (query, mut next) = (with_defaults(&request, &InvocationQuery::default())?, None);
         let list = |store: &Store| {
             let page = store.invocation_page(&query)?;
             next = page.next;
             Ok(page.invocations)
         };
-        let invocations = self.listing(query.app.as_deref(), list, |invocation| &invocation.session)?;
+        let invocations =
+            self.listing(query.app.as_deref(), list, |invocation| &invocation.session)?;
         Ok(InvocationPage { invocations, next }.to_wire())
     }
 
@@ -178,10 +209,16 @@ impl Call {
         Ok(self.session(request.session, Read)?.replay(&request.invocation)?.to_wire())
     }
 
-    pub fn resume_invocation(&self, mut request: api::ResumeInvocationRequest) -> Result<api::Lease> {
+    pub fn resume_invocation(
+        &self,
+        mut request: api::ResumeInvocationRequest,
+    ) -> Result<api::Lease> {
         let (store, target) = self.target(request.session.take(), Write)?;
         let claim = Claim { token: nonce(store, request.nonce), ..Claim::from_wire(request)? };
-        Ok(Session::new(store.clone(), target.clone()).resumable()?.claim(&target, &claim)?.to_wire())
+        Ok(Session::new(store.clone(), target.clone())
+            .resumable()?
+            .claim(&target, &claim)?
+            .to_wire())
     }
 
     pub fn abandon_invocation(&self, request: api::InvocationRequest) -> Result<()> {

@@ -103,7 +103,8 @@ async fn as_taken<R: Send + 'static, M: Send + 'static>(
     let (sender, mut messages) = tokio::sync::mpsc::channel(1);
     let outlet = Outlet(sender.clone());
     tokio::spawn(async move {
-        if let Err(status) = run(request, move |call, request| method(call, request, &outlet)).await {
+        if let Err(status) = run(request, move |call, request| method(call, request, &outlet)).await
+        {
             sender.send(Err(status)).await.ok();
         }
     });
@@ -121,7 +122,9 @@ fn report(error: Error) -> Status {
     match error {
         Error::Closed => return Error::unavailable("the server is stopping").into(),
         Error::Corrupt { .. } => tracing::error!(%error, "a call failed"),
-        Error::Unavailable { .. } | Error::OutcomeUnknown { .. } => tracing::warn!(%error, "a call failed"),
+        Error::Unavailable { .. } | Error::OutcomeUnknown { .. } => {
+            tracing::warn!(%error, "a call failed")
+        }
         _ => {}
     }
     error.into()

@@ -69,7 +69,10 @@ impl Listeners {
             let identity = Identity::from_pem(read_pem(certificate)?, read_pem(key)?);
             let tls = ServerTlsConfig::new().identity(identity).timeout(HANDSHAKE_TIMEOUT);
             transport = transport.tls_config(tls).map_err(|error| {
-                Error::invalid(format!("cannot use {certificate:?} with the key {key:?}: {}", describe(&error)))
+                Error::invalid(format!(
+                    "cannot use {certificate:?} with the key {key:?}: {}",
+                    describe(&error)
+                ))
             })?;
         }
         let metrics = config.metrics_listen.map(Listener::bind).transpose()?;
@@ -108,7 +111,10 @@ pub(super) fn spawn(shared: Arc<Shared>, listeners: Listeners) -> Result<JoinHan
         let stopped_at = runtime.block_on(serve(shared, listeners));
         runtime.shutdown_timeout(stop_timeout.saturating_sub(stopped_at.elapsed()));
     };
-    std::thread::Builder::new().name("longlog-server".to_owned()).spawn(serve).map_err(Error::unavailable)
+    std::thread::Builder::new()
+        .name("longlog-server".to_owned())
+        .spawn(serve)
+        .map_err(Error::unavailable)
 }
 
 /// Returns when the stop was asked for.
@@ -116,12 +122,15 @@ async fn serve(shared: Arc<Shared>, Listeners { transport, grpc, metrics }: List
     let (routes, health) = routes(&shared);
     chores::start(&shared, health);
     if let Some(listener) = metrics {
-        tokio::spawn(axum::serve(listener.into_async(), metrics::routes(Arc::clone(&shared))).into_future());
+        tokio::spawn(
+            axum::serve(listener.into_async(), metrics::routes(Arc::clone(&shared))).into_future(),
+        );
     }
     let incoming = TcpIncoming::from(grpc.into_async()).with_nodelay(Some(true));
     let for_signal = Arc::clone(&shared);
     let signal = async move { for_signal.stop.comes().await };
-    let connections = tokio::spawn(transport.serve_with_incoming_shutdown(routes, incoming, signal));
+    let connections =
+        tokio::spawn(transport.serve_with_incoming_shutdown(routes, incoming, signal));
 
     shared.stop.comes().await;
     let stopped_at = Instant::now();
@@ -144,7 +153,8 @@ async fn serve(shared: Arc<Shared>, Listeners { transport, grpc, metrics }: List
 
 /// Health and reflection say nothing of any session, so they need no token.
 fn routes(shared: &Arc<Shared>) -> (Routes, HealthReporter) {
-    let longlog = LonglogServer::new(Methods).max_decoding_message_size(shared.config.request_max_bytes);
+    let longlog =
+        LonglogServer::new(Methods).max_decoding_message_size(shared.config.request_max_bytes);
     let (reporter, health) = tonic_health::server::health_reporter();
     let reflection = || {
         tonic_reflection::server::Builder::configure()

@@ -25,11 +25,19 @@ impl<M> Outlet<M> {
 }
 
 impl Call {
-    pub fn subscribe(&self, request: api::SubscribeRequest, outlet: &Outlet<api::SubscribeResponse>) -> Result<()> {
+    pub fn subscribe(
+        &self,
+        request: api::SubscribeRequest,
+        outlet: &Outlet<api::SubscribeResponse>,
+    ) -> Result<()> {
         let (store, target) = self.target(request.session, Access::Read)?;
         let info = store.service()?.info(&target)?;
-        let mut updates = store.attach(info.key, info.incarnation).subscribe(request.from_seq.map(Seq))?;
-        outlet.send(api::SubscribeResponse { incarnation: Some(info.incarnation.0), ..Default::default() })?;
+        let mut updates =
+            store.attach(info.key, info.incarnation).subscribe(request.from_seq.map(Seq))?;
+        outlet.send(api::SubscribeResponse {
+            incarnation: Some(info.incarnation.0),
+            ..Default::default()
+        })?;
 
         while !outlet.0.is_closed() && !self.is_stopping() {
             let mut message = api::SubscribeResponse::default();
@@ -44,7 +52,9 @@ impl Call {
 
     pub fn dump(&self, (): (), outlet: &Outlet<api::DumpResponse>) -> Result<()> {
         let service = self.store(None, Access::Read)?.service()?;
-        service.dump(&mut |rows| outlet.send(api::DumpResponse { rows: rows.to_wire(), complete: false }))?;
+        service.dump(&mut |rows| {
+            outlet.send(api::DumpResponse { rows: rows.to_wire(), complete: false })
+        })?;
         outlet.send(api::DumpResponse { rows: Vec::new(), complete: true })
     }
 }
@@ -52,7 +62,10 @@ impl Call {
 /// Waits for one update, and adds those that are ready too, up to a page.
 fn fill(message: &mut api::SubscribeResponse, updates: &mut Subscription) -> Result<()> {
     let (mut patience, mut bytes) = (PATIENCE, 0);
-    while bytes < PAGE_MAX_BYTES && message.events.len() < PAGE_MAX_ENTRIES && message.caught_up.is_none() {
+    while bytes < PAGE_MAX_BYTES
+        && message.events.len() < PAGE_MAX_ENTRIES
+        && message.caught_up.is_none()
+    {
         match updates.next_within(std::mem::take(&mut patience))? {
             Some(Update::Event(event)) => {
                 let event: api::LoggedEvent = event.to_wire();

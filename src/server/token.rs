@@ -59,7 +59,10 @@ impl Token {
                 "the token {name:?} must be {SECRET_MIN_CHARS} or more ASCII characters, without spaces"
             )));
         }
-        Ok(Self { hash: blake3::hash(secret.as_bytes()), grant: Arc::new(Grant { name, apps, access }) })
+        Ok(Self {
+            hash: blake3::hash(secret.as_bytes()),
+            grant: Arc::new(Grant { name, apps, access }),
+        })
     }
 
     /// Reads a JSON array of `{"name", "token", "apps", "access"}`, in which `apps` is a list of
@@ -70,18 +73,25 @@ impl Token {
     pub fn read_all(path: &Path) -> Result<Vec<Self>> {
         let in_file = |reason: String| Error::invalid(format!("the tokens in {path:?}: {reason}"));
         let file = std::fs::File::open(path).map_err(|error| in_file(error.to_string()))?;
-        let entries: Vec<FileEntry> = serde_json::from_reader(BufReader::new(DecodeReaderBytes::new(file)))
-            .map_err(|error| in_file(without_values(&error)))?;
+        let entries: Vec<FileEntry> =
+            serde_json::from_reader(BufReader::new(DecodeReaderBytes::new(file)))
+                .map_err(|error| in_file(without_values(&error)))?;
         if entries.is_empty() {
             return Err(in_file("there are none, which would let anyone in".to_owned()));
         }
-        entries.into_iter().map(|entry| entry.into_token().map_err(|error| in_file(error.to_string()))).collect()
+        entries
+            .into_iter()
+            .map(|entry| entry.into_token().map_err(|error| in_file(error.to_string())))
+            .collect()
     }
 
     pub(super) fn check_all(tokens: &[Self]) -> Result<()> {
         let mut seen = HashSet::new();
         match tokens.iter().find(|token| !seen.insert(token.hash)) {
-            Some(token) => Err(Error::invalid(format!("the token {:?} has another's secret", token.grant.name))),
+            Some(token) => Err(Error::invalid(format!(
+                "the token {:?} has another's secret",
+                token.grant.name
+            ))),
             None => Ok(()),
         }
     }
@@ -107,10 +117,14 @@ impl FileEntry {
     fn into_token(self) -> Result<Token> {
         let apps = match self.apps {
             FileApps::Word(word) if word == "*" => Apps::All,
-            FileApps::List(names) if !names.is_empty() && !names.contains("*") => Apps::Named(names),
+            FileApps::List(names) if !names.is_empty() && !names.contains("*") => {
+                Apps::Named(names)
+            }
             _ => {
                 let name = self.name;
-                return Err(Error::invalid(format!(r#"the apps of {name:?} must be a list of names, or "*" without brackets"#)));
+                return Err(Error::invalid(format!(
+                    r#"the apps of {name:?} must be a list of names, or "*" without brackets"#
+                )));
             }
         };
         Token::new(self.name, &self.token, apps, self.access)
@@ -147,8 +161,12 @@ impl Grant {
             .ok_or_else(|| denied("this server needs a bearer token; set LONGLOG_TOKEN"))?;
         // Hashes compare in constant time, whatever the secrets' lengths, and every one is compared.
         let shown = blake3::hash(secret.trim_ascii());
-        let found = tokens.iter().fold(None, |found, token| if token.hash == shown { Some(token) } else { found });
-        found.map(|token| Arc::clone(&token.grant)).ok_or_else(|| denied("the server does not know this token"))
+        let found = tokens
+            .iter()
+            .fold(None, |found, token| if token.hash == shown { Some(token) } else { found });
+        found
+            .map(|token| Arc::clone(&token.grant))
+            .ok_or_else(|| denied("the server does not know this token"))
     }
 
     /// For a server without tokens.

@@ -59,7 +59,9 @@ fn code(error: &Error) -> Code {
         IdReused { .. } | SessionExists { .. } => Code::AlreadyExists,
         Pruned { .. } => Code::OutOfRange,
         Conflict { .. } | StalePlan => Code::Aborted,
-        Rewound { .. } | SessionReplaced { .. } | InvocationStatus { .. } => Code::FailedPrecondition,
+        Rewound { .. } | SessionReplaced { .. } | InvocationStatus { .. } => {
+            Code::FailedPrecondition
+        }
         Fenced { .. } | ResumabilityOff => Code::FailedPrecondition,
         OutcomeUnknown { .. } => Code::Unknown,
         Unavailable { .. } | Closed => Code::Unavailable,
