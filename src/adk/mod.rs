@@ -6,11 +6,17 @@
 mod anchors;
 mod decode;
 mod encode;
+mod export;
+mod import;
 mod shape;
 mod steps;
 
 pub use decode::event_from_json;
 pub use encode::event_to_json;
+pub use export::export;
+#[cfg(feature = "import")]
+pub use import::import_file;
+pub use import::{Outcome, Progress, Report, Skip, import_json};
 pub use steps::{Run, steps};
 
 /// The content type of an event whose payload is ADK's event JSON.

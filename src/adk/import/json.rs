@@ -1,0 +1,210 @@
+//! Reading the JSON of one ADK session.
+//!
+//! The session's name may come after its events, and an import may go through them twice, so
+//! they are set aside in a temporary file, one a line.
+
+use std::cell::Cell;
+use std::fmt;
+use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, Write};
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use serde::de::{self, DeserializeSeed, IgnoredAny, MapAccess, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+use serde_json::value::RawValue;
+use tempfile::SpooledTempFile;
+
+use super::{Events, Progress, Source, located, minified};
+use crate::{Error, Json, Result, State, limits};
+
+const BUFFER_BYTES: usize = 64 << 10;
+const SPOOL_MEMORY_BYTES: usize = 4 << 20;
+
+pub(super) fn read(input: impl Read, progress: &mut dyn FnMut(Progress)) -> Result<Source<Spool>> {
+    let allowance = Allowance::default();
+    let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(input);
+    let text = BufReader::with_capacity(BUFFER_BYTES, Metered { text, allowance: &allowance });
+    let mut session = Members {
+        allowance: &allowance,
+        progress,
+        names: Default::default(),
+        state: State::new(),
+        spool: BufWriter::new(tempfile::spooled_tempfile(SPOOL_MEMORY_BYTES)),
+        event_count: 0,
+        failure: None,
+    };
+    let mut parser = serde_json::Deserializer::from_reader(text);
+    allowance.grant(limits::BATCH_MAX_BYTES);
+    match parser.deserialize_map(&mut session).and_then(|()| parser.end()) {
+        Ok(()) => session.into_source(),
+        Err(error) => Err(session.explain(error)),
+    }
+}
+
+pub(super) struct Spool(SpooledTempFile);
+
+impl Events for Spool {
+    fn for_each(&mut self, visit: &mut dyn FnMut(&Json) -> Result<()>) -> Result<()> {
+        self.0.rewind().map_err(spool_error)?;
+        for (line, number) in BufReader::new(&mut self.0).lines().zip(1_u64..) {
+            let event = Json::trusted(line.map_err(spool_error)?);
+            visit(&event).map_err(|error| located(format!("event {number}"), error))?;
+        }
+        Ok(())
+    }
+}
+
+fn spool_error(error: io::Error) -> Error {
+    Error::unavailable(format!("the import's temporary file failed: {error}"))
+}
+
+/// The members of the session's object, as they are met.
+struct Members<'a> {
+    allowance: &'a Allowance,
+    progress: &'a mut dyn FnMut(Progress),
+    /// The app, the user and the id.
+    names: [Option<String>; 3],
+    state: State,
+    spool: BufWriter<SpooledTempFile>,
+    event_count: u64,
+    /// An error of ours, which Serde could only carry as text.
+    failure: Option<Error>,
+}
+
+#[derive(Deserialize)]
+#[serde(field_identifier, rename_all = "snake_case")]
+enum Member {
+    #[serde(alias = "appName")]
+    AppName,
+    #[serde(alias = "userId")]
+    UserId,
+    Id,
+    State,
+    Events,
+    #[serde(other)]
+    Other,
+}
+
+impl Members<'_> {
+    fn set_aside(&mut self, event: &RawValue) -> Result<()> {
+        let event = Json::parse(event.get())?.minified();
+        writeln!(self.spool, "{event}").map_err(spool_error)?;
+        self.event_count += 1;
+        (self.progress)(Progress::Reading { events: self.event_count });
+        Ok(())
+    }
+
+    fn fail(&mut self, error: Error) {
+        self.failure = Some(located(format!("event {}", self.event_count + 1), error));
+    }
+
+    fn explain(self, error: serde_json::Error) -> Error {
+        self.failure.unwrap_or_else(|| match error.is_io() {
+            true => super::unreadable(error.into()),
+            false => Error::invalid(format!("not an ADK session's JSON: {error}")),
+        })
+    }
+
+    fn into_source(self) -> Result<Source<Spool>> {
+        let [Some(app), Some(user), Some(id)] = self.names else {
+            return Err(Error::invalid(
+                "not an ADK session's JSON: it must have \"id\", \"appName\" and \"userId\"",
+            ));
+        };
+        let spool = self.spool.into_inner().map_err(|error| spool_error(error.into_error()))?;
+        (self.progress)(Progress::Found { sessions: 1, events: self.event_count });
+        Ok(Source {
+            key: (app, user, id).into(),
+            state: minified(self.state),
+            event_count: self.event_count,
+            events: Spool(spool),
+        })
+    }
+}
+
+impl<'de> Visitor<'de> for &mut Members<'_> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("one session's object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
+        while let Some(member) = map.next_key()? {
+            match member {
+                Member::AppName => self.names[0] = Some(map.next_value()?),
+                Member::UserId => self.names[1] = Some(map.next_value()?),
+                Member::Id => self.names[2] = Some(map.next_value()?),
+                Member::State => self.state = map.next_value()?,
+                Member::Events => map.next_value_seed(EventList(self))?,
+                Member::Other => drop(map.next_value::<IgnoredAny>()?),
+            }
+            self.allowance.grant(limits::BATCH_MAX_BYTES);
+        }
+        Ok(())
+    }
+}
+
+struct EventList<'m, 'a>(&'m mut Members<'a>);
+
+impl<'de> DeserializeSeed<'de> for EventList<'_, '_> {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
+        deserializer.deserialize_seq(self)
+    }
+}
+
+impl<'de> Visitor<'de> for EventList<'_, '_> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a list of events")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<(), A::Error> {
+        loop {
+            self.0.allowance.grant(limits::PAYLOAD_MAX_BYTES);
+            let taken = match list.next_element::<Box<RawValue>>() {
+                Ok(Some(event)) => self.0.set_aside(&event),
+                Ok(None) => return Ok(()),
+                Err(error) => Err(Error::invalid(error)),
+            };
+            if let Err(error) = taken {
+                self.0.fail(error);
+                return Err(de::Error::custom("a bad event"));
+            }
+        }
+    }
+}
+
+/// How much more may be read for the value at hand, which the parser holds whole.
+#[derive(Default)]
+struct Allowance {
+    limit: Cell<usize>,
+    used: Cell<usize>,
+}
+
+impl Allowance {
+    fn grant(&self, limit: usize) {
+        self.limit.set(limit);
+        self.used.set(0);
+    }
+}
+
+struct Metered<'a, R> {
+    text: R,
+    allowance: &'a Allowance,
+}
+
+impl<R: Read> Read for Metered<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let (limit, used) = (self.allowance.limit.get(), self.allowance.used.get());
+        // The buffer reads ahead of the parser. The exact check comes once the value is whole.
+        if used > limit + BUFFER_BYTES {
+            return Err(io::Error::other(format!("a value is over the limit of {limit} bytes")));
+        }
+        let count = self.text.read(buffer)?;
+        self.allowance.used.set(used + count);
+        Ok(count)
+    }
+}

@@ -1,0 +1,210 @@
+//! Importing ADK's sessions. A reader turns each into a [`Source`], which is built as a draft and
+//! published by one commit, so that no session is ever half there.
+
+mod history;
+mod json;
+mod report;
+mod signature;
+#[cfg(feature = "import")]
+mod sqlite;
+
+use std::io::Read;
+
+pub use report::{Outcome, Progress, Report, Skip};
+
+use self::history::History;
+use self::signature::{Signature, Signer};
+use crate::{
+    Error, Incarnation, Json, NewSession, Publication, Result, SessionInfo, SessionKey, State,
+    StateDelta, Store,
+};
+
+/// Imports the JSON of one ADK `Session`, in camelCase or snake_case, as `adk run --save_session`
+/// writes it. Its events pass through a temporary file, so memory does not grow with their number.
+///
+/// The session keeps its history, is not compacted, and gets the checkpoints that its events
+/// imply. It is safe to import again: see [`Outcome`]. No shared key is overwritten.
+///
+/// # Errors
+/// [`Error::Invalid`] or [`Error::LimitExceeded`], naming the event. Nothing is stored then.
+pub fn import_json(
+    store: &Store,
+    input: impl Read,
+    mut progress: impl FnMut(Progress),
+) -> Result<Report> {
+    let mut importer = Importer::new(store, &mut progress);
+    let source = json::read(input, importer.progress)?;
+    importer.import(source)?;
+    Ok(importer.report)
+}
+
+/// Imports a file that ADK wrote, whatever its name: a session's JSON as [`import_json`] does, or
+/// every session in the database of `SqliteSessionService`, or of `DatabaseSessionService` with
+/// schema 1 on SQLite. The file is only read.
+///
+/// A bad row costs only its own session, which is reported as [`Outcome::Refused`].
+///
+/// # Errors
+/// [`Error::Invalid`] if the file cannot be read or is none of these, as a pickled database of
+/// schema 0 is not. The sessions that were imported before an error stay.
+#[cfg(feature = "import")]
+pub fn import_file(
+    store: &Store,
+    path: impl AsRef<std::path::Path>,
+    mut progress: impl FnMut(Progress),
+) -> Result<Report> {
+    let mut file = std::fs::File::open(&path).map_err(unreadable)?;
+    let mut header = Vec::new();
+    file.by_ref().take(sqlite::HEADER_BYTES).read_to_end(&mut header).map_err(unreadable)?;
+    if !sqlite::is_database(&header) {
+        return import_json(store, header.chain(file), progress);
+    }
+    // Closing any handle on a file drops the locks that SQLite holds on it.
+    drop(file);
+    let mut importer = Importer::new(store, &mut progress);
+    sqlite::import(path.as_ref(), &header, &mut importer)?;
+    Ok(importer.report)
+}
+
+/// One session to import.
+struct Source<E> {
+    key: SessionKey,
+    /// With prefixes on any shared keys.
+    state: State,
+    event_count: u64,
+    events: E,
+}
+
+/// A session's events, which can be gone through more than once.
+trait Events {
+    /// Visits each in order, minified. An error in an event gets its place in the file.
+    fn for_each(&mut self, visit: &mut dyn FnMut(&Json) -> Result<()>) -> Result<()>;
+}
+
+struct Importer<'a> {
+    store: &'a Store,
+    progress: &'a mut dyn FnMut(Progress),
+    report: Report,
+}
+
+/// What to do about a session that has the source's name.
+enum Verdict {
+    Store { replacing: Option<Incarnation> },
+    Leave(Outcome),
+}
+
+impl<'a> Importer<'a> {
+    fn new(store: &'a Store, progress: &'a mut dyn FnMut(Progress)) -> Self {
+        Self { store, progress, report: Report::default() }
+    }
+
+    fn import(&mut self, mut source: Source<impl Events>) -> Result<()> {
+        let verdict = match self.store.attach(&source.key, None).info() {
+            Ok(present) => judge(&present, &mut source)?,
+            Err(Error::SessionNotFound { .. }) => Verdict::Store { replacing: None },
+            Err(error) => return Err(error),
+        };
+        let outcome = match verdict {
+            Verdict::Store { replacing } => self.store(&mut source, replacing)?,
+            Verdict::Leave(outcome) => outcome,
+        };
+        self.conclude(&source.key, outcome);
+        Ok(())
+    }
+
+    fn store(
+        &mut self,
+        source: &mut Source<impl Events>,
+        replace: Option<Incarnation>,
+    ) -> Result<Outcome> {
+        let Source { key, state, event_count, events } = source;
+        if key.id.is_empty() {
+            return Err(Error::invalid("the session's id is empty"));
+        }
+        let whole_state = StateDelta::from(state.clone());
+        whole_state.check()?;
+
+        let draft = self.store.draft_session(&*key, NewSession::default().keep_history(true))?;
+        let mut history = History::new(&draft, self.store.options().resumability);
+        let (mut signer, mut done) = (Signer::default(), 0);
+        events.for_each(&mut |json| {
+            history.push(super::event_from_json(json.as_str())?)?;
+            signer.take(json);
+            done += 1;
+            (self.progress)(Progress::Storing { session: key, done, total: *event_count });
+            Ok(())
+        })?;
+        let events = history.finish()?;
+
+        // First, so that whoever can see the session can see its shared state too.
+        self.seed(&key.app, Some(&key.user), &whole_state)?;
+        let source = Some(signer.sign(state).to_string());
+        match draft.publish(&Publication { source, state: Some(state.clone()), replace }) {
+            Ok(_) if replace.is_some() => Ok(Outcome::Extended { events }),
+            Ok(_) => Ok(Outcome::Imported { events }),
+            Err(Error::SessionExists { .. }) => Ok(Outcome::Skipped(Skip::Changed)),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Sets the shared keys of `state` that do not exist yet.
+    fn seed(&mut self, app: &str, user: Option<&str>, state: &StateDelta) -> Result<()> {
+        for key in self.store.seed_shared_state(app, user.unwrap_or_default(), state)? {
+            let user = user.filter(|_| key.starts_with("user:"));
+            self.report.keys_kept += 1;
+            (self.progress)(Progress::KeyKept { app, user, key: &key });
+        }
+        Ok(())
+    }
+
+    fn conclude(&mut self, session: &SessionKey, outcome: Outcome) {
+        self.report.count(&outcome);
+        (self.progress)(Progress::Finished { session, outcome: &outcome });
+    }
+}
+
+/// A session is replaced only if that loses nothing: nobody has written to it since its import,
+/// and the source begins with the very events that it holds.
+fn judge(present: &SessionInfo, source: &mut Source<impl Events>) -> Result<Verdict> {
+    let skip = |reason| Ok(Verdict::Leave(Outcome::Skipped(reason)));
+    let Some(imported) = &present.imported else { return skip(Skip::NotImported) };
+    if imported.changed {
+        return skip(Skip::Changed);
+    }
+    let Some(earlier) = Signature::parse(&imported.source) else { return skip(Skip::Differs) };
+    let mut signer = Signer::default();
+    source.events.for_each(&mut |json| {
+        if signer.count() < earlier.count {
+            signer.take(json);
+        }
+        Ok(())
+    })?;
+    match signer.sign(&source.state) {
+        now if now.events != earlier.events => skip(Skip::Differs),
+        _ if source.event_count > earlier.count => {
+            Ok(Verdict::Store { replacing: Some(present.incarnation) })
+        }
+        now if now.state != earlier.state => skip(Skip::Differs),
+        _ => Ok(Verdict::Leave(Outcome::Unchanged)),
+    }
+}
+
+/// Says where in the input an error lies. The store's own failures pass as they are.
+fn located(place: impl std::fmt::Display, error: Error) -> Error {
+    match error {
+        Error::Invalid { reason } => Error::invalid(format!("{place}: {reason}")),
+        Error::LimitExceeded { what, limit, actual } => {
+            Error::LimitExceeded { what: format!("{place}: {what}"), limit, actual }
+        }
+        other => other,
+    }
+}
+
+fn unreadable(error: std::io::Error) -> Error {
+    Error::invalid(format!("cannot read it: {error}"))
+}
+
+/// ADK's files are indented or spaced in several ways, none of which means anything.
+fn minified(state: State) -> State {
+    state.into_iter().map(|(key, value)| (key, value.minified())).collect()
+}

@@ -1,0 +1,206 @@
+//! Reading the databases of ADK's `SqliteSessionService` and `DatabaseSessionService`.
+
+use std::path::{Path, PathBuf};
+
+use rusqlite::{Connection, OpenFlags, OptionalExtension, Row};
+use tempfile::TempDir;
+
+use super::{Events, Importer, Outcome, Progress, Source, located, minified, unreadable};
+use crate::{Error, Json, Result, SessionKey, State, StateDelta, limits};
+
+/// Enough of a file to tell a database, and its journal mode.
+pub(super) const HEADER_BYTES: u64 = 20;
+
+/// Python writes `NaN`, which is not JSON. SQLite reads it as `null`, as ADK does in an event.
+const STATE: &str = "iif(json_valid(state) OR NOT json_valid(state, 2), state, json(state))";
+
+pub(super) fn is_database(header: &[u8]) -> bool {
+    header.starts_with(b"SQLite format 3\0")
+}
+
+pub(super) fn import(path: &Path, header: &[u8], importer: &mut Importer) -> Result<()> {
+    let (_copy, path) = readable_in_place(path, header).map_err(unreadable)?;
+    let database =
+        Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY).map_err(sql)?;
+    let tie_breaker = recognize(&database)?;
+    // One transaction sees one state of a database that ADK may be writing. Not every version
+    // has an index by session, so the order is worked out once, in SQLite's temporary storage.
+    let order = format!(
+        "BEGIN;
+         CREATE TEMP TABLE ordered AS
+           SELECT s.rowid AS session, e.rowid AS event FROM events e JOIN sessions s
+             ON (s.app_name, s.user_id, s.id) = (e.app_name, e.user_id, e.session_id)
+           ORDER BY s.rowid, e.timestamp, e.{tie_breaker};
+         CREATE INDEX temp.by_session ON ordered (session);"
+    );
+    database.execute_batch(&order).map_err(sql)?;
+    let totals = "SELECT (SELECT count(*) FROM sessions), (SELECT count(*) FROM ordered)";
+    let found =
+        |row: &Row| Ok(Progress::Found { sessions: count(row, 0)?, events: count(row, 1)? });
+    (importer.progress)(database.query_row(totals, [], found).map_err(sql)?);
+
+    import_shared_state(&database, importer)?;
+    import_sessions(&database, importer)
+}
+
+/// To read a database in WAL mode, SQLite needs two files beside it. If they are not there, nobody
+/// has it open, and a copy is read so that none is made in the user's directory.
+fn readable_in_place(path: &Path, header: &[u8]) -> std::io::Result<(Option<TempDir>, PathBuf)> {
+    let path = path.canonicalize()?;
+    let [wal, shared] = ["-wal", "-shm"].map(|suffix| {
+        let mut name = path.clone().into_os_string();
+        name.push(suffix);
+        PathBuf::from(name)
+    });
+    if header.last() != Some(&2) || (wal.exists() && shared.exists()) {
+        return Ok((None, path));
+    }
+    let directory = tempfile::tempdir()?;
+    std::fs::copy(&path, directory.path().join("copy"))?;
+    if wal.exists() {
+        std::fs::copy(wal, directory.path().join("copy-wal"))?;
+    }
+    let copy = directory.path().join("copy");
+    Ok((Some(directory), copy))
+}
+
+/// Returns the column by which ADK orders the events that share a timestamp.
+fn recognize(database: &Connection) -> Result<&'static str> {
+    let has = |table, column| {
+        let query = "SELECT count(*) FROM pragma_table_info(?1) WHERE name = ?2";
+        database.query_row(query, [table, column], |row| row.get::<_, bool>(0)).map_err(sql)
+    };
+    if !has("events", "event_data")? {
+        return Err(Error::invalid(match has("events", "actions")? {
+            true => {
+                "this database has ADK's schema 0, whose events are Python pickles; convert it with \
+                 `adk migrate session --source_db_url … --dest_db_url …` and import the result"
+            }
+            false => "this SQLite database holds no ADK sessions",
+        }));
+    }
+    if !has("adk_internal_metadata", "value")? {
+        return Ok("rowid");
+    }
+    let query = "SELECT value FROM adk_internal_metadata WHERE key = 'schema_version'";
+    match database.query_row(query, [], |row| row.get::<_, String>(0)).optional().map_err(sql)? {
+        Some(version) if version != "1" => Err(Error::invalid(format!(
+            "this database has ADK's schema {version:?}, and this longlog reads only schema 1"
+        ))),
+        _ => Ok("id"),
+    }
+}
+
+/// The tables are taken as they stand: replaying deltas would miss initial state.
+fn import_shared_state(database: &Connection, importer: &mut Importer) -> Result<()> {
+    for (scope, user) in [("app", "NULL"), ("user", "user_id")] {
+        let query = format!("SELECT rowid, app_name, {user}, {STATE} FROM {scope}_states");
+        each_row(database, &query, |row| {
+            let mut seed = || {
+                let (app, user): (String, Option<String>) = (get(row, 1)?, get(row, 2)?);
+                let keys = state(row, 3)?.into_iter();
+                let keys = keys.map(|(key, value)| (format!("{scope}:{key}"), Some(value)));
+                importer.seed(&app, user.as_deref(), &keys.collect::<StateDelta>())
+            };
+            seed().map_err(|error| in_row(&format!("{scope}_states"), row, error))
+        })?;
+    }
+    Ok(())
+}
+
+fn import_sessions(database: &Connection, importer: &mut Importer) -> Result<()> {
+    // Oldest first, so that the store lists them in the order that ADK did.
+    let query = format!(
+        "SELECT rowid, app_name, user_id, id, {STATE},
+                (SELECT count(*) FROM ordered WHERE session = sessions.rowid)
+         FROM sessions ORDER BY update_time, rowid"
+    );
+    each_row(database, &query, |row| {
+        let here = |error| in_row("sessions", row, error);
+        let name = |column| get::<String>(row, column).map_err(here);
+        let key = SessionKey::from((name(1)?, name(2)?, name(3)?));
+        let (event_count, session) = (count(row, 5).map_err(sql)?, get(row, 0)?);
+        let imported = state(row, 4).map_err(here).and_then(|state| {
+            let events = Rows { database, session };
+            importer.import(Source { key: key.clone(), state, event_count, events })
+        });
+        match imported {
+            Err(
+                bad
+                @ (Error::Invalid { .. } | Error::LimitExceeded { .. } | Error::IdReused { .. }),
+            ) => {
+                importer.conclude(&key, Outcome::Refused(bad));
+                Ok(())
+            }
+            other => other,
+        }
+    })
+}
+
+struct Rows<'a> {
+    database: &'a Connection,
+    session: i64,
+}
+
+impl Events for Rows<'_> {
+    fn for_each(&mut self, visit: &mut dyn FnMut(&Json) -> Result<()>) -> Result<()> {
+        // A value past the limit is measured, and never loaded.
+        let query = format!(
+            "SELECT e.rowid, octet_length(event_data),
+                    iif(octet_length(event_data) <= {}, event_data, NULL)
+             FROM ordered o JOIN events e ON e.rowid = o.event
+             WHERE o.session = {} ORDER BY o.rowid",
+            limits::PAYLOAD_MAX_BYTES,
+            self.session,
+        );
+        each_row(self.database, &query, |row| {
+            event(row).and_then(|json| visit(&json)).map_err(|error| in_row("events", row, error))
+        })
+    }
+}
+
+fn event(row: &Row) -> Result<Json> {
+    let bytes = get::<Option<u32>>(row, 1)?.ok_or_else(|| Error::invalid("event_data is NULL"))?;
+    limits::check_bytes("an event's payload", bytes as usize, limits::PAYLOAD_MAX_BYTES)?;
+    Ok(Json::parse(text(row, 2)?)?.minified())
+}
+
+fn state(row: &Row, column: usize) -> Result<State> {
+    let state = serde_json::from_str(text(row, column)?);
+    state.map(minified).map_err(|error| Error::invalid(format!("bad state: {error}")))
+}
+
+fn each_row(
+    database: &Connection,
+    query: &str,
+    mut visit: impl FnMut(&Row) -> Result<()>,
+) -> Result<()> {
+    let mut statement = database.prepare(query).map_err(sql)?;
+    let mut rows = statement.query([]).map_err(sql)?;
+    while let Some(row) = rows.next().map_err(sql)? {
+        visit(row)?;
+    }
+    Ok(())
+}
+
+fn get<T: rusqlite::types::FromSql>(row: &Row, column: usize) -> Result<T> {
+    row.get(column).map_err(sql)
+}
+
+fn count(row: &Row, column: usize) -> rusqlite::Result<u64> {
+    row.get(column).map(i64::unsigned_abs)
+}
+
+fn text<'a>(row: &'a Row, column: usize) -> Result<&'a str> {
+    let text = row.get_ref(column).map_err(sql)?.as_str();
+    text.map_err(|error| Error::invalid(format!("a value is not text: {error}")))
+}
+
+/// For a row whose first column is its rowid.
+fn in_row(table: &str, row: &Row, error: Error) -> Error {
+    located(format!("row {} of {table}", row.get::<_, i64>(0).unwrap_or_default()), error)
+}
+
+fn sql(error: rusqlite::Error) -> Error {
+    Error::invalid(format!("cannot read the database: {error}"))
+}
