@@ -1,5 +1,9 @@
-//! An event as JSON, the form that the command line prints and a summarizer command reads.
+//! An event as one line of JSON: what the command line prints and reads, and what a summarizer
+//! command is given.
 
+mod parse;
+
+use std::collections::BTreeMap;
 use std::ops::Not;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -26,6 +30,12 @@ struct Line<'a> {
     content_base64: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     state_remove: Vec<&'a str>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    tools: BTreeMap<&'a str, &'a str>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    long_running: Vec<&'a str>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    interim: Vec<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     usage: Option<&'a TokenUsage>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -42,14 +52,34 @@ fn replacements<S: Serializer>(delta: &StateDelta, serializer: S) -> Result<S::O
     serializer.collect_map(delta.iter().filter_map(|(key, value)| Some((key, value?.minified()))))
 }
 
+/// How a line holds a payload.
+enum Form {
+    /// `content` is the payload.
+    Json,
+    /// `content` is the payload as a string.
+    Text,
+    /// Only `content_base64` can hold it.
+    Opaque,
+}
+
+impl Form {
+    fn of(content_type: &str) -> Self {
+        match content_type.split(';').next().unwrap_or_default().trim() {
+            kind if kind == Event::JSON || kind.ends_with("+json") => Self::Json,
+            kind if kind.starts_with("text/") => Self::Text,
+            _ => Self::Opaque,
+        }
+    }
+}
+
 impl Event {
     /// The payload as JSON, if its content type is JSON or text and its bytes agree.
     pub fn content(&self) -> Option<Json> {
         let text = str::from_utf8(&self.payload).ok()?;
-        match self.content_type.split(';').next()?.trim() {
-            kind if kind == Self::JSON || kind.ends_with("+json") => Json::parse(text).ok(),
-            kind if kind.starts_with("text/") => Some(text.into()),
-            _ => None,
+        match Form::of(&self.content_type) {
+            Form::Json => Json::parse(text).ok(),
+            Form::Text => Some(text.into()),
+            Form::Opaque => None,
         }
     }
 }
@@ -59,6 +89,9 @@ impl Serialize for LoggedEvent {
         let content = self.content().map(|content| content.minified());
         let is_opaque = content.is_none() && !self.payload.is_empty();
         let removed = self.state_delta.iter().filter(|(_, value)| value.is_none());
+        let named = self.calls.iter().filter(|call| !call.name.is_empty());
+        let long_running = self.calls.iter().filter(|call| call.long_running);
+        let interim = self.results.iter().filter(|result| result.interim);
         let line = Line {
             seq: self.seq,
             id: &self.id,
@@ -73,6 +106,9 @@ impl Serialize for LoggedEvent {
                 .filter(|kind| !["", Event::JSON].contains(kind)),
             content_base64: is_opaque.then(|| BASE64_STANDARD.encode(&self.payload)),
             state_remove: removed.map(|(key, _)| key).collect(),
+            tools: named.map(|call| (call.id.as_str(), call.name.as_str())).collect(),
+            long_running: long_running.map(|call| call.id.as_str()).collect(),
+            interim: interim.map(|result| result.id.as_str()).collect(),
             usage: self.usage.as_ref(),
             scope: self.scope.as_deref(),
             anchors: &self.anchors,

@@ -1,0 +1,198 @@
+//! `compact`.
+
+use std::time::Duration;
+
+use longlog::{
+    CommandSummarizer, Compacted, CompactionPolicy, Error, ExtractiveSummarizer, Plan, Session,
+    SessionQuery, Summarizer,
+};
+use serde_json::json;
+
+use super::Shell;
+use super::arguments::duration;
+use crate::view::json::about;
+use crate::view::text::{count, escape, span};
+use crate::{Result, terminal};
+
+#[derive(clap::Args)]
+pub struct Compact {
+    /// The application
+    #[arg(required_unless_present = "all")]
+    app: Option<String>,
+    /// The user
+    #[arg(required_unless_present = "all")]
+    user: Option<String>,
+    /// The session's id
+    #[arg(required_unless_present = "all", conflicts_with = "all")]
+    session: Option<String>,
+    /// Every session of the store, or of APP, or of APP and USER
+    #[arg(long)]
+    all: bool,
+    /// Only show the next window that would be summarized
+    #[arg(long)]
+    dry_run: bool,
+    /// Also stop keeping history, and remove the summarized events that nothing needs
+    #[arg(long)]
+    prune: bool,
+    /// A shell command that reads a plan as JSON and prints its summary [default: excerpts, by no model]
+    #[arg(long, value_name = "COMMAND")]
+    summarizer: Option<String>,
+    /// How long that command may take for one window
+    #[arg(long, value_name = "DURATION", value_parser = duration, default_value = "5m")]
+    timeout: Duration,
+    #[command(flatten)]
+    settings: Settings,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Settings")]
+struct Settings {
+    /// New invocations that make a compaction due [default: COMPACTION_INTERVAL, or 8]
+    #[arg(long, value_name = "N")]
+    interval: Option<usize>,
+    /// Events of the previous window that a summary keeps [default: COMPACTION_OVERLAP, or 2]
+    #[arg(long, value_name = "N")]
+    overlap: Option<usize>,
+    /// Newest events that are never summarized [default: COMPACTION_RETENTION, or 20]
+    #[arg(long, value_name = "N")]
+    retention: Option<usize>,
+    /// Context tokens that also make it due; 0 is off [default: COMPACTION_TOKEN_THRESHOLD, or off]
+    #[arg(long, value_name = "N")]
+    token_threshold: Option<u64>,
+    /// Live summaries before one absorbs the rest [default: COMPACTION_MAX_SUMMARIES, or 8]
+    #[arg(long, value_name = "N")]
+    max_summaries: Option<usize>,
+}
+
+impl Settings {
+    fn apply(&self, policy: &mut CompactionPolicy) {
+        policy.compaction_interval = self.interval.unwrap_or(policy.compaction_interval);
+        policy.overlap_size = self.overlap.unwrap_or(policy.overlap_size);
+        policy.event_retention_size = self.retention.unwrap_or(policy.event_retention_size);
+        policy.max_summaries = self.max_summaries.unwrap_or(policy.max_summaries);
+        policy.token_threshold = self.token_threshold.or(policy.token_threshold).filter(|n| *n > 0);
+    }
+}
+
+impl Compact {
+    pub fn run(self, shell: &mut Shell) -> Result {
+        self.settings.apply(&mut shell.options.compaction);
+        if let (Some(app), Some(user), Some(id)) = (&self.app, &self.user, &self.session) {
+            let session = shell.session((app, user, id))?;
+            return self.one(shell, &session).map(drop);
+        }
+
+        let store = shell.open()?;
+        let mut query = SessionQuery::default();
+        (query.app, query.user) = (self.app.clone(), self.user.clone());
+        let (mut seen, mut due, mut failed) = (0_u64, 0_u64, 0_u64);
+        for info in store.sessions(query) {
+            let info = info?;
+            seen += 1;
+            match self.one(shell, &store.attach(&info.key, info.incarnation)) {
+                Ok(was_due) => due += u64::from(was_due),
+                Err(error) => match error.downcast_ref() {
+                    Some(Error::SessionNotFound { .. } | Error::SessionReplaced { .. }) => {}
+                    // One session that its summarizer cannot take must not hold up the others.
+                    Some(Error::Summarizer { .. }) => {
+                        terminal::report_error(format!("{}: {error}", info.key));
+                        failed += 1;
+                    }
+                    _ => return Err(error),
+                },
+            }
+            shell.out.flush()?;
+        }
+        if failed > 0 {
+            return Err(format!("{} could not be compacted", count(failed, "session")).into());
+        }
+        if !shell.json {
+            shell
+                .out
+                .line(format!("{due} of {} had something to compact.", count(seen, "session")))?;
+        }
+        Ok(())
+    }
+
+    /// Returns whether there was anything to do.
+    fn one(&self, shell: &mut Shell, session: &Session) -> Result<bool> {
+        let (facts, deeds) =
+            if self.dry_run { self.preview(shell, session)? } else { self.compact(session)? };
+        let name = escape(session.key());
+        if !deeds.is_empty() {
+            shell.say(&about(session.key(), facts), format!("{name}: {}.", deeds.join("; ")))?;
+        } else if !self.all {
+            let policy = &shell.options.compaction;
+            let rule = format!(
+                "A compaction takes {} since the last, and leaves the newest {}",
+                count(policy.compaction_interval, "new invocation"),
+                count(policy.event_retention_size, "event"),
+            );
+            shell.say(&about(session.key(), facts), format!("{name}: nothing is due. {rule}."))?;
+        }
+        Ok(!deeds.is_empty())
+    }
+
+    fn compact(&self, session: &Session) -> Result<Done> {
+        let summarizer: Box<dyn Summarizer> = match &self.summarizer {
+            Some(command) => Box::new(CommandSummarizer::shell(command).timeout(self.timeout)),
+            None => Box::new(ExtractiveSummarizer),
+        };
+        let (name, spinner) = (escape(session.key()), terminal::spinner(""));
+        let windows = session.compact(&|plan: &Plan| {
+            spinner.set_message(format!("{name}: summarizing up to event {}", plan.last_seq));
+            summarizer.summarize(plan)
+        })?;
+        let mut pruned: u64 = windows.iter().map(|window| window.pruned_events).sum();
+        if self.prune {
+            spinner.set_message(format!("{name}: pruning"));
+            pruned += session.prune()?;
+        }
+
+        let mut deeds: Vec<_> = covered(&windows).into_iter().collect();
+        if pruned > 0 {
+            deeds.push(format!("removed {}", count(pruned, "event")));
+        } else if !windows.is_empty() && session.info()?.keep_history {
+            deeds.push("removed nothing, as it keeps its history (--prune ends that)".to_owned());
+        }
+        Ok((json!({"summaries": windows, "pruned_events": pruned}), deeds))
+    }
+
+    /// Each window depends on the summary before it, so only the first can be known.
+    fn preview(&self, shell: &Shell, session: &Session) -> Result<Done> {
+        let plan = session.plan_compaction(&shell.options.compaction)?;
+        let mut deeds = Vec::new();
+        if let Some(plan) = &plan {
+            let more = if plan.has_more() { ", and more after that" } else { "" };
+            deeds.push(format!("would summarize {}{more}", span(plan.first_seq, plan.last_seq)));
+        }
+        let info = session.info()?;
+        if self.prune && info.keep_history {
+            let covered = count(info.covered_seq.0, "event");
+            deeds.push(format!(
+                "would stop keeping history, of which {covered} are summarized so far"
+            ));
+        }
+        let window = plan.map(|plan| {
+            json!({
+                "first_seq": plan.first_seq,
+                "last_seq": plan.last_seq,
+                "absorbed_summaries": plan.absorbs.len(),
+                "has_more": plan.has_more(),
+            })
+        });
+        Ok((json!({"dry_run": true, "next": window}), deeds))
+    }
+}
+
+/// What was done to a session: for programs, and as clauses for people.
+type Done = (serde_json::Value, Vec<String>);
+
+fn covered(windows: &[Compacted]) -> Option<String> {
+    let first = windows.iter().map(|window| window.first_seq).min()?;
+    let events = span(first, windows.last()?.last_seq);
+    Some(match windows.len() {
+        1 => format!("summarized {events}"),
+        many => format!("summarized {events} in {}", count(many, "window")),
+    })
+}

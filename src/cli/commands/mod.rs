@@ -1,0 +1,104 @@
+//! The commands. Each has its arguments and its `run` in one place.
+
+mod append;
+mod arguments;
+mod branch;
+mod compact;
+mod invocations;
+mod maintain;
+mod read;
+mod remove;
+mod sessions;
+mod shell;
+mod transfer;
+
+pub use self::shell::Globals;
+use self::shell::Shell;
+use crate::Result;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Append JSON Lines from standard input to a session, making it if it is missing
+    Append(append::Append),
+    /// Print a session's events
+    Log(read::Log),
+    /// Print a session's state
+    State(read::State),
+    /// Show what a model is given of a session: summaries, recent events and token usage
+    Context(read::Context),
+    /// Summarize old events, where that is due
+    Compact(compact::Compact),
+    /// List invocations
+    Invocations(invocations::List),
+    /// Print what is needed to go on with an unfinished invocation
+    Resume(invocations::Resume),
+    /// Give up a paused or interrupted invocation
+    Abandon(invocations::Abandon),
+    /// List sessions, the most recently written first
+    Sessions(sessions::List),
+    /// Set a session's title, labels or time to live
+    Edit(sessions::Edit),
+    /// Undo a session's events from some point on
+    Rewind(branch::Rewind),
+    /// Copy a session, whole or up to some point, into a new one
+    Fork(branch::Fork),
+    /// Delete a session
+    Delete(remove::Delete),
+    /// Delete a session or all of a user's data, and rewrite the files that held it
+    Erase(remove::Erase),
+    /// Delete the sessions whose time to live has run out
+    Expire(remove::Expire),
+    /// Import Google ADK's session files and SQLite databases
+    Import(transfer::Import),
+    /// Print a session as Google ADK's session JSON
+    Export(transfer::Export),
+    /// Show where the space goes
+    Stats(maintain::Stats),
+    /// Free the space of deleted and pruned events now
+    Vacuum,
+    /// Bring back a directory store that has lost acknowledged writes
+    Repair,
+}
+
+impl Command {
+    pub fn run(self, globals: Globals) -> Result {
+        let mut shell = Shell::new(globals)?;
+        match self {
+            Self::Append(command) => command.run(&mut shell),
+            Self::Log(command) => command.run(&mut shell),
+            Self::State(command) => command.run(&mut shell),
+            Self::Context(command) => command.run(&mut shell),
+            Self::Compact(command) => command.run(&mut shell),
+            Self::Invocations(command) => command.run(&mut shell),
+            Self::Resume(command) => command.run(&mut shell),
+            Self::Abandon(command) => command.run(&mut shell),
+            Self::Sessions(command) => command.run(&mut shell),
+            Self::Edit(command) => command.run(&mut shell),
+            Self::Rewind(command) => command.run(&mut shell),
+            Self::Fork(command) => command.run(&mut shell),
+            Self::Delete(command) => command.run(&mut shell),
+            Self::Erase(command) => command.run(&mut shell),
+            Self::Expire(command) => command.run(&mut shell),
+            Self::Import(command) => command.run(&mut shell),
+            Self::Export(command) => command.run(&mut shell),
+            Self::Stats(command) => command.run(&mut shell),
+            Self::Vacuum => maintain::vacuum(&mut shell),
+            Self::Repair => maintain::repair(&mut shell),
+        }?;
+        shell.finish()
+    }
+
+    /// Whether its output is all that it does.
+    pub fn is_read(&self) -> bool {
+        match self {
+            Self::Resume(command) => !command.claims(),
+            Self::Log(_) | Self::State(_) | Self::Context(_) | Self::Export(_) => true,
+            Self::Invocations(_) | Self::Sessions(_) | Self::Stats(_) => true,
+            _ => false,
+        }
+    }
+
+    pub fn log_level(&self) -> &'static str {
+        "warn"
+    }
+}

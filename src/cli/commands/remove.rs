@@ -1,0 +1,181 @@
+//! `delete`, `erase` and `expire`. Each says what it will remove, and asks first on a terminal.
+
+use std::time::Duration;
+
+use longlog::{Error, Expired, Expiry, SessionInfo, SessionKey, SessionQuery, Store};
+use serde_json::json;
+
+use super::Shell;
+use super::arguments::{SessionName, duration};
+use crate::view::json::{Invocation, Key, about};
+use crate::view::text::{count, escape, size};
+use crate::{Result, terminal};
+
+#[derive(clap::Args)]
+struct Consent {
+    /// Do not ask first
+    #[arg(long, short)]
+    yes: bool,
+}
+
+impl Consent {
+    fn is_needed(&self) -> bool {
+        !self.yes && terminal::is_attended()
+    }
+
+    fn obtain(&self, question: &str) -> Result {
+        if self.is_needed() { terminal::confirm(question) } else { Ok(()) }
+    }
+}
+
+fn contents(info: &SessionInfo) -> String {
+    let events = count(info.last_seq.0 - info.pruned_events, "event");
+    let mut facts = vec![events, size(info.payload_bytes)];
+    if info.unfinished_invocations > 0 {
+        facts.push(count(info.unfinished_invocations, "unfinished invocation"));
+    }
+    format!("{} ({})", escape(&info.key), facts.join(", "))
+}
+
+#[derive(clap::Args)]
+pub struct Delete {
+    #[command(flatten)]
+    name: SessionName,
+    #[command(flatten)]
+    consent: Consent,
+}
+
+impl Delete {
+    pub fn run(self, shell: &mut Shell) -> Result {
+        let session = shell.session(&self.name)?;
+        let contents = contents(&session.info()?);
+        self.consent.obtain(&format!("Delete {contents}?"))?;
+        let deleted = session.delete()?;
+        shell
+            .say(&about(session.key(), json!({"deleted": deleted})), format!("Deleted {contents}."))
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Erase {
+    /// The application
+    app: String,
+    /// The user
+    user: String,
+    /// The session's id
+    #[arg(required_unless_present = "all", conflicts_with = "all")]
+    session: Option<String>,
+    /// All of the user's sessions in the app, and their user: state
+    #[arg(long)]
+    all: bool,
+    #[command(flatten)]
+    consent: Consent,
+}
+
+impl Erase {
+    pub fn run(self, shell: &mut Shell) -> Result {
+        let store = shell.open()?;
+        match &self.session {
+            Some(id) => self.session(shell, &store, &(&self.app, &self.user, id).into()),
+            None => self.user(shell, &store),
+        }
+    }
+
+    fn session(&self, shell: &mut Shell, store: &Store, key: &SessionKey) -> Result {
+        let what = match store.attach(key, None).info() {
+            Ok(info) => contents(&info),
+            // A deleted session stays in the files until they are rewritten.
+            Err(Error::SessionNotFound { .. }) => {
+                shell.out.note(format!("there is no session {key}"))?;
+                "whatever a deleted session of that name left behind".to_owned()
+            }
+            Err(error) => return Err(error.into()),
+        };
+        self.consent.obtain(&format!("Erase {what}?"))?;
+        let existed = terminal::while_busy("Erasing", || store.erase_session(key))?;
+        shell.say(&about(key, json!({"sessions": u64::from(existed)})), format!("Erased {what}."))
+    }
+
+    fn user(&self, shell: &mut Shell, store: &Store) -> Result {
+        let (app, user) = (&self.app, &self.user);
+        let state = store.shared_state(app, Some(user))?;
+        let keys = state.keys().filter(|key| key.starts_with("user:")).count();
+        let what = |sessions: u64| {
+            let (sessions, keys) = (count(sessions, "session"), count(keys, "user: key"));
+            format!("everything of {} in {} ({sessions}, {keys})", escape(user), escape(app))
+        };
+        let mut listing = store.sessions(SessionQuery::app(app).user(user));
+        let listed = listing.try_fold(0, |listed, info| info.map(|_| listed + 1))?;
+        self.consent.obtain(&format!("Erase {}?", what(listed)))?;
+
+        let sessions = terminal::while_busy("Erasing", || store.erase_user(app, user))?;
+        let facts = json!({"app": app, "user": user, "sessions": sessions, "user_keys": keys});
+        shell.say(&facts, format!("Erased {}.", what(sessions)))
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Expire {
+    /// The time to live of sessions that have none of their own, such as 12h or 30d
+    #[arg(long, visible_alias = "ttl", value_name = "DURATION", value_parser = duration)]
+    default_ttl: Option<Duration>,
+    /// Also abandon paused and interrupted invocations that have been idle this long
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    abandon_after: Option<Duration>,
+    /// Only show what would be done
+    #[arg(long)]
+    dry_run: bool,
+    #[command(flatten)]
+    consent: Consent,
+}
+
+impl Expire {
+    pub fn run(self, shell: &mut Shell) -> Result {
+        let store = shell.open()?;
+        let sweep = |dry_run| {
+            let mut expiry = Expiry::default();
+            (expiry.default_ttl, expiry.abandon_after) = (self.default_ttl, self.abandon_after);
+            expiry.dry_run = dry_run;
+            terminal::while_busy("Sweeping", || store.expire(&expiry))
+        };
+        if self.consent.is_needed() && !self.dry_run {
+            let due = sweep(true)?;
+            if !due.sessions.is_empty() || !due.abandoned.is_empty() {
+                terminal::confirm(&format!("{} Go on?", describe(&due, true, LISTED_IN_QUESTION)))?;
+            }
+        }
+        let expired = sweep(self.dry_run)?;
+        let facts = json!({
+            "dry_run": self.dry_run,
+            "sessions": expired.sessions.iter().map(Key::from).collect::<Vec<_>>(),
+            "abandoned": expired.abandoned.iter().map(Invocation::from).collect::<Vec<_>>(),
+            "spared": expired.spared,
+        });
+        shell.say(&facts, describe(&expired, self.dry_run, usize::MAX))
+    }
+}
+
+const LISTED_IN_QUESTION: usize = 20;
+
+fn describe(expired: &Expired, is_ahead: bool, listed_max: usize) -> String {
+    let [delete, abandon] =
+        if is_ahead { ["would delete", "would abandon"] } else { ["deleted", "abandoned"] };
+    let invocations =
+        expired.abandoned.iter().map(|run| format!("{abandon} {} in {}", run.id, run.session));
+    let sessions = expired.sessions.iter().map(|key| format!("{delete} {key}"));
+    let mut lines: Vec<_> = invocations.chain(sessions).take(listed_max).map(escape).collect();
+    if lines.len() < expired.abandoned.len() + expired.sessions.len() {
+        lines.push("…".to_owned());
+    }
+
+    let mut totals = format!("In all: {delete} {}", count(expired.sessions.len(), "session"));
+    if !expired.abandoned.is_empty() {
+        totals += &format!(", {abandon} {}", count(expired.abandoned.len(), "invocation"));
+    }
+    if expired.spared > 0 {
+        totals +=
+            &format!("; spared {} with an unfinished invocation", count(expired.spared, "session"));
+    }
+    lines.push(totals + ".");
+    lines.join("\n")
+}
