@@ -66,7 +66,8 @@ impl Machine<'_> {
         match (accident % 32, self.armed) {
             (0..=1, _) => {
                 self.store.vacuum()?;
-                self.recover_if_cut(&[self.driver.model.clone()])?;
+                let unchanged = [self.driver.model.clone()];
+                self.recover_if_cut(&unchanged)?;
             }
             (2, None) if matches!(command, Command::Append { .. }) => self.fail_sync(&command)?,
             (3..=5, None) => self.cut_between_calls(*fuse)?,
@@ -104,7 +105,8 @@ impl Machine<'_> {
     }
 
     fn cut_between_calls(&mut self, fuse: Fuse) -> Result<(), Failure> {
-        self.recover(self.disk.power_cut(fuse.seed.into()), &[self.driver.model.clone()], fuse)
+        let unchanged = [self.driver.model.clone()];
+        self.recover(self.disk.power_cut(fuse.seed.into()), &unchanged, fuse)
     }
 
     fn recover_if_cut(&mut self, states: &[Model]) -> Result<bool, Failure> {

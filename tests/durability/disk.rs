@@ -274,7 +274,7 @@ impl State {
         let mut pending = vec![(PathBuf::new(), self.track(root).unwrap())];
         while let Some((path, inode)) = pending.pop() {
             let is_directory = matches!(self.nodes[&inode].durable, Durable::Names(_));
-            let now = is_directory.then(|| self.names(&root.join(&path))).unwrap_or_default();
+            let now = if is_directory { self.names(&root.join(&path)) } else { Names::new() };
             let Node { file, durable } = &self.nodes[&inode];
             match durable {
                 Durable::Names(moments) => {

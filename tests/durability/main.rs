@@ -9,6 +9,7 @@ mod disk;
 mod driver;
 mod erasure;
 mod failures;
+mod forking;
 mod image;
 #[allow(dead_code, reason = "shared with other tests")]
 #[path = "../support/inputs.rs"]

@@ -1,14 +1,12 @@
 //! What opening and closing do to a directory.
 
 use std::fs;
-use std::os::unix::process::ExitStatusExt;
-use std::process::ExitStatus;
 
 use longlog::{Error, Options, Store};
 
 use crate::disk::Disk;
 use crate::image::Rot;
-use crate::{KEY, event, fill, first, numbers, open, reboot};
+use crate::{KEY, fill, first, numbers, open, reboot};
 
 #[test]
 fn without_create_a_missing_store_is_reported_and_nothing_is_made() {
@@ -120,33 +118,4 @@ fn the_log_to_replay_is_bounded_by_the_memory_budget() {
     let logs =
         image.files().iter().filter(|(path, _)| path.extension().is_some_and(|e| e == "log"));
     assert!(logs.map(|(_, bytes)| bytes.len()).sum::<usize>() < BUDGET_BYTES / 2, "{image:?}");
-}
-
-#[test]
-#[allow(unsafe_code, reason = "std has no fork")]
-fn a_forked_child_is_refused_and_exits_and_the_parent_goes_on() {
-    let directory = tempfile::tempdir().unwrap();
-    let store = Store::open(directory.path()).unwrap();
-    let session = fill(&store, 3);
-    // SAFETY: the child takes no lock but the allocator's, which libc makes safe after a fork.
-    let child = unsafe { libc::fork() };
-    if child == 0 {
-        let is_refused = session.append(event(99)) == Err(Error::Forked);
-        drop((session, store));
-        let another = Store::open(directory.path().join("another"));
-        let is_refused = is_refused && another.is_err_and(|e| e.to_string().contains("forked"));
-        // A normal exit, which runs RocksDB's static destructors.
-        // SAFETY: nothing of this process is used afterwards.
-        unsafe { libc::exit(if is_refused { 42 } else { 1 }) };
-    }
-    let mut status = 0;
-    // SAFETY: the pointer is to a live local.
-    assert_eq!(unsafe { libc::waitpid(child, &raw mut status, 0) }, child);
-    assert_eq!(ExitStatus::from_raw(status).code(), Some(42));
-
-    let in_use = Store::open(directory.path()).unwrap_err();
-    assert!(matches!(in_use, Error::StoreInUse { .. }), "the child gave the lock up: {in_use}");
-    session.append(event(3)).unwrap();
-    store.close().unwrap();
-    assert_eq!(numbers(&Store::open(directory.path()).unwrap().session(KEY).unwrap()), first(4));
 }

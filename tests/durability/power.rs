@@ -146,10 +146,7 @@ fn a_cut_during_a_summary_leaves_the_old_view_or_the_new() {
     let policy = CompactionPolicy::default();
     let compact = |store: &Store| {
         let session = store.session(KEY).unwrap();
-        assert_eq!(
-            session.compact_with(&policy, &ExtractiveSummarizer::default()).unwrap().len(),
-            1
-        );
+        assert_eq!(session.compact_with(&policy, &ExtractiveSummarizer).unwrap().len(), 1);
     };
     let view = |store: &Store| {
         let session = store.session(KEY).unwrap();

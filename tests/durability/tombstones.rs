@@ -22,7 +22,7 @@ fn listings_and_tails_step_over_few_keys_after_mass_deletion() {
     let long = store.session_or_create(KEY).unwrap();
     let events = (0..5000).map(|number| event(number).invocation(format!("turn {}", number / 4)));
     long.append(events.collect::<Vec<Event>>()).unwrap();
-    long.compact(&ExtractiveSummarizer::default()).unwrap();
+    long.compact(&ExtractiveSummarizer).unwrap();
     assert!(long.info().unwrap().pruned_events > 4900);
     for id in 0..1500 {
         let session = store.session_or_create(("app", "ada", id.to_string())).unwrap();

@@ -12,6 +12,7 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
 
 use super::io_error;
+use super::threads::Threads;
 use crate::backend::FORMAT_VERSION;
 use crate::{Error, Result};
 
@@ -29,10 +30,13 @@ pub(super) struct Directory {
     path: PathBuf,
     /// The lock is on the directory itself, so that a refusal leaves no file behind.
     lock: File,
+    /// No database outlives its directory.
+    _threads: Threads,
 }
 
 impl Directory {
     pub fn lock(path: &Path, create: bool) -> Result<Self> {
+        let _threads = Threads::claim()?;
         let location = path.display().to_string();
         // The process may change its working directory later.
         let path = std::path::absolute(path).map_err(io_error(path))?;
@@ -47,7 +51,7 @@ impl Directory {
         }
         let lock = File::open(&path).map_err(io_error(&path))?;
         match lock.try_lock() {
-            Ok(()) => Ok(Self { path, lock }),
+            Ok(()) => Ok(Self { path, lock, _threads }),
             Err(TryLockError::WouldBlock) => Err(Error::StoreInUse { location }),
             Err(TryLockError::Error(error)) => Err(io_error(&path)(error)),
         }

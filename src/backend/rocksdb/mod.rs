@@ -49,7 +49,6 @@ pub(super) struct RocksDb {
 
 impl RocksDb {
     pub fn open(path: &Path, options: &Options) -> Result<Self> {
-        threads::check()?;
         let directory = Directory::lock(path, options.create)?;
         let settings = Settings::new(options)?;
         let database = if directory.holds_store()? {

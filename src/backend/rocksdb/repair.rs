@@ -7,7 +7,7 @@ use rocksdb::DB;
 use super::directory::{self, Directory};
 use super::guard::GuardFile;
 use super::settings::{Access, Family, Settings};
-use super::{recovery, salvage, storage_error, tally, threads};
+use super::{recovery, salvage, storage_error, tally};
 use crate::{Error, Options, Result, Store};
 
 /// What [`Store::repair`] did. A commit is one atomic write, such as an append or a summary.
@@ -33,7 +33,6 @@ impl Store {
     /// table does: nothing is changed, and a backup is the remedy.
     /// [`Error::StoreInUse`]; [`Error::StoreNotFound`]; [`Error::NewerFormat`].
     pub fn repair(path: impl AsRef<Path>) -> Result<Repair> {
-        threads::check()?;
         let directory = Directory::lock(path.as_ref(), false)?;
         if !directory.holds_store()? {
             return Err(Error::StoreNotFound { location: path.as_ref().display().to_string() });

@@ -99,7 +99,7 @@ impl Settings {
             Access::Read => DB::open_cf_descriptors_read_only(&options, path, families, false),
             Access::Write | Access::Create => DB::open_cf_descriptors(&options, path, families),
         };
-        threads::note_started();
+        threads::watch_forks();
         opened.map_err(|error| match error.kind() {
             // What RocksDB says of a manifest that has lost a family.
             rocksdb::ErrorKind::InvalidArgument if access != Access::Create => {

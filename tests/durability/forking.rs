@@ -1,0 +1,79 @@
+//! What a child of `fork()` can do.
+
+#![allow(unsafe_code, reason = "std has no fork")]
+
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Command, ExitStatus};
+
+use longlog::{Error, Store};
+
+use crate::{KEY, event, fill, first, numbers};
+
+/// Runs a test in a process of its own, where no other test has a store open.
+fn alone(name: &str, test: impl FnOnce()) {
+    const MARK: &str = "LONGLOG_TEST_ALONE";
+    if std::env::var_os(MARK).is_some() {
+        return test();
+    }
+    let mut command = Command::new(std::env::current_exe().unwrap());
+    let run =
+        command.args(["--exact", &format!("forking::{name}")]).env(MARK, "1").output().unwrap();
+    let report = String::from_utf8_lossy(&run.stdout);
+    assert!(run.status.success() && report.contains("1 passed"), "{report}");
+}
+
+/// Requires a child to run `work`, and to exit normally, through the static destructors.
+fn in_child(work: impl FnOnce()) {
+    const DONE: i32 = 42;
+    // SAFETY: the only other threads are RocksDB's and the store's, which is what is under test.
+    let child = unsafe { libc::fork() };
+    if child == 0 {
+        // SAFETY: it takes a number. A child that hangs is killed by the signal.
+        unsafe { libc::alarm(120) };
+        let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(work));
+        std::process::exit(if outcome.is_ok() { DONE } else { 1 });
+    }
+    let mut status = 0;
+    // SAFETY: the pointer is to a live local.
+    assert_eq!(unsafe { libc::waitpid(child, &raw mut status, 0) }, child);
+    let status = ExitStatus::from_raw(status);
+    assert_eq!(status.code(), Some(DONE), "{status}");
+}
+
+#[test]
+fn a_child_is_refused_an_open_store_and_the_parent_goes_on() {
+    alone("a_child_is_refused_an_open_store_and_the_parent_goes_on", || {
+        let directory = tempfile::tempdir().unwrap();
+        let mut session = Some(fill(&Store::open(directory.path()).unwrap(), 3));
+        in_child(|| {
+            assert_eq!(session.take().unwrap().append(event(99)), Err(Error::Forked));
+            let error = Store::open(directory.path().join("another")).unwrap_err();
+            assert!(error.to_string().contains("was forked while"), "{error}");
+        });
+
+        let in_use = Store::open(directory.path()).unwrap_err();
+        assert!(matches!(in_use, Error::StoreInUse { .. }), "{in_use}");
+        session.take().unwrap().append(event(3)).unwrap();
+        let store = Store::open(directory.path()).unwrap();
+        assert_eq!(numbers(&store.session(KEY).unwrap()), first(4));
+    });
+}
+
+#[test]
+fn a_child_can_open_a_store_that_its_parent_has_closed() {
+    alone("a_child_can_open_a_store_that_its_parent_has_closed", || {
+        let directory = tempfile::tempdir().unwrap();
+        let grow_to = |events| {
+            let store = Store::open(directory.path()).unwrap();
+            assert_eq!(numbers(&fill(&store, events)), first(events));
+            store.vacuum().unwrap();
+        };
+        for round in 0..5 {
+            grow_to(3 * round + 1);
+            in_child(|| {
+                grow_to(3 * round + 2);
+                in_child(|| grow_to(3 * round + 3));
+            });
+        }
+    });
+}
