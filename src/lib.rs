@@ -16,6 +16,7 @@ mod json;
 mod lifecycle;
 pub mod limits;
 mod log;
+mod maintenance;
 mod options;
 mod record;
 #[cfg(feature = "server")]
@@ -48,6 +49,7 @@ pub use log::{
     Append, Appended, Call, CallResult, Entry, Event, Events, LoggedEvent, Page, Point, Position,
     Read, Seq, Subscription, TokenUsage, Update,
 };
+pub use maintenance::{Activity, Backup, Problem, Progress, Verification};
 pub use options::Options;
 pub use session::{
     Cursor, Edit, Imported, Incarnation, NewSession, Session, SessionInfo, SessionKey, SessionPage,

@@ -7,9 +7,9 @@ use crate::context::Tokens;
 use crate::invocation::Claim;
 use crate::{
     Append, Appended, Compacted, CompactionPolicy, Context, Edit, Expired, Expiry, Incarnation,
-    InvocationPage, InvocationQuery, Lease, NewSession, Page, Plan, Point, Position, Publication,
-    Read, Replay, Result, Seq, SessionInfo, SessionKey, SessionPage, SessionQuery, State,
-    StateDelta, Stats, Ticket, Update, WorkingSet,
+    InvocationPage, InvocationQuery, Lease, NewSession, Page, Plan, Point, Position, Progress,
+    Publication, Read, Replay, Result, Seq, SessionInfo, SessionKey, SessionPage, SessionQuery,
+    State, StateDelta, Stats, Ticket, Update, Verification, WorkingSet,
 };
 
 /// The session that an operation is about.
@@ -76,6 +76,10 @@ pub(crate) trait Service: Send + Sync {
 
     /// Hands every record of one snapshot to `sink`, in key order, a page at a time.
     fn dump(&self, sink: &mut dyn FnMut(Vec<Row>) -> Result<()>) -> Result<()>;
+    /// An error from `progress` ends it.
+    fn verify(&self, _progress: &mut dyn FnMut(Progress) -> Result<()>) -> Result<Verification> {
+        Err(crate::Error::invalid("a server's store cannot be verified from a client"))
+    }
     fn vacuum(&self) -> Result<()>;
     fn health(&self) -> Result<()>;
     fn close(&self) -> Result<()>;

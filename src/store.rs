@@ -12,7 +12,7 @@ use crate::service::{Service, Target};
 use crate::{
     Draft, Error, Expired, Expiry, Incarnation, InvocationInfo, InvocationPage, InvocationQuery,
     NewSession, Options, Result, Session, SessionInfo, SessionKey, SessionPage, SessionQuery,
-    State, StateDelta, Stats, backend,
+    State, StateDelta, Stats, backend, maintenance,
 };
 
 /// A store of sessions. Clones share one connection, and may be used from any thread.
@@ -91,7 +91,9 @@ impl Store {
                 "resumability is on, but nothing in a memory: store survives its process"
             );
         }
-        let engine = Engine::start(backend::open(&location, &options)?, &options);
+        let backend = backend::open(&location, &options)?;
+        maintenance::check_is_whole(&*backend)?;
+        let engine = Engine::start(backend, &options);
         Ok(Self::over(engine.clone(), Some(engine), options))
     }
 

@@ -10,12 +10,11 @@ use crate::log::append::Prepared;
 use crate::log::{read, rewind};
 use crate::service::{Feed, Service, Target};
 use crate::session::{head, listing};
-use crate::view::View;
 use crate::{
     Append, Appended, Compacted, CompactionPolicy, Context, Edit, Expired, Expiry, InvocationPage,
-    InvocationQuery, Lease, NewSession, Page, Plan, Point, Position, Publication, Read, Replay,
-    Result, Seq, SessionInfo, SessionKey, SessionPage, SessionQuery, State, StateDelta, Stats,
-    Ticket, WorkingSet, state,
+    InvocationQuery, Lease, NewSession, Page, Plan, Point, Position, Progress, Publication, Read,
+    Replay, Result, Seq, SessionInfo, SessionKey, SessionPage, SessionQuery, State, StateDelta,
+    Stats, Ticket, Verification, WorkingSet, maintenance, state,
 };
 
 impl Service for Engine {
@@ -170,15 +169,11 @@ impl Service for Engine {
     }
 
     fn dump(&self, sink: &mut dyn FnMut(Vec<Row>) -> Result<()>) -> Result<()> {
-        let reader = self.backend.lasting_reader()?;
-        let view = View::new(&*reader);
-        for space in Space::ALL {
-            let mut rows = view.rows(space.range());
-            while let Some(page) = rows.next_page()?.filter(|page| !page.is_empty()) {
-                sink(page)?;
-            }
-        }
-        Ok(())
+        maintenance::each_page(self.backend(), sink)
+    }
+
+    fn verify(&self, progress: &mut dyn FnMut(Progress) -> Result<()>) -> Result<Verification> {
+        maintenance::verify(self.backend(), progress)
     }
 
     fn vacuum(&self) -> Result<()> {
