@@ -1,0 +1,74 @@
+"""Event-sourced session storage for long-running AI agents.
+
+`Store` is the native API. `longlog.adk` has the session service and plugins for Google ADK.
+"""
+
+from longlog import errors, steps
+from longlog._native import VERSION as __version__  # noqa: N811
+from longlog._records import (
+    Appended,
+    Call,
+    CallResult,
+    CaughtUp,
+    Compacted,
+    CompletedCall,
+    Context,
+    Event,
+    Expired,
+    InvocationInfo,
+    Lease,
+    LoggedEvent,
+    PendingCall,
+    Plan,
+    Position,
+    RecordStats,
+    Replay,
+    SessionInfo,
+    SessionKey,
+    SessionPage,
+    Stats,
+    Status,
+    Summary,
+    TokenUsage,
+    Usage,
+)
+from longlog._session import Session
+from longlog._settings import Details, Settings
+from longlog._store import Store
+from longlog.errors import LonglogError
+
+__all__ = [
+    "Appended",
+    "Call",
+    "CallResult",
+    "CaughtUp",
+    "Compacted",
+    "CompletedCall",
+    "Context",
+    "Details",
+    "Event",
+    "Expired",
+    "InvocationInfo",
+    "Lease",
+    "LoggedEvent",
+    "LonglogError",
+    "PendingCall",
+    "Plan",
+    "Position",
+    "RecordStats",
+    "Replay",
+    "Session",
+    "SessionInfo",
+    "SessionKey",
+    "SessionPage",
+    "Settings",
+    "Stats",
+    "Status",
+    "Store",
+    "Summary",
+    "TokenUsage",
+    "Usage",
+    "__version__",
+    "errors",
+    "steps",
+]

@@ -1,0 +1,26 @@
+"""JSON values on their way to and from the extension."""
+
+import json
+from decimal import Decimal
+from typing import Any
+
+from longlog.errors import InvalidError
+
+_ENCODER = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+
+
+def dumps(value: object) -> str:
+    try:
+        text = _ENCODER.encode(value)
+        text.encode()  # A lone surrogate has no UTF-8.
+    except (TypeError, ValueError, RecursionError) as error:
+        raise InvalidError(f"the value has no JSON form: {error}") from error
+    return text
+
+
+def loads(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError:
+        # A client in another language may have stored an integer past Python's limit on digits.
+        return json.loads(text, parse_int=lambda digits: int(Decimal(digits)))

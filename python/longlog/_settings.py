@@ -1,0 +1,62 @@
+"""The keywords that stores, sessions and plugins take."""
+
+import os
+from datetime import timedelta
+from typing import TypedDict
+
+
+class CompactionSettings(TypedDict, total=False):
+    """When to compact, and how much."""
+
+    compaction_interval: int
+    """New invocations that make the next compaction due. 8 by default."""
+    overlap_size: int
+    """Events (not invocations) of the previous window that the summarizer also sees. 2."""
+    event_retention_size: int
+    """The newest events, which are never summarized. 20."""
+    token_threshold: int | None
+    """Context tokens that also make a compaction due. Off by default."""
+    max_summaries: int
+    """Live summaries; the one that would exceed this absorbs the earlier ones. 8."""
+
+
+class HorizonSettings(CompactionSettings, total=False):
+    """What history exists, how much of it is read, and how that is measured."""
+
+    keep_history: bool
+    """Whether covered events stay on disk. Off by default."""
+    context_filter_keep: int
+    """A context holds the raw events of this many invocations; 0 means all. 10."""
+    context_windows: dict[str, int]
+    """Each model's window, in tokens."""
+    context_window_default: int | None
+    """The window of any other model."""
+    context_window_warn_pct: float | None
+    """Logs one warning for each session whose usage reaches this percentage."""
+
+
+class Settings(HorizonSettings, total=False):
+    """How a store is opened."""
+
+    resumability: bool
+    """Whether checkpoints are stored. On by default."""
+    lease: timedelta
+    """How long an invocation counts as running after its owner's last write. 30 s."""
+    create: bool
+    """Whether to make the store if there is none. On by default."""
+    memory_budget_bytes: int
+    """What an embedded store may spend on caches and write buffers. 256 MiB."""
+    compression: bool
+    """Whether an embedded store compresses its files. On by default."""
+    token: str | None
+    """The bearer token to show a server."""
+    tls_ca: str | os.PathLike[str] | None
+    """A PEM file of certificate authorities to trust, beside the system's."""
+
+
+class Details(TypedDict, total=False):
+    """A session's title, labels and time to live. `None` removes any of them."""
+
+    title: str | None
+    labels: dict[str, str | None]
+    ttl: timedelta | None

@@ -1,0 +1,41 @@
+"""An `App` with both plugins, set up from the environment."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from google.adk.apps.app import App, ResumabilityConfig
+from google.adk.apps.base_events_summarizer import BaseEventsSummarizer
+from google.adk.models import BaseLlm
+from google.adk.plugins import BasePlugin
+from google.adk.workflow import BaseNode
+
+from longlog import _native
+from longlog.adk._long_horizon import BOTH_COMPACT, LongHorizonPlugin
+from longlog.adk._resume import ResumePlugin
+from longlog.errors import InvalidError
+
+
+def app_from_env(
+    name: str,
+    root_agent: BaseNode,
+    *,
+    summarizer: BaseEventsSummarizer | BaseLlm | str | None = None,
+    plugins: Sequence[BasePlugin] = (),
+    **fields: Any,
+) -> App:
+    """An app with `LongHorizonPlugin`, and with `ResumePlugin` unless `RESUMABILITY` is off.
+
+    Further keywords go to `App`. Raises `ConfigError` for a variable that does not parse.
+    """
+    if fields.get("events_compaction_config"):
+        raise InvalidError(BOTH_COMPACT)
+    is_resumable = _native.Options({}, from_env=True).resumability
+    # Ours go first, since a plugin that answers a callback keeps it from those after it.
+    ours = [*([ResumePlugin()] if is_resumable else []), LongHorizonPlugin(summarizer)]
+    return App(
+        name=name,
+        root_agent=root_agent,
+        plugins=[*ours, *plugins],
+        resumability_config=ResumabilityConfig(is_resumable=is_resumable),
+        **fields,
+    )

@@ -1,0 +1,69 @@
+"""ADK's events and state as JSON. Whatever is accepted here can be read back."""
+
+import asyncio
+from collections.abc import Iterable
+from typing import Any
+
+import pydantic
+import pydantic_core
+from google.adk.events import Event
+from google.adk.sessions import State
+from google.adk.sessions._session_util import make_json_safe_state
+
+from longlog.errors import InvalidError
+
+# About 4 ms of parsing, after which the loop's other tasks get a turn.
+_EVENTS_PER_SLICE = 100
+
+
+def encode_event(event: Event) -> tuple[bytes, bytes | None]:
+    """The event's JSON, and its state delta. The caller's objects are left as they are."""
+    delta = _lasting(event.actions.state_delta)
+    if len(delta) < len(event.actions.state_delta):
+        actions = event.actions.model_copy(update={"state_delta": delta})
+        event = event.model_copy(update={"actions": actions})
+    try:
+        payload = event.__pydantic_serializer__.to_json(event, exclude_none=True)
+        # Pydantic writes some values that it will not read, such as very deep or very long ones.
+        Event.model_validate_json(payload)
+    except (ValueError, RecursionError) as error:
+        raise InvalidError(f"event {event.id!r} cannot be stored: {_cause(error)}") from error
+    return payload, encode_state(delta) if delta else None
+
+
+def encode_state(state: dict[str, Any]) -> bytes:
+    try:
+        text = pydantic_core.to_json(make_json_safe_state(_lasting(state)), inf_nan_mode="null")
+        pydantic_core.from_json(text)
+    except (ValueError, RecursionError) as error:
+        raise InvalidError(f"the state cannot be stored: {error}") from error
+    return text
+
+
+def decode_event(payload: bytes) -> Event:
+    try:
+        return Event.model_validate_json(payload)
+    except pydantic.ValidationError:
+        # A newer ADK may have written fields that this one does not know. They stay in the store.
+        return Event.model_validate_json(payload, extra="ignore")
+
+
+async def decode_events(payloads: Iterable[bytes]) -> list[Event]:
+    events = []
+    for payload in payloads:
+        events.append(decode_event(payload))
+        if len(events) % _EVENTS_PER_SLICE == 0:
+            await asyncio.sleep(0)
+    return events
+
+
+def _lasting(state: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in state.items() if not key.startswith(State.TEMP_PREFIX)}
+
+
+def _cause(error: Exception) -> str:
+    """Without the input, which a validation error would quote."""
+    if not isinstance(error, pydantic.ValidationError):
+        return str(error)
+    first = error.errors()[0]
+    return f"{'.'.join(map(str, first['loc']))} {first['msg']}".strip()

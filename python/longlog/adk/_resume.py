@@ -1,0 +1,165 @@
+"""Finding the invocations that stopped, and going on with them."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Iterable
+from contextlib import aclosing
+from dataclasses import dataclass, field
+
+from google.adk.agents.invocation_context import InvocationContext
+from google.adk.agents.run_config import RunConfig
+from google.adk.errors.session_not_found_error import SessionNotFoundError
+from google.adk.events import Event
+from google.adk.runners import Runner
+from google.adk.sessions.base_session_service import GetSessionConfig
+from google.adk.tools.tool_context import ToolContext
+from google.genai import types
+
+from longlog import _native, steps
+from longlog._loop import start
+from longlog._records import InvocationInfo
+from longlog.adk import _origins
+from longlog.adk._run import Run, RunPlugin, claims
+from longlog.adk._service import LonglogSessionService
+from longlog.errors import InvalidError, InvocationStatusError
+
+
+class ResumePlugin(RunPlugin):
+    """Records each invocation as running, paused, interrupted or completed.
+
+    It commits checkpoints with the run's events, and renews the run's lease in the background.
+    An exception or a cancellation leaves the invocation interrupted.
+    """
+
+    def __init__(self, name: str = "longlog_resume") -> None:
+        super().__init__(name)
+
+    def _join(self, context: InvocationContext) -> Run | None:
+        if run := super()._join(context):
+            run.is_resumable = True
+        return run
+
+
+def idempotency_key(tool_context: ToolContext) -> str:
+    """A key that is the same on every attempt at this tool call, and no other call's.
+
+    Tools run at least once. Hand the key to whatever the tool changes, so that a repeat is ignored.
+    """
+    run = Run.of(tool_context.session)
+    key = run.journal.idempotency_key(tool_context.function_call_id or "") if run else None
+    if key is None:
+        raise InvalidError(
+            "only a stored call has an idempotency key: the app needs ResumePlugin, "
+            "and the tool must not be inside an AgentTool"
+        )
+    return key
+
+
+async def resume(
+    runner: Runner,
+    invocation: InvocationInfo,
+    *,
+    new_message: types.Content | None = None,
+    run_config: RunConfig | None = None,
+) -> AsyncGenerator[Event, None]:
+    """Claims an interrupted or paused invocation, and yields the rest of its events.
+
+    `new_message` holds the function responses that a paused one waits for. Raises
+    `InvocationStatusError` if someone else has claimed it, or it has ended.
+    """
+    journal = await _claim(runner, invocation)
+    claim = (invocation.incarnation, invocation.id)
+    claims[claim] = journal
+    ending: steps.Step | None = None
+    if invocation.status == "paused":
+        ending = steps.Paused(invocation.reason)
+    try:
+        events = runner.run_async(
+            user_id=invocation.session.user,
+            session_id=invocation.session.id,
+            invocation_id=invocation.id,
+            new_message=new_message,
+            run_config=run_config,
+        )
+        async with aclosing(events):
+            async for event in events:
+                yield event
+        ending = ending or steps.Completed()
+    finally:
+        # No run took the claim: ADK refused the message, or found nothing left to do.
+        if claims.get(claim) is journal:
+            await start(claims.pop(claim).close(ending))
+
+
+async def _claim(runner: Runner, invocation: InvocationInfo) -> _native.Journal:
+    app, user, id = invocation.session
+    if app != runner.app_name:
+        raise InvalidError(f"the invocation belongs to app {app!r}, not to {runner.app_name!r}")
+    session = await runner.session_service.get_session(
+        app_name=app, user_id=user, session_id=id, config=GetSessionConfig(num_recent_events=0)
+    )
+    if session is None:
+        raise SessionNotFoundError(f"Session {id} not found.")
+    connection, _ = _origins.locate(session, runner.session_service)
+    is_resumable = runner.resumability_config and runner.resumability_config.is_resumable
+    is_recorded = any(isinstance(plugin, RunPlugin) for plugin in runner.plugin_manager.plugins)
+    # With resumability off in the store, the claim gives the better reason.
+    if connection.options.resumability and not (is_resumable and is_recorded):
+        raise InvalidError(
+            "to resume, the App needs ResumePlugin and ResumabilityConfig(is_resumable=True)"
+        )
+    stored = connection.store.adk_session(invocation.session, invocation.incarnation)
+    journal = _native.Journal(stored, invocation.id)
+    await start(journal.claim())
+    return journal
+
+
+@dataclass
+class Resumed:
+    """What became of one invocation in `resume_all`."""
+
+    invocation: InvocationInfo
+    events: list[Event] = field(default_factory=list)
+    error: Exception | None = None
+    """What stopped it, which leaves it interrupted."""
+
+
+async def resume_all(
+    runner: Runner,
+    invocations: Iterable[InvocationInfo] | None = None,
+    *,
+    concurrency: int = 8,
+    run_config: RunConfig | None = None,
+) -> list[Resumed]:
+    """Claims and resumes invocations: by default, all the interrupted ones of the runner's app.
+
+    Any number of workers may call this at once. What another has claimed is left out.
+    """
+    if concurrency < 1:
+        raise InvalidError("concurrency must be at least 1")
+    if invocations is None:
+        service = runner.session_service
+        if not isinstance(service, LonglogSessionService):
+            raise InvalidError("this runner has no LonglogSessionService, so name the invocations")
+        found = await service.list_resumable(app_name=runner.app_name)
+        invocations = (each for each in found if each.status == "interrupted")
+    # Two runs in one session would be rivals, so a session's invocations go one after another.
+    by_session: dict[int, list[InvocationInfo]] = {}
+    for invocation in invocations:
+        by_session.setdefault(invocation.incarnation, []).append(invocation)
+    waiting = iter(by_session.values())
+    results: list[Resumed] = []
+
+    async def work() -> None:
+        for invocation in (each for session in waiting for each in session):
+            result = Resumed(invocation)
+            try:
+                async for event in resume(runner, invocation, run_config=run_config):
+                    result.events.append(event)
+            except InvocationStatusError:
+                continue
+            except Exception as error:
+                result.error = error
+            results.append(result)
+
+    await asyncio.gather(*(work() for _ in range(concurrency)))
+    return results

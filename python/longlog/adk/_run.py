@@ -1,0 +1,237 @@
+"""One run of an invocation: from its first event to its end, with its lease kept alive between."""
+
+import asyncio
+import functools
+import logging
+import math
+import os
+import sys
+import threading
+import time
+import weakref
+from typing import Protocol
+
+from google.adk.agents import LlmAgent
+from google.adk.agents.invocation_context import InvocationContext
+from google.adk.events import Event
+from google.adk.events._abort_events import is_abort_event
+from google.adk.events._interrupts import index_open_interrupts
+from google.adk.events._rewind_events import get_active_events
+from google.adk.plugins import BasePlugin
+from google.adk.runners import _find_active_task_scope
+from google.adk.sessions import Session
+from google.genai import types
+
+from longlog import _native, errors, steps
+from longlog._loop import start
+from longlog.adk import _origins
+from longlog.adk._revision import key_of
+
+logger = logging.getLogger("longlog")
+
+_BEAT_SECONDS = 0.25
+# The invocation is no longer this run's to write to.
+_LOST = (
+    errors.FencedError,
+    errors.InvocationStatusError,
+    errors.NotFoundError,
+    errors.SessionReplacedError,
+    errors.ClosedError,
+)
+
+claims: dict[tuple[int, str], _native.Journal] = {}
+"""What `resume` has claimed for a run that is about to start, by incarnation and invocation."""
+
+
+class Follower(Protocol):
+    """Work at two moments for which ADK has no callback."""
+
+    async def after_append(self, event: Event) -> None:
+        """An event is stored, and the agent has not gone on yet."""
+
+    async def after_run(self) -> None:
+        """The invocation's end is stored, so that it pins its events no longer."""
+
+
+class Run:
+    """The service appends a run's events through its journal, which adds the checkpoints."""
+
+    def __init__(self, context: InvocationContext) -> None:
+        self.session = context.session
+        self.connection, self.incarnation = _origins.locate(self.session, context.session_service)
+        self.is_resumable = context.is_resumable
+        self.follower: Follower | None = None
+        # ADK calls no plugin when a run is cancelled, but its context tells, or is collected.
+        self._context = weakref.ref(context)
+        self._invocation = context.invocation_id
+        self._renew_seconds = self.connection.options.lease.total_seconds() / 3
+        self._renew_at = time.monotonic() + self._renew_seconds
+
+    @staticmethod
+    def of(session: Session) -> "Run | None":
+        return _heartbeat.runs.get(id(session))
+
+    @classmethod
+    def joining(cls, context: InvocationContext) -> "Run | None":
+        """The context's run, which every plugin shares. An `AgentTool`'s nested one is not stored."""
+        if context._parent_invocation_id is not None:
+            return None
+        run = cls.of(context.session)
+        if run is None or run._context() is not context:
+            _heartbeat.add(run := cls(context))
+        return run
+
+    @functools.cached_property
+    def journal(self) -> _native.Journal:
+        # A plugin that rewrites the user's message can change the invocation, up to this point.
+        if context := self._context():
+            self._invocation = context.invocation_id
+        session = self.connection.store.adk_session(key_of(self.session), self.incarnation)
+        claimed = claims.pop((self.incarnation, self._invocation), None)
+        return claimed or _native.Journal(session, self._invocation)
+
+    @property
+    def is_open(self) -> bool:
+        return "journal" in vars(self)
+
+    async def open(self) -> None:
+        """Begins or claims the invocation, unless the user's message has done so."""
+        if not self.is_open:
+            await start(self.journal.append([], None))
+
+    async def after_append(self, event: Event) -> None:
+        self._renew_at = time.monotonic() + self._renew_seconds
+        if is_abort_event(event):
+            await self.close(finished=False)
+        elif self.follower:
+            await self.follower.after_append(event)
+
+    async def close(self, *, finished: bool) -> None:
+        if call := self._closing(finished=finished):
+            try:
+                await start(call)
+            except _LOST as error:
+                logger.warning(
+                    "The end of invocation %r was not stored: %s", self._invocation, error
+                )
+
+    def beat(self) -> None:
+        context = self._context()
+        if context is None or context.is_aborted:
+            if call := self._closing(finished=False):
+                call.wait()
+        elif self.is_open and time.monotonic() >= self._renew_at:
+            self._renew_at = time.monotonic() + self._renew_seconds
+            try:
+                self.journal.renew().wait()
+            except _LOST:
+                self._renew_at = math.inf
+                raise
+
+    def _closing(self, *, finished: bool) -> _native.Call[None] | None:
+        if not _heartbeat.remove(self) or not self.is_open:
+            return None
+        if self.is_resumable and not finished:
+            return self.journal.close(None)
+        if reason := self._awaited():
+            return self.journal.close(steps.Paused(reason))
+        # Nothing will resume it, and left unfinished it would pin its events for ever.
+        return self.journal.close(
+            steps.Completed() if finished else steps.Failed("it was cut short")
+        )
+
+    def _awaited(self) -> str | None:
+        """What the invocation is waiting for, by ADK's own rules."""
+        active = get_active_events(self.session.events)
+        events = [event for event in active if event.invocation_id == self._invocation]
+        if interrupts := index_open_interrupts(events):
+            calls = (call for event in events for call in event.get_function_calls())
+            return next((call.name for call in calls if call.id in interrupts), None) or "input"
+        task = _find_active_task_scope(self.session)
+        return "task" if task and task[1] == self._invocation else None
+
+
+class _Heartbeat:
+    """Renews leases from a thread, since a tool that blocks the event loop is still alive."""
+
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        self.runs: dict[int, Run] = {}
+        self._lock = threading.Lock()
+        self._is_beating = False
+
+    def add(self, run: Run) -> None:
+        with self._lock:
+            self.runs[id(run.session)] = run
+            if not self._is_beating:
+                threading.Thread(target=self._beat, name="longlog-leases", daemon=True).start()
+                self._is_beating = True
+
+    def remove(self, run: Run) -> bool:
+        with self._lock:
+            is_there = self.runs.get(id(run.session)) is run
+            if is_there:
+                del self.runs[id(run.session)]
+            return is_there
+
+    def _beat(self) -> None:
+        while True:
+            time.sleep(_BEAT_SECONDS)
+            with self._lock:
+                if not (runs := list(self.runs.values())):
+                    self._is_beating = False
+                    return
+            for run in runs:
+                try:
+                    run.beat()
+                except Exception as error:
+                    logger.warning("A lease in session %r was not kept: %s", run.session.id, error)
+
+
+_heartbeat = _Heartbeat()
+os.register_at_fork(after_in_child=_heartbeat.reset)
+
+
+class RunPlugin(BasePlugin):
+    """Tells the store when a run begins and ends, which a session service is not told."""
+
+    def _join(self, context: InvocationContext) -> Run | None:
+        return Run.joining(context)
+
+    async def on_user_message_callback(
+        self, *, invocation_context: InvocationContext, user_message: types.Content
+    ) -> None:
+        self._join(invocation_context)
+
+    async def before_run_callback(self, *, invocation_context: InvocationContext) -> None:
+        if run := self._join(invocation_context):
+            await run.open()
+
+    async def after_run_callback(self, *, invocation_context: InvocationContext) -> None:
+        if run := Run.of(invocation_context.session):
+            await run.close(finished=_has_finished(invocation_context))
+            if run.follower and not invocation_context.is_aborted:
+                await run.follower.after_run()
+
+    async def on_run_error_callback(
+        self, *, invocation_context: InvocationContext, error: Exception
+    ) -> None:
+        if run := Run.of(invocation_context.session):
+            await run.close(finished=False)
+
+
+def _has_finished(context: InvocationContext) -> bool:
+    """ADK also ends a run whose caller stopped reading, often at the agent's final answer."""
+    if context.is_aborted:
+        return False
+    if not isinstance(sys.exception(), GeneratorExit | asyncio.CancelledError):
+        return True
+    last = context.session.events[-1]
+    if isinstance(context.agent, LlmAgent):
+        return last.author != "user" and last.is_final_response() and not last.isolation_scope
+    is_root = "/" not in last.node_info.path and (
+        not context.agent or last.author == context.agent.name
+    )
+    return is_root and bool(last.actions.end_of_agent)

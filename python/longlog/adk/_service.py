@@ -1,0 +1,261 @@
+"""ADK's session service, on a longlog store."""
+
+import asyncio
+import hashlib
+import os
+import uuid
+from typing import Any, Unpack
+
+from google.adk.errors import StaleSessionError
+from google.adk.errors.already_exists_error import AlreadyExistsError
+from google.adk.errors.session_not_found_error import SessionNotFoundError
+from google.adk.events import Event
+from google.adk.platform.uuid import new_uuid
+from google.adk.sessions import BaseSessionService, Session, State
+from google.adk.sessions.base_session_service import GetSessionConfig, ListSessionsResponse
+
+from longlog import errors
+from longlog._loop import start
+from longlog._records import AdkPage, InvocationInfo, SessionKey
+from longlog._settings import Settings
+from longlog._store import Store
+from longlog.adk import _codec, _origins
+from longlog.adk._history import Histories, History, unshare_answered_calls
+from longlog.adk._revision import Revision, key_of, lock_of, new_session, update_time
+from longlog.adk._run import Run
+from longlog.adk._working_set import is_long_horizon, working_events
+
+_SCHEME = "longlog://"
+# Cached in place of a history, to remember that a session is served from its working set.
+_LONG_HORIZON = History()
+_STALE = (errors.ConflictError, errors.SessionReplacedError, errors.FencedError)
+
+
+class LonglogSessionService(BaseSessionService):
+    """A durable session service. An append returns once its event is on disk.
+
+    It never blocks the event loop, and may be used from several loops and threads. Services on
+    one directory share one handle.
+    """
+
+    store: Store
+    """The native API, for what ADK has no method for: forks, labels, expiry and erasure."""
+
+    def __init__(
+        self,
+        uri: str | os.PathLike[str],
+        *,
+        cache_bytes: int = 64 << 20,
+        agents_dir: str | None = None,
+        **settings: Unpack[Settings],
+    ) -> None:
+        """Opens a store. Settings that are not given come from the environment.
+
+        Args:
+            uri: A directory, `memory:`, `postgres://…` or `http(s)://…`, with or without
+                `longlog://` before it. `longlog://` alone stands for `LONGLOG_STORE`.
+            cache_bytes: How much event JSON to keep parsed. With 0, no event is ever shared
+                between two `Session` objects.
+        """
+        location = os.path.expanduser(os.fspath(uri).removeprefix(_SCHEME))
+        self.store = Store.from_env(None if uri == _SCHEME else location, **settings)
+        self._connection = self.store._connection
+        name = self._connection.location if location != "memory:" else uuid.uuid4().hex
+        self._origin = hashlib.blake2b(os.fsencode(name), digest_size=6).hexdigest()
+        self._histories = Histories(cache_bytes)
+        _origins.register(self._origin, self._connection)
+
+    async def create_session(
+        self,
+        *,
+        app_name: str,
+        user_id: str,
+        state: dict[str, Any] | None = None,
+        session_id: str | None = None,
+    ) -> Session:
+        key = await self._resolve(app_name, user_id, session_id or "")
+        key = key._replace(id=key.id or new_uuid())
+        initial = _codec.encode_state(state or {})
+        try:
+            page = await start(self._connection.store.adk_create(key, initial))
+        except errors.SessionExistsError as error:
+            raise AlreadyExistsError(f"Session with id {key.id} already exists.") from error
+        return new_session(self._origin, page.session, page.state, [])
+
+    async def get_session(
+        self,
+        *,
+        app_name: str,
+        user_id: str,
+        session_id: str,
+        config: GetSessionConfig | None = None,
+    ) -> Session | None:
+        key = await self._resolve(app_name, user_id, session_id)
+        after = config.after_timestamp if config else None
+        recent = config.num_recent_events if config else None
+        session = None
+        try:
+            if recent == 0 or (recent and after is None):
+                session = await self._load_tail(key, recent or 0)
+            while session is None:
+                session = await self._load(key)
+        except errors.SessionNotFoundError:
+            self._histories.put(key, None)
+            return None
+        if after is not None:
+            session.events = [event for event in session.events if event.timestamp >= after]
+        if recent:
+            del session.events[:-recent]
+        return session
+
+    async def list_sessions(
+        self, *, app_name: str, user_id: str | None = None
+    ) -> ListSessionsResponse:
+        found = await start(self._connection.store.adk_list(app_name, user_id))
+        sessions = [new_session(self._origin, info, state, []) for info, state in found]
+        sessions.sort(key=lambda session: (session.last_update_time, session.user_id, session.id))
+        return ListSessionsResponse(sessions=sessions)
+
+    async def delete_session(self, *, app_name: str, user_id: str, session_id: str) -> None:
+        key = await self._resolve(app_name, user_id, session_id)
+        await start(self._connection.store.attach(key, None).delete())
+        self._histories.put(key, None)
+
+    async def get_user_state(self, *, app_name: str, user_id: str) -> dict[str, Any]:
+        shared = await start(self._connection.store.shared_state(app_name, user_id))
+        prefix = State.USER_PREFIX
+        return {key.removeprefix(prefix): shared[key] for key in shared if key.startswith(prefix)}
+
+    async def append_event(self, session: Session, event: Event) -> Event:
+        await self.append_events(session, [event])
+        return event
+
+    async def append_events(self, session: Session, events: list[Event]) -> list[Event]:
+        """Stores the events in one commit, or none of them and changes nothing."""
+        whole = [event for event in events if not event.partial]
+        if not whole:
+            return list(events)
+        run = Run.of(session)
+        try:
+            async with lock_of(session):
+                await self._append(session, whole, run)
+        except errors.SessionNotFoundError as error:
+            raise SessionNotFoundError(f"Session {session.id} not found.") from error
+        except _STALE as error:
+            raise StaleSessionError(f"The session has changed in storage: {error}.") from error
+        if run:
+            await run.after_append(whole[-1])
+        return list(events)
+
+    async def list_resumable(
+        self,
+        *,
+        app_name: str | None = None,
+        user_id: str | None = None,
+        session_id: str | None = None,
+    ) -> list[InvocationInfo]:
+        """The interrupted and the paused invocations, oldest first, and none that is running.
+
+        It loads no session. `ResumePlugin` is what records them.
+        """
+        found, after = [], None
+        while True:
+            call = self._connection.store.invocation_page(
+                True, (app_name, user_id, session_id), after
+            )
+            page, after = await start(call)
+            found += [each for each in page if each.status != "running"]
+            if after is None:
+                return sorted(found, key=lambda each: each.updated_at)
+
+    async def close(self) -> None:
+        """Closes this service's handle, and the store with the last one. Exiting does the same."""
+        await asyncio.to_thread(self.store.close)
+        self._histories = Histories(0)
+
+    async def _resolve(self, app: str, user: str, id: str) -> SessionKey:
+        """An id loses its outer spaces, unless a session was imported with them."""
+        if id != id.strip():
+            try:
+                return (
+                    await start(self._connection.store.attach((app, user, id), None).info())
+                ).key
+            except errors.SessionNotFoundError:
+                pass
+        return SessionKey(app, user, id.strip())
+
+    async def _load_tail(self, key: SessionKey, count: int) -> Session | None:
+        """`None` where the newest positions are not the newest events that ADK is to see."""
+        page = await start(self._connection.store.adk_session(key, None).read(1, None, count))
+        if count and (page.next_seq or page.foreign_rewinds or is_long_horizon(page.session)):
+            return None
+        events = await _codec.decode_events(payload for _, payload in page.events)
+        return new_session(self._origin, page.session, page.state, events)
+
+    async def _load(self, key: SessionKey) -> Session | None:
+        """`None` where the cache was wrong, and has been put right for another try."""
+        history = self._histories.get(key) or History()
+        if history is not _LONG_HORIZON:
+            pages = await self._read(key, history.last_seq + 1)
+            if pages and not is_long_horizon(pages[-1].session):
+                return await self._extend(key, history, pages)
+        stored = await start(self._connection.store.adk_session(key, None).working_set())
+        if not is_long_horizon(stored.session):
+            self._histories.put(key, None)
+            return None
+        self._histories.put(key, _LONG_HORIZON)
+        return new_session(self._origin, stored.session, stored.state, await working_events(stored))
+
+    async def _extend(
+        self, key: SessionKey, known: History, pages: list[AdkPage]
+    ) -> Session | None:
+        info = pages[0].session
+        # A log that is shorter than before was restored from a backup.
+        is_same_log = known.incarnation == info.incarnation and known.last_seq <= info.last_seq
+        if known.last_seq and (not is_same_log or any(page.has_rewind for page in pages)):
+            self._histories.put(key, None)
+            return None
+        history, events = await known.extended(pages)
+        self._histories.put(key, history)
+        return new_session(self._origin, info, pages[0].state, events)
+
+    async def _read(self, key: SessionKey, from_seq: int) -> list[AdkPage]:
+        """The log as far as the first page saw it; nothing if the session was replaced meanwhile."""
+        store = self._connection.store
+        pages = [await start(store.adk_session(key, None).read(from_seq, None, None))]
+        info = pages[0].session
+        session = store.adk_session(key, info.incarnation)
+        try:
+            while (next_seq := pages[-1].next_seq) and not is_long_horizon(pages[-1].session):
+                pages.append(await start(session.read(next_seq, info.last_seq, None)))
+        except errors.SessionReplacedError:
+            return []
+        return pages
+
+    async def _append(self, session: Session, events: list[Event], run: Run | None) -> None:
+        encoded = [_codec.encode_event(event) for event in events]
+        _, incarnation, seq = Revision.of(session) or await self._recognize(session)
+        writer = self._connection.store.adk_session(key_of(session), incarnation)
+        positions = await start((run.journal if run else writer).append(encoded, seq))
+
+        # A retried event is one that the caller has already, unless its reply was lost.
+        for position, event in sorted(
+            zip(positions, events, strict=True), key=lambda each: each[0]
+        ):
+            if position == seq + 1:
+                seq = position
+                await super().append_event(session, event)
+                session.last_update_time = event.timestamp
+                unshare_answered_calls(session.events, len(session.events) - 1)
+        Revision(self._origin, incarnation, seq).mark(session)
+
+    async def _recognize(self, session: Session) -> Revision:
+        """The revision of a session that has no marker, such as one rebuilt from JSON."""
+        page = await start(
+            self._connection.store.adk_session(key_of(session), None).read(1, None, 1)
+        )
+        newest = [_codec.decode_event(payload).id for _, payload in page.events]
+        is_current = newest == [event.id for event in session.events[-1:]]
+        if update_time(page.session) > session.last_update_time and not is_current:
+            raise StaleSessionError("The session has changed in storage since it was loaded.")
+        return Revision(self._origin, page.session.incarnation, page.session.last_seq)

@@ -1,0 +1,162 @@
+"""Long-horizon mode: the store's summaries and remaining events, in the form that ADK reads.
+
+The store covers events by position. ADK covers them by time: it hides whatever is dated inside a
+summary's range, and sorts the rest by timestamp. So the ranges are made up here, to fit.
+"""
+
+import sys
+from typing import Any
+
+from google.adk.events import Event, EventActions
+from google.adk.events._internal_metadata import is_unstored_event
+from google.adk.events.event_actions import EventCompaction
+from google.adk.platform.time import get_time
+from google.adk.sessions._rewind_utils import compute_state_delta_for_rewind
+from google.genai import types
+
+from longlog._records import AdkSummary, AdkWorkingSet, SessionInfo
+from longlog.adk._codec import decode_events
+from longlog.errors import PrunedError
+
+MODE_LABEL, LONG_HORIZON = "longlog.adk.mode", "long-horizon"
+_SUMMARY_ID = "longlog-summary-"
+_TICK_SECONDS = 0.001
+
+
+def is_long_horizon(info: SessionInfo) -> bool:
+    """The mode is stored with the session, because ADK loads it before any plugin runs."""
+    return not info.keep_history or info.labels.get(MODE_LABEL) == LONG_HORIZON
+
+
+class WorkingEvents(list[Event]):
+    """The events of a working set. They refuse a rewind to an invocation that is partly covered.
+
+    The store would refuse that rewind's marker too, but ADK rewrites artifacts before it appends
+    the marker, and calls no plugin. Its first step is to slice this list at the target, and that
+    is the only moment at which the rewind can be stopped with nothing changed.
+    """
+
+    info: SessionInfo
+    covered_invocations: frozenset[str]
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice) and index.start is None:
+            is_rewind = sys._getframe(1).f_code is compute_state_delta_for_rewind.__code__
+            if is_rewind:
+                self._check_reach(self[index.stop].invocation_id)
+        return super().__getitem__(index)
+
+    def _check_reach(self, invocation: str) -> None:
+        if invocation in self.covered_invocations or invocation.startswith(_SUMMARY_ID):
+            error = PrunedError(
+                f"cannot rewind to invocation {invocation!r}: a summary covers its beginning"
+            )
+            error.requested, error.oldest = self.info.covered_seq, self.info.covered_seq + 1
+            raise error
+
+
+async def working_events(stored: AdkWorkingSet) -> WorkingEvents:
+    rows = stored.pinned + stored.events
+    parsed = await decode_events(payload for _, payload in rows)
+    numbered = [(seq, 0, event) for (seq, _), event in zip(rows, parsed, strict=True)]
+    if stored.summaries:
+        pinned = parsed[: len(stored.pinned)]
+        unwanted = set(map(id, _remains_of_tasks(pinned)))
+        # Ranges that ADK's own compaction left could swallow ours, or hide retained events.
+        unwanted.update(id(event) for event in parsed if event.actions.compaction)
+        numbered = [each for each in numbered if id(each[2]) not in unwanted]
+        summaries = [(each.last_seq, 1, _summary_event(each)) for each in stored.summaries]
+        # ADK rewinds by folding the deltas that it is given, so the newest stands for the pruned.
+        newest = summaries[-1][2].actions
+        newest.state_delta = stored.snapshot
+        for event in pinned:
+            newest.artifact_delta.update(event.actions.artifact_delta)
+        numbered = sorted(numbered + summaries, key=lambda each: each[:2])
+    events = WorkingEvents(event for _, _, event in numbered)
+    events.info, events.covered_invocations = stored.session, stored.covered_invocations
+    arrange(events, keep_order=False)
+    return events
+
+
+def _remains_of_tasks(pinned: list[Event]) -> list[Event]:
+    """Events that outlived their task by saving an artifact. ADK would take the task for open."""
+    whole = {(e.isolation_scope, e.invocation_id) for e in pinned if not e.actions.artifact_delta}
+    scoped = (event for event in pinned if event.isolation_scope)
+    return [event for event in scoped if (event.isolation_scope, event.invocation_id) not in whole]
+
+
+def summary_content(text: str) -> types.Content:
+    return types.Content(role="model", parts=[types.Part(text=text)])
+
+
+def _summary_event(summary: AdkSummary) -> Event:
+    id = f"{_SUMMARY_ID}{summary.first_seq}-{summary.last_seq}"
+    content = summary_content(summary.text)
+    compaction = EventCompaction(start_timestamp=0, end_timestamp=0, compacted_content=content)
+    actions = EventActions(compaction=compaction)
+    return Event(id=id, invocation_id=id, author="user", timestamp=0, actions=actions)
+
+
+def covered_count(events: list[Event]) -> int:
+    """How many events stand up to and including the newest summary."""
+    ends = (at + 1 for at, event in enumerate(events) if event.id.startswith(_SUMMARY_ID))
+    return max(ends, default=0)
+
+
+def arrange(events: list[Event], *, keep_order: bool) -> None:
+    """Dates the summaries so that ADK hides exactly the events that stand before the newest.
+
+    A covered event that is dated too late for that is replaced by a copy with an earlier date.
+    With `keep_order`, so is any other event that ADK would sort out of its place.
+    """
+    cut = covered_count(events)
+    if not cut:
+        return
+    summaries, covered, end = [], [], get_time()
+    for index, event in reversed(list(enumerate(events))):
+        if index >= cut or is_unstored_event(event):
+            if keep_order:
+                _backdate(events, index, end)
+            end = min(end, event.timestamp)
+        elif event.actions.compaction:
+            summaries.append((event, event.actions.compaction))
+        else:
+            covered.append(index)
+
+    end -= _TICK_SECONDS
+    for index in covered:
+        _backdate(events, index, end)
+    start = min([end, *(events[index].timestamp for index in covered)])
+    # ADK drops a range that lies inside another, so each older one begins and ends earlier.
+    for age, (event, compaction) in enumerate(summaries):
+        compaction.start_timestamp = start - age * _TICK_SECONDS
+        compaction.end_timestamp = event.timestamp = end - age * _TICK_SECONDS
+
+
+def _backdate(events: list[Event], index: int, latest: float) -> None:
+    event = events[index]
+    if event.timestamp <= latest:
+        return
+    if is_unstored_event(event):
+        event.timestamp = latest  # ADK finds these again by identity.
+    else:
+        events[index] = event.model_copy(update={"timestamp": latest})
+
+
+def merge(live: list[Event], stored: list[Event], invocation: str) -> None:
+    """Makes a run's events those of a newer working set, but keeps the run's own as they are."""
+    served = {event.id for event in stored}
+    own: dict[str, Event] = {}
+    followers: dict[str | None, list[Event]] = {}
+    previous = None
+    for event in live:
+        is_own = event.invocation_id == invocation or is_unstored_event(event)
+        if event.id in served:
+            previous = event.id
+            if is_own:
+                own[event.id] = event
+        elif is_own:
+            followers.setdefault(previous, []).append(event)
+    live[:] = followers.get(None, [])
+    for event in stored:
+        live += [own.get(event.id, event), *followers.get(event.id, ())]

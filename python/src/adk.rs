@@ -1,0 +1,203 @@
+//! What the ADK service reads and writes, each in one call, with events as ADK's JSON.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use longlog::{
+    Append, Appended, Bytes, Error, Event, Json, LoggedEvent, NewSession, Read, Result, Seq,
+    Session, SessionInfo, SessionQuery, State, StateDelta, Store, Ticket, adk, limits,
+};
+use pyo3::prelude::*;
+
+use crate::call::Call;
+use crate::from_python::Key;
+use crate::options::Options;
+use crate::to_python::records;
+
+/// An event's JSON, and its state delta as the state is to hold it. The two differ for bytes.
+pub type Encoded = (Vec<u8>, Option<Vec<u8>>);
+/// A position, and the JSON of the event there.
+type Numbered = (Seq, Bytes);
+
+pub struct AdkPage {
+    session: SessionInfo,
+    state: Option<State>,
+    events: Vec<Numbered>,
+    /// From its target to its marker, each rewind that the store made and ADK cannot follow.
+    foreign_rewinds: Vec<(Seq, Seq)>,
+    has_rewind: bool,
+    next_seq: Option<Seq>,
+}
+
+struct AdkSummary {
+    first_seq: Seq,
+    last_seq: Seq,
+    text: String,
+}
+
+struct AdkWorkingSet {
+    session: SessionInfo,
+    state: State,
+    summaries: Vec<AdkSummary>,
+    /// The session's own state as of the newest summary.
+    snapshot: State,
+    pinned: Vec<Numbered>,
+    events: Vec<Numbered>,
+    covered_invocations: BTreeSet<String>,
+}
+
+struct AdkPlan {
+    absorbs: Vec<String>,
+    /// The overlap, and then the window.
+    events: Vec<Numbered>,
+    has_more: bool,
+    ticket: Ticket,
+}
+
+records! {
+    AdkPage { session, state, events, foreign_rewinds, has_rewind, next_seq }
+    AdkSummary { first_seq, last_seq, text }
+    AdkWorkingSet { session, state, summaries, snapshot, pinned, events, covered_invocations }
+    AdkPlan { absorbs, events, has_more, ticket }
+}
+
+#[pyclass(frozen, module = "longlog._native")]
+pub struct AdkSession(pub Session);
+
+#[pymethods]
+impl AdkSession {
+    fn append(&self, events: Vec<Encoded>, expected: u64) -> Call {
+        Call::on(&self.0, move |session| {
+            session.append(Append::from(decode(&events)?).expect(Seq(expected))).map(positions)
+        })
+    }
+
+    /// One page. A read without an end is the first, and also gives the state.
+    fn read(&self, from_seq: u64, to_seq: Option<u64>, tail: Option<u64>) -> Call {
+        let mut read = Read::from_seq(Seq(from_seq));
+        (read.to, read.tail) = (to_seq.map(Seq), tail);
+        (read.with_state, read.skip_pruned) = (to_seq.is_none(), true);
+        Call::on(&self.0, move |session| page(session, &read))
+    }
+
+    /// Without rewound events and their markers, which together change nothing.
+    fn working_set(&self) -> Call {
+        Call::on(&self.0, |session| {
+            let mut set = session.working_set()?;
+            let snapshot = set.summaries.last_mut().map(|newest| std::mem::take(&mut newest.state));
+            let summaries = set.summaries.into_iter().map(|each| AdkSummary {
+                first_seq: each.first_seq,
+                last_seq: each.last_seq,
+                text: each.text,
+            });
+            Ok(AdkWorkingSet {
+                session: set.session,
+                state: set.state,
+                summaries: summaries.collect(),
+                snapshot: snapshot.unwrap_or_default(),
+                pinned: numbered(set.pinned.into_iter().filter(LoggedEvent::is_live))?,
+                events: numbered(set.events.into_iter().filter(LoggedEvent::is_live))?,
+                covered_invocations: set.covered_invocations,
+            })
+        })
+    }
+
+    /// The ids of the context's events, and its size in tokens.
+    fn context(&self) -> Call {
+        Call::on(&self.0, |session| {
+            let context = session.context()?;
+            let ids: BTreeSet<_> = context.events.into_iter().map(|each| each.event.id).collect();
+            Ok((ids, context.usage.tokens))
+        })
+    }
+
+    fn plan_compaction(&self, options: &Options) -> Call {
+        let policy = options.0.compaction.clone();
+        Call::on(&self.0, move |session| {
+            let Some(plan) = session.plan_compaction(&policy)? else { return Ok(None) };
+            Ok(Some(AdkPlan {
+                has_more: plan.has_more(),
+                absorbs: plan.absorbs.into_iter().map(|summary| summary.text).collect(),
+                events: numbered(plan.overlap.into_iter().chain(plan.events))?,
+                ticket: plan.ticket,
+            }))
+        })
+    }
+}
+
+pub fn create(store: &Store, key: Key, state: &[u8]) -> Result<AdkPage> {
+    let new = NewSession::default().state(delta(state)?).keep_history(true);
+    page(&store.create_session(key, new)?, &Read::all().limit(0).with_state())
+}
+
+/// Every session of an app or a user, with its state.
+pub fn list(store: &Store, app: String, user: Option<String>) -> Result<Vec<(SessionInfo, State)>> {
+    let mut query = SessionQuery::app(app).page_size(limits::PAGE_MAX_ENTRIES);
+    query.user = user;
+    let mut found: BTreeMap<_, _> = BTreeMap::new();
+    // A session that is written to during a listing moves to its front, so the front is read
+    // again, until one page is enough to reach a session that has not moved.
+    loop {
+        let mut moved = 0;
+        for info in store.sessions(query.clone()) {
+            let info = info?;
+            if found.insert(info.key.clone(), info.updated_at) == Some(info.updated_at) {
+                break;
+            }
+            moved += 1;
+        }
+        if moved <= query.page_size {
+            break;
+        }
+    }
+    let read = Read::all().limit(0).with_state();
+    let sessions = found.into_keys().filter_map(|key| match store.attach(key, None).read(&read) {
+        Err(Error::SessionNotFound { .. }) => None,
+        page => Some(page.map(|page| (page.session, page.state.unwrap_or_default()))),
+    });
+    sessions.collect()
+}
+
+pub fn decode(events: &[Encoded]) -> Result<Vec<Event>> {
+    let events = events.iter().map(|(json, state_delta)| {
+        let mut event = adk::event_from_json(text(json)?)?;
+        if let Some(state_delta) = state_delta {
+            event.state_delta = delta(state_delta)?;
+        }
+        Ok(event)
+    });
+    events.collect()
+}
+
+pub fn positions(appended: Appended) -> Vec<Seq> {
+    appended.positions.into_iter().map(|position| position.seq).collect()
+}
+
+fn page(session: &Session, read: &Read) -> Result<AdkPage> {
+    let page = session.read(read)?;
+    let foreign = page.events.iter().filter(|event| event.content_type != adk::CONTENT_TYPE);
+    Ok(AdkPage {
+        foreign_rewinds: foreign.filter_map(|event| Some((event.rewinds_to?, event.seq))).collect(),
+        has_rewind: page.events.iter().any(|event| event.rewinds_to.is_some()),
+        next_seq: page.next.and_then(|next| next.from),
+        session: page.session,
+        state: page.state,
+        events: numbered(page.events)?,
+    })
+}
+
+fn numbered(events: impl IntoIterator<Item = LoggedEvent>) -> Result<Vec<Numbered>> {
+    let events = events.into_iter().map(|event| match event.content_type.as_str() {
+        // Python is about to parse it, so checking it here would only cost time.
+        adk::CONTENT_TYPE => Ok((event.seq, event.event.payload)),
+        _ => Ok((event.seq, adk::event_to_json(&event)?.to_string().into())),
+    });
+    events.collect()
+}
+
+fn delta(json: &[u8]) -> Result<StateDelta> {
+    Json::parse(text(json)?)?.decode()
+}
+
+fn text(json: &[u8]) -> Result<&str> {
+    str::from_utf8(json).map_err(|error| Error::Invalid { reason: error.to_string() })
+}

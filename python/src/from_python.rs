@@ -1,0 +1,149 @@
+//! The classes in `longlog._records` and `longlog.steps` as the store's arguments.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use longlog::{
+    Call, CallResult, Edit, Epoch, Event, Json, Lease, Point, Seq, StateDelta, Step, TokenUsage,
+};
+use pyo3::exceptions::PyTypeError;
+use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
+use pyo3::types::{PyBytes, PyString};
+
+use crate::error;
+
+type Any<'py> = Bound<'py, PyAny>;
+
+/// A session's app, user and id.
+pub type Key = (String, String, String);
+/// A position, an event's id and an invocation's id, of which at most one is set.
+pub type Before = (Option<u64>, Option<String>, Option<String>);
+
+fn field<'py, T: FromPyObjectOwned<'py>>(object: &Any<'py>, name: &str) -> PyResult<T> {
+    object.getattr(name)?.extract().map_err(Into::into)
+}
+
+fn each<T>(object: &Any, name: &str, convert: fn(&Any) -> PyResult<T>) -> PyResult<Vec<T>> {
+    field::<Vec<Any>>(object, name)?.iter().map(convert).collect()
+}
+
+fn json(value: &Any) -> PyResult<Json> {
+    static DUMPS: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    let text = DUMPS.import(value.py(), "longlog._json", "dumps")?.call1((value,))?;
+    Json::parse(text.extract()?).map_err(error::raise)
+}
+
+pub fn replacements(mapping: &Any) -> PyResult<StateDelta> {
+    let items = mapping.call_method0("items")?.try_iter()?;
+    items
+        .map(|item| {
+            let (key, value): (String, Any) = item?.extract()?;
+            Ok((key, Some(json(&value)?)))
+        })
+        .collect()
+}
+
+pub fn event(object: &Any) -> PyResult<Event> {
+    let (content, kind) =
+        (object.getattr("content")?, field::<Option<String>>(object, "content_type")?);
+    let mut event = match (content.cast::<PyBytes>(), kind) {
+        (Ok(bytes), kind) => {
+            let kind = kind.unwrap_or_else(|| "application/octet-stream".to_owned());
+            Event::new(kind, bytes.as_bytes().to_vec())
+        }
+        (Err(_), Some(_)) => {
+            return Err(PyTypeError::new_err("with a content_type, content must be bytes"));
+        }
+        (Err(_), None) if content.is_none() => Event::default(),
+        (Err(_), None) => Event::json("", json(&content)?),
+    };
+    event.id = field(object, "id")?;
+    event.invocation_id = field(object, "invocation_id")?;
+    event.author = field(object, "author")?;
+    event.timestamp = field(object, "timestamp")?;
+    let removed: Vec<String> = field(object, "state_remove")?;
+    let replaced = replacements(&object.getattr("state_delta")?)?;
+    event.state_delta = removed.into_iter().fold(replaced, StateDelta::remove);
+    event.calls = each(object, "calls", call)?;
+    event.results = each(object, "results", result)?;
+    event.usage = field::<Option<Any>>(object, "usage")?.as_ref().map(usage).transpose()?;
+    event.scope = field(object, "scope")?;
+    event.anchors = field(object, "anchors")?;
+    Ok(event)
+}
+
+fn call(object: &Any) -> PyResult<Call> {
+    if object.is_instance_of::<PyString>() {
+        return Ok(object.extract::<String>()?.into());
+    }
+    let mut call = Call::new(field::<String>(object, "id")?, field::<String>(object, "name")?);
+    call.long_running = field(object, "long_running")?;
+    Ok(call)
+}
+
+fn result(object: &Any) -> PyResult<CallResult> {
+    if object.is_instance_of::<PyString>() {
+        return Ok(object.extract::<String>()?.into());
+    }
+    let mut result = CallResult::from(field::<String>(object, "id")?);
+    result.interim = field(object, "interim")?;
+    Ok(result)
+}
+
+pub fn usage(object: &Any) -> PyResult<TokenUsage> {
+    let mut usage =
+        TokenUsage::new(field(object, "input_tokens")?, field(object, "output_tokens")?);
+    usage.model = field(object, "model")?;
+    Ok(usage)
+}
+
+/// `None` for an object that is no step.
+pub fn step(object: &Any) -> PyResult<Option<Step>> {
+    let text = |name| field::<String>(object, name);
+    let value = |name| json(&object.getattr(name)?);
+    Ok(Some(match object.get_type().name()?.to_str()? {
+        "AgentSaved" => Step::AgentSaved { agent: text("agent")?, state: value("state")? },
+        "AgentFinished" => Step::AgentFinished { agent: text("agent")? },
+        "CallStarted" => Step::CallStarted {
+            call: text("call")?,
+            tool: text("tool")?,
+            arguments: value("arguments")?,
+        },
+        "CallFinished" => Step::CallFinished { call: text("call")?, result: value("result")? },
+        "Paused" => Step::Paused { reason: text("reason")? },
+        "Completed" => Step::Completed,
+        "Failed" => Step::Failed { reason: text("reason")? },
+        _ => return Ok(None),
+    }))
+}
+
+pub fn lease(object: &Any) -> PyResult<Lease> {
+    Ok(Lease::new(field::<String>(object, "invocation")?, Epoch(field(object, "epoch")?)))
+}
+
+pub fn point(before: Before) -> PyResult<Option<Point>> {
+    match before {
+        (None, None, None) => Ok(None),
+        (Some(seq), None, None) => Ok(Some(Point::Seq(Seq(seq)))),
+        (None, Some(id), None) => Ok(Some(Point::Event(id))),
+        (None, None, Some(id)) => Ok(Some(Point::Invocation(id))),
+        _ => Err(PyTypeError::new_err(
+            "give only one of before_seq, before_event and before_invocation",
+        )),
+    }
+}
+
+/// From a dictionary that has only what is to change.
+pub fn edit(changes: BTreeMap<String, Any>) -> PyResult<Edit> {
+    let mut edit = Edit::default();
+    for (name, value) in changes {
+        match name.as_str() {
+            "title" => edit.title = Some(value.extract::<Option<String>>()?),
+            "labels" => edit.labels = value.extract()?,
+            "ttl" => edit.ttl = Some(value.extract::<Option<Duration>>()?),
+            _ => return Err(PyTypeError::new_err(format!("a session has no {name:?} to change"))),
+        }
+    }
+    Ok(edit)
+}

@@ -1,0 +1,33 @@
+//! `longlog._native`: the store, translated for the Python package. No rule lives here.
+//!
+//! Whatever may block is returned as a [`call::Call`], which Python either waits for or hands to
+//! its event loop's [`port::Port`]. No thread of ours ever takes the GIL.
+
+mod adk;
+mod call;
+mod error;
+mod from_python;
+mod journal;
+mod logs;
+mod options;
+mod port;
+mod session;
+mod store;
+mod to_python;
+
+use pyo3::prelude::*;
+
+#[pymodule]
+fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    logs::capture();
+    module.add("VERSION", env!("CARGO_PKG_VERSION"))?;
+    module.add_class::<adk::AdkSession>()?;
+    module.add_class::<call::Call>()?;
+    module.add_class::<journal::Journal>()?;
+    module.add_class::<options::Options>()?;
+    module.add_class::<port::Port>()?;
+    module.add_class::<session::Reader>()?;
+    module.add_class::<session::Session>()?;
+    module.add_class::<session::Subscription>()?;
+    module.add_class::<store::Store>()
+}

@@ -1,0 +1,76 @@
+//! The keywords of `longlog.Settings` as the store's options.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use pyo3::exceptions::PyTypeError;
+use pyo3::prelude::*;
+
+use crate::error;
+
+#[pyclass(frozen, module = "longlog._native")]
+pub struct Options(pub longlog::Options);
+
+#[pymethods]
+impl Options {
+    #[new]
+    fn new(settings: BTreeMap<String, Bound<'_, PyAny>>, from_env: bool) -> PyResult<Self> {
+        let base = if from_env { longlog::Options::from_env() } else { Ok(Default::default()) };
+        let mut options = base.map_err(error::raise)?;
+        for (name, value) in settings {
+            set(&mut options, &name, &value).inspect_err(|error| {
+                drop(error.add_note(value.py(), format!("in the setting {name}")));
+            })?;
+        }
+        Ok(Self(options))
+    }
+
+    #[getter]
+    fn keep_history(&self) -> bool {
+        self.0.keep_history
+    }
+
+    #[getter]
+    fn token_threshold(&self) -> Option<u64> {
+        self.0.compaction.token_threshold
+    }
+
+    #[getter]
+    fn context_filter_keep(&self) -> usize {
+        self.0.context_filter_keep
+    }
+
+    #[getter]
+    fn resumability(&self) -> bool {
+        self.0.resumability
+    }
+
+    #[getter]
+    fn lease(&self) -> Duration {
+        self.0.lease
+    }
+}
+
+fn set(options: &mut longlog::Options, name: &str, value: &Bound<'_, PyAny>) -> PyResult<()> {
+    match name {
+        "compaction_interval" => options.compaction.compaction_interval = value.extract()?,
+        "overlap_size" => options.compaction.overlap_size = value.extract()?,
+        "event_retention_size" => options.compaction.event_retention_size = value.extract()?,
+        "token_threshold" => options.compaction.token_threshold = value.extract()?,
+        "max_summaries" => options.compaction.max_summaries = value.extract()?,
+        "keep_history" => options.keep_history = value.extract()?,
+        "context_filter_keep" => options.context_filter_keep = value.extract()?,
+        "context_windows" => options.meter.windows = value.extract()?,
+        "context_window_default" => options.meter.default_window = value.extract()?,
+        "context_window_warn_pct" => options.meter.warn_percent = value.extract()?,
+        "resumability" => options.resumability = value.extract()?,
+        "lease" => options.lease = value.extract()?,
+        "create" => options.create = value.extract()?,
+        "memory_budget_bytes" => options.memory_budget_bytes = value.extract()?,
+        "compression" => options.compression = value.extract()?,
+        "token" => options.token = value.extract()?,
+        "tls_ca" => options.tls_ca = value.extract()?,
+        _ => return Err(PyTypeError::new_err("there is no such setting")),
+    }
+    Ok(())
+}

@@ -1,0 +1,127 @@
+//! How an event loop makes calls: worker threads run them, and a socket says when some are done.
+//!
+//! Calls that finish together, as appends that shared a sync do, cost the loop one wake-up.
+
+use std::collections::VecDeque;
+use std::io::{Read, Write};
+use std::os::fd::{AsRawFd, RawFd};
+use std::os::unix::net::UnixStream;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::{Condvar, Mutex, MutexGuard};
+use pyo3::prelude::*;
+
+use crate::call::{Call, Job, Outcome};
+use crate::logs;
+
+/// Also the most appends that one loop can have in one sync.
+const WORKERS_MAX: usize = 64;
+const IDLE_MAX: Duration = Duration::from_secs(10);
+
+#[pyclass(frozen, module = "longlog._native")]
+pub struct Port {
+    shared: Arc<Shared>,
+    process: u32,
+}
+
+struct Shared {
+    queue: Mutex<Queue>,
+    queued: Condvar,
+    done: Mutex<Vec<(u64, Outcome)>>,
+    /// Holds one byte while `done` is not empty.
+    bell: (UnixStream, UnixStream),
+}
+
+#[derive(Default)]
+struct Queue {
+    jobs: VecDeque<(u64, Job)>,
+    workers: usize,
+    /// Jobs that are queued or running.
+    unfinished: usize,
+    closed: bool,
+}
+
+#[pymethods]
+impl Port {
+    #[new]
+    fn new() -> PyResult<Self> {
+        let bell = UnixStream::pair()?;
+        bell.0.set_nonblocking(true)?;
+        let (queue, queued, done) = Default::default();
+        let shared = Arc::new(Shared { queue, queued, done, bell });
+        Ok(Self { shared, process: std::process::id() })
+    }
+
+    /// Readable when there is something to collect.
+    fn fileno(&self) -> RawFd {
+        self.shared.bell.0.as_raw_fd()
+    }
+
+    fn submit(&self, ticket: u64, call: &Call) -> PyResult<()> {
+        let job = call.take()?;
+        let mut queue = self.shared.queue.lock();
+        if queue.unfinished >= queue.workers && queue.workers < WORKERS_MAX {
+            let shared = Arc::clone(&self.shared);
+            std::thread::Builder::new().name("longlog-call".into()).spawn(move || shared.work())?;
+            queue.workers += 1;
+        }
+        queue.jobs.push_back((ticket, job));
+        queue.unfinished += 1;
+        drop(queue);
+        self.shared.queued.notify_one();
+        Ok(())
+    }
+
+    /// Each finished call's ticket, whether it succeeded, and its result or its exception.
+    fn collect(&self, py: Python<'_>) -> PyResult<Vec<(u64, bool, Py<PyAny>)>> {
+        logs::forward(py)?;
+        if self.process != std::process::id() || (&self.shared.bell.0).read(&mut [0; 16]).is_err() {
+            return Ok(Vec::new());
+        }
+        let done = std::mem::take(&mut *self.shared.done.lock());
+        let results = done.into_iter().map(|(ticket, outcome)| match outcome(py) {
+            Ok(value) => (ticket, true, value.unbind()),
+            Err(error) => (ticket, false, error.into_value(py).into_any()),
+        });
+        Ok(results.collect())
+    }
+}
+
+impl Drop for Port {
+    fn drop(&mut self) {
+        // After a fork the workers, and any lock that they held, are the parent's.
+        if self.process == std::process::id() {
+            self.shared.queue.lock().closed = true;
+            self.shared.queued.notify_all();
+        }
+    }
+}
+
+impl Shared {
+    fn work(&self) {
+        let mut queue = self.queue.lock();
+        loop {
+            if let Some((ticket, job)) = queue.jobs.pop_front() {
+                let outcome = MutexGuard::unlocked(&mut queue, job);
+                queue.unfinished -= 1;
+                MutexGuard::unlocked(&mut queue, || self.finish(ticket, outcome));
+            } else if queue.closed
+                || (self.queued.wait_for(&mut queue, IDLE_MAX).timed_out() && queue.jobs.is_empty())
+            {
+                queue.workers -= 1;
+                return;
+            }
+        }
+    }
+
+    fn finish(&self, ticket: u64, outcome: Outcome) {
+        let mut done = self.done.lock();
+        done.push((ticket, outcome));
+        let is_first = done.len() == 1;
+        drop(done);
+        if is_first && let Err(error) = (&self.bell.1).write_all(&[0]) {
+            tracing::warn!(%error, "an event loop could not be woken");
+        }
+    }
+}

@@ -1,0 +1,197 @@
+//! [`longlog::Session`], call by call.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use longlog::{Append, Epoch, Events, ExtractiveSummarizer, Read, Seq, Ticket, limits};
+use parking_lot::Mutex;
+use pyo3::exceptions::PyTypeError;
+use pyo3::prelude::*;
+
+use crate::call::Call;
+use crate::from_python::{self, Before};
+use crate::to_python::{Object, ToPython};
+use crate::{error, logs};
+
+#[pyclass(frozen, module = "longlog._native")]
+pub struct Session(pub longlog::Session);
+
+#[pymethods]
+impl Session {
+    #[getter]
+    fn key<'py>(&self, py: Python<'py>) -> Object<'py> {
+        self.0.key().clone().to_python(py)
+    }
+
+    fn info(&self) -> Call {
+        Call::on(&self.0, longlog::Session::info)
+    }
+
+    fn edit(&self, changes: BTreeMap<String, Bound<'_, PyAny>>) -> PyResult<Call> {
+        let edit = from_python::edit(changes)?;
+        Ok(Call::on(&self.0, move |session| session.edit(&edit)))
+    }
+
+    fn delete(&self) -> Call {
+        Call::on(&self.0, longlog::Session::delete)
+    }
+
+    fn append(
+        &self,
+        entries: Vec<Bound<'_, PyAny>>,
+        expected: Option<u64>,
+        lease: Option<Bound<'_, PyAny>>,
+    ) -> PyResult<Call> {
+        let mut append = Append::new();
+        append.expected = expected.map(Seq);
+        append.lease = lease.as_ref().map(from_python::lease).transpose()?;
+        for entry in &entries {
+            append = match from_python::step(entry)? {
+                None => append.event(from_python::event(entry)?),
+                Some(step) if lease.is_some() => append.step(step),
+                Some(_) => return Err(PyTypeError::new_err("a step needs its invocation's lease")),
+            };
+        }
+        Ok(Call::on(&self.0, |session| session.append(append)))
+    }
+
+    fn events(
+        &self,
+        from_seq: Option<u64>,
+        to_seq: Option<u64>,
+        tail: Option<u64>,
+        backward: bool,
+        limit: Option<u64>,
+    ) -> Reader {
+        let mut read = Read::all();
+        (read.from, read.to) = (from_seq.map(Seq), to_seq.map(Seq));
+        (read.tail, read.backward, read.limit) = (tail, backward, limit);
+        Reader(Arc::new(Mutex::new((self.0.events(read), None))))
+    }
+
+    fn subscribe(&self, from_seq: Option<u64>) -> Call {
+        Call::on(&self.0, move |session| {
+            Ok(Subscription(Arc::new(Mutex::new(session.subscribe(from_seq.map(Seq))?))))
+        })
+    }
+
+    fn state(&self, at: Option<u64>) -> Call {
+        Call::on(&self.0, move |session| {
+            at.map_or_else(|| session.state(), |seq| session.state_at(Seq(seq)))
+        })
+    }
+
+    fn rewind(&self, before: Before) -> PyResult<Call> {
+        let missing = || PyTypeError::new_err("give before_seq, before_event or before_invocation");
+        let point = from_python::point(before)?.ok_or_else(missing)?;
+        Ok(Call::on(&self.0, |session| session.rewind(point)))
+    }
+
+    fn fork(&self, id: String, before: Before) -> PyResult<Call> {
+        let point = from_python::point(before)?;
+        Ok(Call::on(&self.0, move |session| session.fork(&id, point)))
+    }
+
+    fn context(&self, keep: Option<usize>) -> Call {
+        Call::on(&self.0, move |session| {
+            keep.map_or_else(|| session.context(), |keep| session.context_keeping(keep))
+        })
+    }
+
+    fn observe<'py>(&self, usage: &Bound<'py, PyAny>) -> Object<'py> {
+        let measured = self.0.observe(&from_python::usage(usage)?);
+        logs::forward(usage.py())?;
+        measured.to_python(usage.py())
+    }
+
+    fn compact_extractively(&self) -> Call {
+        Call::on(&self.0, |session| session.compact(&ExtractiveSummarizer))
+    }
+
+    /// The plan, if one is due, and whether another will follow it.
+    fn plan_compaction(&self, options: &crate::options::Options) -> Call {
+        let policy = options.0.compaction.clone();
+        Call::on(&self.0, move |session| {
+            Ok(session.plan_compaction(&policy)?.map(|plan| (plan.has_more(), plan)))
+        })
+    }
+
+    fn commit_compaction(&self, ticket: &[u8], text: String) -> PyResult<Call> {
+        let ticket = Ticket::from_bytes(ticket).map_err(error::raise)?;
+        Ok(Call::on(&self.0, move |session| session.commit_compaction(&ticket, &text)))
+    }
+
+    fn prune(&self) -> Call {
+        Call::on(&self.0, longlog::Session::prune)
+    }
+
+    fn begin(&self, invocation: String) -> Call {
+        Call::on(&self.0, move |session| session.begin(&invocation))
+    }
+
+    fn replay(&self, invocation: String) -> Call {
+        Call::on(&self.0, move |session| session.replay(&invocation))
+    }
+
+    fn resume(&self, invocation: String, from_epoch: Option<u64>) -> Call {
+        Call::on(&self.0, move |session| match from_epoch {
+            Some(epoch) => session.take_over(&invocation, Epoch(epoch)),
+            None => session.resume(&invocation),
+        })
+    }
+
+    fn idempotency_key(&self, position: u64, call: String) -> Call {
+        Call::on(&self.0, move |session| session.idempotency_key(Seq(position), &call))
+    }
+
+    fn renew(&self, lease: &Bound<'_, PyAny>) -> PyResult<Call> {
+        let lease = from_python::lease(lease)?;
+        Ok(Call::on(&self.0, move |session| session.renew(&lease)))
+    }
+
+    fn release(&self, lease: &Bound<'_, PyAny>) -> PyResult<Call> {
+        let lease = from_python::lease(lease)?;
+        Ok(Call::on(&self.0, move |session| session.release(&lease)))
+    }
+
+    fn abandon(&self, invocation: String) -> Call {
+        Call::on(&self.0, move |session| session.abandon(&invocation))
+    }
+}
+
+/// A read under way, and the error that is to follow the events already returned.
+#[pyclass(frozen, module = "longlog._native")]
+pub struct Reader(Arc<Mutex<(Events, Option<longlog::Error>)>>);
+
+#[pymethods]
+impl Reader {
+    /// About a page of events; none at the end.
+    fn next(&self) -> Call {
+        Call::on(&self.0, |reader| {
+            let (events, failure) = &mut *reader.lock();
+            let (mut page, mut bytes) = (Vec::new(), 0);
+            while page.len() < limits::PAGE_MAX_ENTRIES && bytes < limits::PAGE_MAX_BYTES {
+                match events.next() {
+                    Some(Ok(event)) => {
+                        bytes += event.payload.len();
+                        page.push(event);
+                    }
+                    Some(Err(error)) => *failure = Some(error),
+                    None => break,
+                }
+            }
+            failure.take_if(|_| page.is_empty()).map_or(Ok(page), Err)
+        })
+    }
+}
+
+#[pyclass(frozen, module = "longlog._native")]
+pub struct Subscription(Arc<Mutex<longlog::Subscription>>);
+
+#[pymethods]
+impl Subscription {
+    fn next_within(&self, timeout: Duration) -> Call {
+        Call::on(&self.0, move |subscription| subscription.lock().next_within(timeout))
+    }
+}

@@ -1,0 +1,107 @@
+"""The same apps on ADK's in-memory service and on ours."""
+
+import pytest
+from google.adk.apps.app import EventsCompactionConfig
+from google.adk.apps.llm_event_summarizer import LlmEventSummarizer
+from google.adk.sessions import InMemorySessionService
+
+import scenarios
+from longlog.adk import LongHorizonPlugin, ResumePlugin
+from scripted import APP, SESSION, USER, UUID, Chat, parts, summarizing_model
+
+RULES = {
+    "sliding": {"compaction_interval": 4, "overlap_size": 1},
+    "tokens": {"token_threshold": 300, "event_retention_size": 4},
+}
+
+
+async def play(scenario, service, reopen=None, rule=None, plugins=()):
+    summarizer = summarizing_model()
+    config = rule and EventsCompactionConfig(summarizer=LlmEventSummarizer(summarizer), **rule)
+
+    def open_chat(root, resumable):
+        return Chat(service, root, *plugins, resumable=resumable, events_compaction_config=config)
+
+    async def restart(chat):
+        if reopen:
+            chat.use(await reopen())
+
+    stage = scenarios.Stage(open_chat, restart)
+    await scenario(stage)
+    return stage, summarizer
+
+
+def masked(items):
+    return [UUID.sub("…", repr(item)) for item in items]
+
+
+def requests(models):
+    return [masked(dumped(request) for request in model.requests) for model in models]
+
+
+def dumped(request):
+    return request | {"contents": [c.model_dump(exclude_none=True) for c in request["contents"]]}
+
+
+def transcript(events):
+    return masked(
+        (
+            event.author,
+            event.output,
+            [p.model_dump(exclude_none=True) for p in parts([event.content])],
+        )
+        for event in events
+    )
+
+
+@pytest.mark.parametrize("recorded", [False, True], ids=["alone", "with ResumePlugin"])
+@pytest.mark.parametrize("rule", RULES)
+@pytest.mark.parametrize("scenario", scenarios.ALL)
+async def test_drop_in_mode_gives_the_requests_of_adks_own_service(
+    scenario, rule, recorded, reopen
+):
+    plugins = [ResumePlugin()] if recorded else []
+    theirs, their_summarizer = await play(scenario, InMemorySessionService(), rule=RULES[rule])
+    ours, our_summarizer = await play(scenario, await reopen(), reopen, RULES[rule], plugins)
+
+    assert requests(ours.models) == requests(theirs.models)
+    assert requests([our_summarizer]) == requests([their_summarizer])
+    assert ours.effects == theirs.effects
+    ours, theirs = await ours.chat.session(), await theirs.chat.session()
+    assert ours.state == theirs.state
+    assert transcript(ours.events) == transcript(theirs.events)
+    # A workflow's prompts never grow, and an unanswered request stalls ADK's compaction.
+    assert our_summarizer.requests or scenario is scenarios.workflow
+
+
+HORIZONS = {
+    "by invocations": {"compaction_interval": 3, "event_retention_size": 9, "max_summaries": 2},
+    "inside invocations": {"token_threshold": 1, "max_summaries": 2},
+}
+
+
+@pytest.mark.parametrize("horizon", HORIZONS)
+@pytest.mark.parametrize("scenario", scenarios.ALL)
+async def test_after_pruning_an_app_does_what_it_does_with_its_whole_history(
+    scenario, horizon, reopen
+):
+    settings = dict(HORIZONS[horizon])
+    if horizon == "inside invocations":
+        # The scripted model reads the end of its prompt, so that much has to stay raw.
+        settings["event_retention_size"] = 16 if scenario is scenarios.rewind else 3
+    plugin = LongHorizonPlugin(summarizing_model(), **settings)
+    whole, _ = await play(scenario, InMemorySessionService())
+    pruned, _ = await play(scenario, await reopen(), reopen, plugins=[plugin])
+
+    assert transcript(pruned.chat.events) == transcript(whole.chat.events)
+    assert pruned.effects == whole.effects
+    for ours, theirs in zip(pruned.models, whole.models, strict=True):
+        assert [r["instruction"] for r in ours.requests] == [
+            r["instruction"] for r in theirs.requests
+        ]
+    state = (await pruned.chat.session()).state
+    del state["context_window"]
+    assert state == (await whole.chat.session()).state
+    info = pruned.chat.service.store.session(APP, USER, SESSION).info()
+    assert info.pruned_events > info.last_seq / 4
+    assert info.unfinished_invocations == 0
