@@ -7,7 +7,10 @@
 mod postgres_server;
 
 mod connecting;
+mod copying;
+mod history;
 mod sharing;
+mod verifying;
 
 const SESSION: (&str, &str, &str) = ("shop", "ada", "order");
 

@@ -1,0 +1,190 @@
+//! A small history that leaves nearly every kind of record, and a way to compare stores.
+
+use std::fmt::Write;
+use std::time::{Duration, UNIX_EPOCH};
+
+use longlog::{
+    Append, Call, CallResult, CompactionPolicy, Edit, Event, ExtractiveSummarizer, InvocationQuery,
+    Json, LoggedEvent, NewSession, Publication, Read, Result, Seq, Session, SessionQuery,
+    StateDelta, Step, Store, TokenUsage,
+};
+
+/// Compacted and pruned, with a paused invocation.
+pub const PRUNED: (&str, &str, &str) = ("shop", "ada", "order");
+/// Compacted with its history kept, and rewound.
+pub const KEPT: (&str, &str, &str) = ("shop", "ada", "audit");
+
+pub fn write(store: &Store) -> Result<()> {
+    let details =
+        Edit::default().title("A kettle").label("tier", "gold").ttl(Duration::from_secs(1 << 30));
+    let state = StateDelta::new().set("cart", json("[]")).set("app:currency", json(r#""EUR""#));
+    let pruned =
+        store.create_session(PRUNED, NewSession::default().state(state).details(details))?;
+    let ask =
+        Event::text("agent", "May I?").id("ask").call(Call::new("c1", "approve").long_running());
+    let lease = pruned.begin("checkout")?;
+    pruned.append(
+        Append::under(&lease)
+            .step(Step::AgentSaved { agent: "cashier".into(), state: json(r#"{"step":2}"#) })
+            .step(Step::AgentFinished { agent: "greeter".into() })
+            .step(Step::CallStarted {
+                call: "c0".into(),
+                tool: "price".into(),
+                arguments: json("{}"),
+            })
+            .step(Step::CallFinished { call: "c0".into(), result: json("19.90") })
+            .event(ask.anchor("router").usage(TokenUsage::new(120, 8).model("small")))
+            .step(Step::CallStarted {
+                call: "c1".into(),
+                tool: "approve".into(),
+                arguments: json("[1]"),
+            })
+            .event(Event::text("agent", "Asked.").id("asked").result(CallResult::interim("c1")))
+            .event(Event::new("image/png", vec![0, 255, 1]).id("scan").scope("c1"))
+            .step(Step::Paused { reason: "approval".into() }),
+    )?;
+    converse(&pruned)?;
+    pruned.append(
+        Event::text("user", "Tschüß").id("last").set("user:name", json(r#""Ada""#)).remove("cart"),
+    )?;
+
+    let kept = store.create_session(KEPT, NewSession::default().keep_history(true))?;
+    converse(&kept)?;
+    kept.rewind(Seq(8))?;
+    for (id, end) in [
+        ("won", Step::Completed),
+        ("lost", Step::Failed { reason: "quota".into() }),
+        ("left", Step::Paused { reason: "input".into() }),
+    ] {
+        kept.append(
+            Append::under(&kept.begin(id)?).event(Event::text("agent", id).id(id)).step(end),
+        )?;
+    }
+    kept.release(&kept.resume("left")?.0)?;
+    kept.abandon("left")?;
+    kept.fork("branch", Some(Seq(6).into()))?;
+
+    let draft = store.draft_session(("mail", "grace", "imported"), NewSession::default())?;
+    draft
+        .append(Event::text("user", "From before.").id("old").timestamp(1.5).set("n", json("1")))?;
+    let mut publication = Publication::default();
+    (publication.source, publication.state) =
+        (Some("old.json".into()), Some([("n".into(), json("2"))].into()));
+    draft.publish(&publication).map(drop)
+}
+
+/// Twelve turns, compacted as they go, so that a later summary absorbs earlier ones.
+fn converse(session: &Session) -> Result<()> {
+    let mut policy = CompactionPolicy::default();
+    (policy.compaction_interval, policy.event_retention_size, policy.max_summaries) = (3, 2, 2);
+    for turn in 0..12 {
+        session.append(turn_event(turn))?;
+        session.compact_with(&policy, &ExtractiveSummarizer)?;
+    }
+    Ok(())
+}
+
+pub fn turn_event(turn: u32) -> Event {
+    let event = Event::text("user", &format!("Turn {turn}.")).id(format!("e{turn}"));
+    event.invocation(format!("t{turn}")).set("turn", json(&format!(r#""turn-{turn}""#)))
+}
+
+fn json(text: &str) -> Json {
+    Json::parse(text).unwrap()
+}
+
+/// All that a reader can learn, as text. Fields are named one by one, so that a release which
+/// adds one still gives the same text for an old store.
+pub fn describe(store: &Store) -> String {
+    let mut text = String::new();
+    macro_rules! line {
+        ($name:literal, $($value:expr),+) => {
+            writeln!(text, "{} {:?}", $name, ($(&$value,)+)).unwrap()
+        };
+    }
+    for info in store.sessions(SessionQuery::default()).map(Result::unwrap) {
+        let session = store.session(&info.key).unwrap();
+        let times =
+            [info.created_at, info.updated_at].map(|time| time.duration_since(UNIX_EPOCH).unwrap());
+        let source = info.imported.map(|imported| (imported.source, imported.changed));
+        line!(
+            "session",
+            info.key.to_string(),
+            info.incarnation.0,
+            times,
+            info.title,
+            info.labels,
+            info.ttl,
+            source
+        );
+        line!(
+            "  log",
+            info.last_seq.0,
+            info.covered_seq.0,
+            info.unbroken_from.0,
+            info.payload_bytes,
+            info.keep_history
+        );
+        line!("  state", session.state().unwrap());
+        let mut stored = Read::all();
+        stored.skip_pruned = true;
+        for event in session.events(stored) {
+            line!("  event", outline(&event.unwrap()));
+        }
+        let context = session.context_keeping(0).unwrap();
+        line!("  context", Vec::from_iter(context.events.iter().map(|event| event.seq.0)));
+        for summary in context.summaries {
+            let overlap =
+                Vec::from_iter(summary.overlap.iter().map(|event| (event.seq.0, &event.payload)));
+            line!(
+                "  summary",
+                summary.first_seq.0,
+                summary.last_seq.0,
+                summary.text,
+                overlap,
+                summary.state
+            );
+        }
+        for run in
+            store.invocations(InvocationQuery::default().session(&info.key)).map(Result::unwrap)
+        {
+            line!("  invocation", run.id, run.status.to_string(), run.epoch.0, run.reason);
+            let replay = session.replay(&run.id).unwrap();
+            let done = Vec::from_iter(
+                replay.completed_calls.iter().map(|call| (&call.id, &call.tool, &call.result)),
+            );
+            let pending = Vec::from_iter(
+                replay.pending_calls.iter().map(|call| (&call.arguments, &call.idempotency_key)),
+            );
+            line!(
+                "    replay",
+                replay.agents,
+                replay.finished_agents,
+                replay.events.len(),
+                done,
+                pending
+            );
+        }
+    }
+    let gold = store.sessions(SessionQuery::app("shop").user("ada").label("tier", "gold"));
+    line!("gold", Vec::from_iter(gold.map(|info| info.unwrap().key.id)));
+    line!(
+        "unfinished",
+        Vec::from_iter(store.invocations(InvocationQuery::unfinished()).map(|run| run.unwrap().id))
+    );
+    text
+}
+
+fn outline(event: &LoggedEvent) -> impl std::fmt::Debug {
+    let calls =
+        Vec::from_iter(event.calls.iter().map(|call| (&call.id, &call.name, call.long_running)));
+    let results = Vec::from_iter(event.results.iter().map(|result| (&result.id, result.interim)));
+    let usage =
+        event.usage.as_ref().map(|usage| (usage.input_tokens, usage.output_tokens, &usage.model));
+    (
+        (event.seq.0, &event.id, &event.invocation_id, &event.author, event.timestamp),
+        (&event.content_type, &event.payload, Vec::from_iter(event.state_delta.iter())),
+        (calls, results, usage, &event.scope, &event.anchors),
+        (event.rewound, event.rewinds_to.map(|seq| seq.0)),
+    )
+}
