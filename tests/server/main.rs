@@ -3,5 +3,15 @@
 #![cfg(feature = "server")]
 #![allow(clippy::unwrap_used, reason = "a test's helpers may panic as it does")]
 
+mod access;
+mod chores;
+mod client;
+#[cfg(feature = "cli")]
+mod command;
+mod foreign;
+mod proxy;
+mod retries;
+mod running;
 mod sizes;
+mod subscriptions;
 mod support;

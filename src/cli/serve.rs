@@ -1,0 +1,175 @@
+//! `longlog serve`: a store behind gRPC, until a signal stops it.
+
+use std::error::Error;
+use std::ffi::OsStr;
+use std::io::{self, Write};
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use clap::builder::NonEmptyStringValueParser;
+use longlog::server::{Config, Server, Tls, Token};
+use longlog::{CommandSummarizer, ExtractiveSummarizer, Options, Store};
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::commands::arguments::duration;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Where to listen. Port 0 picks a free one
+    #[arg(long, value_name = "ADDRESS", value_parser = address, default_value = "127.0.0.1:7464")]
+    listen: SocketAddr,
+    /// Serve Prometheus metrics at http://ADDRESS/metrics, without a token
+    #[arg(long, value_name = "ADDRESS", value_parser = address)]
+    metrics_listen: Option<SocketAddr>,
+    #[command(flatten)]
+    security: Security,
+    #[command(flatten)]
+    chores: Chores,
+    #[command(flatten)]
+    limits: Limits,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Security")]
+struct Security {
+    /// A JSON file of [{"name", "token", "apps": [APP] or "*", "access": "read" or "write"}]
+    #[arg(long, value_name = "FILE")]
+    tokens: Option<PathBuf>,
+    /// Listen beyond loopback without tokens, so that anyone who can connect may do anything
+    #[arg(long, conflicts_with = "tokens")]
+    allow_anonymous: bool,
+    /// Serve https:// with this PEM certificate chain
+    #[arg(long, value_name = "FILE", requires = "tls_key")]
+    tls_cert: Option<PathBuf>,
+    /// That certificate's PEM private key
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Background work")]
+struct Chores {
+    /// Compact sessions when that is due, with the extractive summarizer unless given another
+    #[arg(long)]
+    compact: bool,
+    /// Compact with this shell command, which reads a plan as JSON and prints its summary
+    #[arg(long, value_name = "COMMAND", value_parser = NonEmptyStringValueParser::new())]
+    summarizer: Option<String>,
+    /// How long that command may take for one window
+    #[arg(long, value_name = "DURATION", value_parser = duration, default_value = "5m")]
+    summarizer_timeout: Duration,
+    /// How many sessions are summarized at once
+    #[arg(long, value_name = "N", default_value_t = Config::default().compaction_workers)]
+    compaction_workers: usize,
+    /// The pause between sweeps for sessions whose time to live has run out; 0s turns them off
+    #[arg(long, value_name = "DURATION", value_parser = duration, default_value = "10m")]
+    expire_every: Duration,
+    /// The time to live of sessions that have none of their own
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    default_ttl: Option<Duration>,
+    /// Also abandon paused and interrupted invocations that have been idle this long
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    abandon_after: Option<Duration>,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Limits")]
+struct Limits {
+    /// Calls in progress, past which one is refused
+    #[arg(long, value_name = "N", default_value_t = Config::default().calls_max)]
+    max_calls: usize,
+    /// Open subscriptions, past which one is refused
+    #[arg(long, value_name = "N", default_value_t = Config::default().subscriptions_max)]
+    max_subscriptions: usize,
+    /// The size of a request, in MiB
+    #[arg(
+        long,
+        value_name = "N",
+        value_parser = clap::value_parser!(u16).range(1..2048),
+        default_value_t = (Config::default().request_max_bytes >> 20) as u16
+    )]
+    max_request_mib: u16,
+    /// How long an invocation counts as running after its owner's last write [default: 30s]
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    lease: Option<Duration>,
+    /// How long a stop waits for the calls in progress [default: 20s]
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    stop_timeout: Option<Duration>,
+}
+
+pub fn run(location: &OsStr, mut options: Options, args: Args) -> Result<(), Box<dyn Error>> {
+    options.remote_owners = true;
+    options.lease = args.limits.lease.unwrap_or(options.lease);
+    let config = args.into_config()?;
+    // Before the store is opened, which may make one.
+    config.check()?;
+
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
+    let store = Store::open_with(location, options)?;
+    let server = Server::start(store.clone(), config)?;
+    runtime.block_on(async {
+        // Whoever reads the address may send a signal at once.
+        let mut terminate = signal(SignalKind::terminate())?;
+        let mut interrupt = signal(SignalKind::interrupt())?;
+        announce(&server)?;
+        tokio::select! {
+            _ = terminate.recv() => io::Result::Ok(()),
+            _ = interrupt.recv() => Ok(()),
+        }
+    })?;
+    server.stop();
+    Ok(store.close()?)
+}
+
+/// In one write, since the reader may want only the first line and then close the pipe.
+fn announce(server: &Server) -> io::Result<()> {
+    let metrics =
+        server.metrics_address().map(|address| format!("metrics on http://{address}/metrics\n"));
+    let lines = format!("listening on {}\n{}", server.url(), metrics.unwrap_or_default());
+    io::stdout().write_all(lines.as_bytes())
+}
+
+impl Args {
+    fn into_config(self) -> Result<Config, Box<dyn Error>> {
+        let Self { listen, metrics_listen, security, chores, limits } = self;
+        let mut config = Config::default();
+        (config.listen, config.metrics_listen) = (listen, metrics_listen);
+
+        config.tokens =
+            security.tokens.as_deref().map(Token::read_all).transpose()?.unwrap_or_default();
+        config.allow_anonymous = security.allow_anonymous;
+        config.tls = security.tls_cert.zip(security.tls_key).map(|(cert, key)| Tls::new(cert, key));
+
+        config.summarizer = match chores.summarizer {
+            Some(command) => Some(Arc::new(
+                CommandSummarizer::shell(&command).timeout(chores.summarizer_timeout),
+            )),
+            None if chores.compact => Some(Arc::new(ExtractiveSummarizer)),
+            None => None,
+        };
+        config.compaction_workers = chores.compaction_workers;
+        config.expire_every = Some(chores.expire_every).filter(|pause| !pause.is_zero());
+        config.expiry.default_ttl = chores.default_ttl;
+        config.expiry.abandon_after = chores.abandon_after;
+        if config.expire_every.is_none() && chores.default_ttl.or(chores.abandon_after).is_some() {
+            return Err("--default-ttl and --abandon-after need the sweeps that --expire-every 0s turns off".into());
+        }
+
+        (config.calls_max, config.subscriptions_max) = (limits.max_calls, limits.max_subscriptions);
+        config.request_max_bytes = usize::from(limits.max_request_mib) << 20;
+        config.stop_timeout = limits.stop_timeout.unwrap_or(config.stop_timeout);
+        Ok(config)
+    }
+}
+
+fn address(text: &str) -> Result<SocketAddr, String> {
+    let hint = |fault: &dyn std::fmt::Display| {
+        format!("{fault}; expected HOST:PORT, such as 127.0.0.1:7464")
+    };
+    text.to_socket_addrs()
+        .map_err(|error| hint(&error))?
+        .next()
+        .ok_or_else(|| hint(&"no such host"))
+}

@@ -1,0 +1,138 @@
+//! What an operator relies on: limits, health, reflection, metrics and a graceful stop.
+
+use std::time::Duration;
+
+use longlog::server::{Access, Apps, Token};
+use longlog::{Error, Event, Seq, Update};
+use tonic::Code;
+use tonic_health::pb::HealthCheckRequest;
+use tonic_health::pb::health_check_response::ServingStatus;
+use tonic_health::pb::health_client::HealthClient;
+use tonic_reflection::pb::v1::ServerReflectionRequest;
+use tonic_reflection::pb::v1::server_reflection_client::ServerReflectionClient;
+use tonic_reflection::pb::v1::server_reflection_request::MessageRequest;
+use tonic_reflection::pb::v1::server_reflection_response::MessageResponse;
+
+use crate::support::{AGES, KEY, Served, TestClock, eventually};
+
+fn hello() -> Event {
+    Event::text("user", "hello")
+}
+
+#[tokio::test]
+async fn a_call_past_the_limit_is_refused_and_a_patient_client_gets_its_turn() {
+    let clock = TestClock::new();
+    let served = Served::with(|options, config| {
+        options.clock = Some(clock.clone());
+        config.calls_max = 1;
+    });
+    let impatient = served.impatient_client().attach(KEY, None);
+    let [first, second] = [(); 2].map(|()| served.client().session_or_create(KEY).unwrap());
+    let first = clock.hold(move || first.append(hello()));
+
+    let refused = impatient.append(hello());
+    let status = served.stub().await.check_health(()).await.err().map(|status| status.code());
+    let second = std::thread::spawn(move || second.append(hello()));
+    eventually(|| {
+        status.is_none()
+            || served.metric(r#"calls_total{method="Append",code="ResourceExhausted"}"#) > 1
+    });
+    clock.release();
+
+    let cause = "the server is at its limit of 1 calls at once".to_owned();
+    assert_eq!(
+        (refused, status),
+        (Err(Error::Unavailable { cause }), Some(Code::ResourceExhausted))
+    );
+    assert_eq!(
+        [first, second].map(|call| call.join().unwrap().unwrap().last_seq),
+        [Seq(1), Seq(2)]
+    );
+}
+
+#[test]
+fn subscriptions_have_a_limit_of_their_own_and_a_dropped_one_frees_its_place() {
+    let served = Served::with(|_, config| (config.calls_max, config.subscriptions_max) = (1, 1));
+    let session = served.impatient_client().session_or_create(KEY).unwrap();
+    let only = session.subscribe(None).unwrap();
+    assert!(matches!(session.subscribe(None), Err(Error::Unavailable { .. })));
+    session.append(hello()).unwrap();
+    assert_eq!(served.metric("subscriptions"), 1);
+    drop(only);
+    eventually(|| session.subscribe(None).is_ok());
+}
+
+#[test]
+fn a_stop_finishes_the_calls_in_progress_and_ends_the_subscriptions() {
+    let clock = TestClock::new();
+    let served = Served::with(|options, _| options.clock = Some(clock.clone()));
+    let (proxy, client) = served.proxied_client(Duration::ZERO);
+    let session = client.session_or_create(KEY).unwrap();
+    let mut updates = session.subscribe(None).unwrap();
+    assert_eq!(updates.next(), Some(Ok(Update::CaughtUp(Seq(0)))));
+    let writer = served.impatient_client().session(KEY).unwrap();
+    let append = clock.hold(move || writer.append(hello()));
+
+    let stopping = std::thread::spawn(move || served.server.stop());
+    // Nothing shows that a stop is waiting, so give one that does not wait the time to be done.
+    std::thread::sleep(Duration::from_millis(300));
+    let stopped_early = stopping.is_finished();
+    clock.release();
+    assert_eq!((append.join().unwrap().unwrap().last_seq, stopped_early), (Seq(1), false));
+
+    let ended = updates.find_map(Result::err);
+    assert_eq!(ended, Some(Error::Unavailable { cause: "the server is stopping".into() }));
+    proxy.switch(None);
+    stopping.join().unwrap();
+}
+
+#[test]
+fn a_subscriber_that_has_stopped_reading_does_not_hold_a_stop_up() {
+    let served = Served::with(|_, config| config.stop_timeout = Duration::MAX);
+    let (proxy, client) = served.proxied_client(AGES);
+    let session = client.session_or_create(KEY).unwrap();
+    session.append(vec![Event::new("text/plain", vec![b'x'; 1 << 20]); 8]).unwrap();
+    let _paused = session.subscribe(None).unwrap();
+    eventually(|| proxy.delivered_bytes() >= 1 << 20);
+
+    let stopping = std::thread::spawn(move || served.server.stop());
+    eventually(|| stopping.is_finished());
+}
+
+#[tokio::test]
+async fn health_follows_the_store_and_like_reflection_needs_no_token() {
+    let token = Token::new("a", "0123456789abcdef", Apps::All, Access::Read).unwrap();
+    let served = Served::with(|_, config| config.tokens = vec![token]);
+
+    let message_request =
+        Some(MessageRequest::FileContainingSymbol("longlog.api.v1.Longlog".into()));
+    let question =
+        tokio_stream::once(ServerReflectionRequest { message_request, ..Default::default() });
+    let answers =
+        ServerReflectionClient::new(served.channel().await).server_reflection_info(question).await;
+    let answer = answers.unwrap().into_inner().message().await.unwrap().unwrap().message_response;
+    assert!(matches!(answer, Some(MessageResponse::FileDescriptorResponse(_))), "{answer:?}");
+
+    eventually(|| served.metric("healthy") == 1);
+    let request = HealthCheckRequest { service: String::new() };
+    let mut changes =
+        HealthClient::new(served.channel().await).watch(request).await.unwrap().into_inner();
+    assert_eq!(changes.message().await.unwrap().unwrap().status(), ServingStatus::Serving);
+    served.store.close().unwrap();
+    eventually(|| served.metric("healthy") == 0);
+    while changes.message().await.unwrap().unwrap().status() != ServingStatus::NotServing {}
+}
+
+#[test]
+fn metrics_count_calls_and_events_and_name_no_session() {
+    let served = Served::new();
+    let session = served.client().session_or_create(KEY).unwrap();
+    for _ in 0..2 {
+        session.append(vec![hello().id("a"), hello().id("b"), hello().id("c")]).unwrap();
+    }
+    assert_eq!(served.metric(r#"calls_total{method="Append",code="Ok"}"#), 2);
+    assert_eq!(served.metric(r#"calls_total{method="GetSession",code="NotFound"}"#), 1);
+    assert_eq!(served.metric(r#"call_seconds_count{method="Append"}"#), 2);
+    assert_eq!(served.metric("appended_events_total"), 3);
+    assert!(!served.metrics().contains(KEY.0));
+}
