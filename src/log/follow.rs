@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::service::Feed;
-use crate::{LoggedEvent, Result, Seq};
+use crate::{LoggedEvent, Result, Seq, Store};
 
 /// What a [`Subscription`] yields.
 #[derive(Clone, Debug, PartialEq)]
@@ -19,12 +19,14 @@ pub enum Update {
 /// A session's events, old and then new. As an iterator it blocks, and ends after an error.
 pub struct Subscription {
     feed: Box<dyn Feed>,
+    /// Kept open for as long as the subscription lives.
+    store: Store,
     failed: bool,
 }
 
 impl Subscription {
-    pub(crate) fn new(feed: Box<dyn Feed>) -> Self {
-        Self { feed, failed: false }
+    pub(crate) fn new(store: Store, feed: Box<dyn Feed>) -> Self {
+        Self { feed, store, failed: false }
     }
 
     /// The next update, or `None` if there was none in time.
@@ -33,6 +35,7 @@ impl Subscription {
     /// [`Error::Pruned`](crate::Error::Pruned) if retention overtook the subscriber;
     /// [`Error::SessionNotFound`](crate::Error::SessionNotFound) once the session is deleted.
     pub fn next_within(&mut self, timeout: Duration) -> Result<Option<Update>> {
+        self.store.service()?;
         self.feed.next(timeout)
     }
 }

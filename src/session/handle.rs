@@ -110,7 +110,8 @@ impl Session {
     /// # Errors
     /// Only those of any call. A pruned position is reported by the subscription.
     pub fn subscribe(&self, from: impl Into<Option<Seq>>) -> Result<Subscription> {
-        Ok(Subscription::new(self.service()?.subscribe(&self.target, from.into())?))
+        let feed = self.service()?.subscribe(&self.target, from.into())?;
+        Ok(Subscription::new(self.store.clone(), feed))
     }
 
     /// The session's keys, merged with its user's and its app's.
