@@ -9,7 +9,7 @@ use crate::SESSION;
 use crate::postgres_server::{Server, shared, store_url};
 
 /// Runs `count` threads that start together.
-fn race<T: Send>(count: usize, each: impl Fn(usize) -> T + Sync) -> Vec<T> {
+pub fn race<T: Send>(count: usize, each: impl Fn(usize) -> T + Sync) -> Vec<T> {
     let (start, each) = (&Barrier::new(count), &each);
     thread::scope(|scope| {
         let run = |index| scope.spawn(move || (start.wait(), each(index)).1);

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
 use std::task::Poll;
+use std::time::{Duration, Instant};
 
 use tokio_postgres::types::{FromSqlOwned, Type};
 use tokio_postgres::{Client, Statement};
@@ -14,6 +15,10 @@ use super::reactor::{Reactor, block_on, poll_once};
 use super::sql;
 use crate::{Error, Result};
 
+/// A plan made for a table of a few rows may read all of it, and the server would keep that plan
+/// until the table is next analyzed.
+const PLAN_MAX_AGE: Duration = Duration::from_secs(5);
+
 type Socket = Pin<Box<dyn Future<Output = Result<(), Failure>> + Send>>;
 
 pub(super) struct Connection {
@@ -21,7 +26,8 @@ pub(super) struct Connection {
     client: Option<Client>,
     /// Moves the client's requests and their replies. `None` once it has ended.
     socket: Option<Socket>,
-    statements: HashMap<&'static str, Statement>,
+    /// Each with the time when it was prepared.
+    statements: HashMap<&'static str, (Statement, Instant)>,
     is_retired: bool,
 }
 
@@ -89,11 +95,13 @@ impl Connection {
     }
 
     pub fn prepared(&mut self, query: &'static str) -> Result<Statement> {
-        if let Some(statement) = self.statements.get(query) {
+        if let Some((statement, since)) = self.statements.get(query)
+            && since.elapsed() < PLAN_MAX_AGE
+        {
             return Ok(statement.clone());
         }
         let statement = self.run(async |client| client.prepare(query).await).map_err(refusal)?;
-        self.statements.insert(query, statement.clone());
+        self.statements.insert(query, (statement.clone(), Instant::now()));
         Ok(statement)
     }
 

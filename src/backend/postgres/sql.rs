@@ -23,8 +23,8 @@ pub(super) const DISK_BYTES: &str = "SELECT pg_total_relation_size('longlog_reco
 
 /// `$1` is the schema, or null. Settings that the server does not have are passed over.
 ///
-/// Each statement has one good plan, a walk of the primary key. It is made once, and must not
-/// depend on statistics, which in a new store say that the table is empty.
+/// Each statement has one good plan, a walk of the primary key. These keep the planner to it,
+/// and from planning every call anew.
 pub(super) const CONFIGURE: &str = "
     SELECT set_config(name, wanted, false)
     FROM pg_settings JOIN (VALUES
@@ -45,108 +45,77 @@ pub(super) const CONFIGURE: &str = "
 
 pub(super) const BEGIN_SNAPSHOT: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY";
 
-/// A key's three columns.
-macro_rules! columns {
-    ($key:literal) => {
-        concat!("substr(", $key, ", 1, 1), substr(", $key, ", 2, 16), substr(", $key, ", 18)")
-    };
-}
-
-macro_rules! has_key {
-    ($key:literal) => {
-        concat!("(space, partition, rest) = (", columns!($key), ")")
-    };
-}
-
-pub(super) const GET: &str = concat!(
-    "SELECT (SELECT value FROM longlog_records WHERE ",
-    has_key!("key"),
-    ")
-    FROM unnest($1::bytea[]) WITH ORDINALITY AS wanted (key, place) ORDER BY place"
-);
+pub(super) const GET: &str = "
+    SELECT (
+        SELECT value FROM longlog_records
+        WHERE (space, partition, rest) = (substr(key, 1, 1), substr(key, 2, 16), substr(key, 18))
+    )
+    FROM unnest($1::bytea[]) WITH ORDINALITY AS wanted (key, place) ORDER BY place";
 
 /// From partition `$2` and rest `$3`, up to `$4` and `$5`, in space `$1`: at most `$6` rows, and
 /// none after `$7` bytes. The size of a large value is known without fetching it.
-macro_rules! scan {
-    ($range:literal, $direction:literal) => {
-        concat!(
-            "SELECT space || partition || rest, value FROM (
-                SELECT *, sum(octet_length(value)) OVER (
-                    ORDER BY partition ",
-            $direction,
-            ", rest ",
-            $direction,
-            " ROWS UNBOUNDED PRECEDING
-                ) - octet_length(value) AS earlier_bytes
-                FROM longlog_records WHERE space = $1 AND ",
-            $range,
-            "
-                ORDER BY partition ",
-            $direction,
-            ", rest ",
-            $direction,
-            " LIMIT $6
-            ) AS page
-            WHERE earlier_bytes < $7 ORDER BY partition ",
-            $direction,
-            ", rest ",
-            $direction
-        )
-    };
-}
-
-/// Forward, then backward.
+#[rustfmt::skip]
 macro_rules! scans {
-    ($range:literal) => {
-        [scan!($range, "ASC"), scan!($range, "DESC")]
-    };
+    ($range:literal, $($order:literal),+) => {[$(concat!(
+        "SELECT space || partition || rest, value FROM (
+            SELECT *, sum(length(value)) OVER (ORDER BY ", $order, " ROWS UNBOUNDED PRECEDING)
+                - length(value) AS earlier_bytes
+            FROM longlog_records WHERE space = $1 AND ", $range, " ORDER BY ", $order, " LIMIT $6
+        ) AS page
+        WHERE earlier_bytes < $7 ORDER BY ", $order
+    )),+]};
 }
 
-/// A row comparison stops an index scan by its first column only, so within one partition it
-/// would walk on to the partition's end.
+/// Forward, then backward. A row comparison stops an index scan by its first column only, so
+/// within one partition it would walk on to the partition's end.
 pub(super) const SCAN_WITHIN: [&str; 2] =
-    scans!("partition = $2 AND $2 = $4::bytea AND rest >= $3 AND rest < $5");
-pub(super) const SCAN_ACROSS: [&str; 2] =
-    scans!("(partition, rest) >= ($2, $3) AND (partition, rest) < ($4, $5)");
+    scans!("partition = $2 AND $2 = $4::bytea AND rest >= $3 AND rest < $5", "rest", "rest DESC");
+pub(super) const SCAN_ACROSS: [&str; 2] = scans!(
+    "(partition, rest) >= ($2, $3) AND (partition, rest) < ($4, $5)",
+    "partition, rest",
+    "partition DESC, rest DESC"
+);
 
 /// Puts keys `$1` with values `$2`, and deletes keys `$3`, if the guard gives a row. Its row is
 /// locked first, and then the puts' in the order given.
+#[rustfmt::skip]
 macro_rules! commit {
-    ($($guard:expr),+) => {
-        concat!(
-            "WITH guard AS (", $($guard,)+ "),
-            puts AS (
-                INSERT INTO longlog_records SELECT ", columns!("key"), ", value
-                FROM unnest($1::bytea[], $2::bytea[]) AS put (key, value) WHERE EXISTS (SELECT FROM guard)
-                ON CONFLICT (space, partition, rest) DO UPDATE SET value = excluded.value
-            ),
-            deletes AS (
-                DELETE FROM longlog_records USING unnest($3::bytea[]) AS doomed (key)
-                WHERE ", has_key!("key"), " AND EXISTS (SELECT FROM guard)
-            )
-            SELECT FROM guard"
+    ($guard:literal) => {concat!(
+        "WITH guard AS (", $guard, "),
+        puts AS (
+            INSERT INTO longlog_records
+            SELECT substr(key, 1, 1), substr(key, 2, 16), substr(key, 18), value
+            FROM unnest($1::bytea[], $2::bytea[]) AS put (key, value)
+            WHERE EXISTS (SELECT FROM guard)
+            ON CONFLICT (space, partition, rest) DO UPDATE SET value = excluded.value
+        ),
+        deletes AS (
+            DELETE FROM longlog_records USING unnest($3::bytea[]) AS doomed (key)
+            WHERE (space, partition, rest) = (substr(key, 1, 1), substr(key, 2, 16), substr(key, 18))
+                AND EXISTS (SELECT FROM guard)
         )
-    };
+        SELECT FROM guard"
+    )};
 }
 
 pub(super) const COMMIT: &str = commit!("SELECT");
 /// Key `$4` must be absent, and becomes `$5`.
 pub(super) const COMMIT_CREATING: &str = commit!(
-    "INSERT INTO longlog_records VALUES (",
-    columns!("$4::bytea"),
-    ", $5) ON CONFLICT DO NOTHING RETURNING 1"
+    "INSERT INTO longlog_records
+    VALUES (substr($4::bytea, 1, 1), substr($4, 2, 16), substr($4, 18), $5)
+    ON CONFLICT DO NOTHING RETURNING 1"
 );
 /// Key `$4` must have the value `$6`, and becomes `$5`.
 pub(super) const COMMIT_REPLACING: &str = commit!(
-    "UPDATE longlog_records SET value = $5 WHERE ",
-    has_key!("$4::bytea"),
-    " AND value = $6 RETURNING 1"
+    "UPDATE longlog_records SET value = $5
+    WHERE (space, partition, rest) = (substr($4::bytea, 1, 1), substr($4, 2, 16), substr($4, 18))
+        AND value = $6
+    RETURNING 1"
 );
 
-/// Deletes those of keys `$1` that this transaction has emptied.
-pub(super) const DELETE_EMPTIED: &str = concat!(
-    "DELETE FROM longlog_records USING unnest($1::bytea[]) AS doomed (key)
-    WHERE ",
-    has_key!("key"),
-    " AND value = ''"
-);
+/// Deletes those of keys `$1` that this transaction has emptied. A plain `value = ''` would look so
+/// selective that the planner would start from it, and read the whole table.
+pub(super) const DELETE_EMPTIED: &str = "
+    DELETE FROM longlog_records USING unnest($1::bytea[]) AS doomed (key)
+    WHERE (space, partition, rest) = (substr(key, 1, 1), substr(key, 2, 16), substr(key, 18))
+        AND value = substr(key, 1, 0)";
