@@ -6,6 +6,7 @@ mod operations;
 mod retry;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use prost::Message;
 use tonic::{Response, Status, Streaming};
@@ -42,6 +43,11 @@ impl Client {
         Ok(Self { link, ids: Arc::clone(&options.ids), server })
     }
 
+    /// How long the server's leases last, which is what a renewal must keep ahead of.
+    pub fn lease(&self) -> Option<Duration> {
+        self.server.lease?.try_into().ok()
+    }
+
     /// Sends a request until it is answered.
     fn send<R, T, F>(
         &self,
@@ -57,6 +63,25 @@ impl Client {
         let limit = usize::try_from(self.server.request_max_bytes).unwrap_or(usize::MAX);
         limits::check_bytes("a request to this server", request.encoded_len(), limit)?;
         self.link.persist(effect, |stub| call(stub, request.clone()))
+    }
+
+    /// Hands a stream's messages to `take`, until that has its result. A stream that breaks off is
+    /// not resumed: the rest would come from another snapshot.
+    fn follow<M: Send + 'static, T>(
+        &self,
+        mut stream: Streaming<M>,
+        mut take: impl FnMut(M) -> Result<Option<T>>,
+    ) -> Result<T> {
+        loop {
+            let received;
+            (received, stream) = self.link.wait(async move { (stream.message().await, stream) })?;
+            let message = received
+                .map_err(|status| Failure::of(&status, &self.link).into_error())?
+                .ok_or_else(|| Error::unavailable("the server's answer was cut short"))?;
+            if let Some(result) = take(message)? {
+                return Ok(result);
+            }
+        }
     }
 
     /// Gives an id to each entry that a repeat could not otherwise be recognized by.

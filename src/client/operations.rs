@@ -13,9 +13,9 @@ use crate::wire::api::erase_request::Subject;
 use crate::wire::{Wire, api};
 use crate::{
     Append, Appended, Compacted, CompactionPolicy, Context, Edit, Error, Expired, Expiry,
-    InvocationPage, InvocationQuery, Lease, NewSession, Page, Plan, Point, Position, Publication,
-    Read, Replay, Result, Seq, SessionInfo, SessionKey, SessionPage, SessionQuery, State,
-    StateDelta, Stats, Ticket, Usage, WorkingSet,
+    InvocationPage, InvocationQuery, Lease, NewSession, Page, Plan, Point, Position, Progress,
+    Publication, Read, Replay, Result, Seq, SessionInfo, SessionKey, SessionPage, SessionQuery,
+    State, StateDelta, Stats, Ticket, Usage, Verification, WorkingSet,
 };
 
 /// Calls a method until it is answered, and gives the answer or returns the error.
@@ -233,7 +233,6 @@ impl Service for Client {
         ))
     }
 
-    /// A dump that breaks off is not resumed: the rest would come from another snapshot.
     fn dump(&self, sink: &mut dyn FnMut(Vec<Row>) -> Result<()>) -> Result<()> {
         if self.server.format > FORMAT_VERSION {
             return Err(Error::NewerFormat {
@@ -241,20 +240,21 @@ impl Service for Client {
                 supported: FORMAT_VERSION,
             });
         }
-        let mut pages = rpc!(self, Read, dump(()));
-        loop {
-            let received;
-            (received, pages) = self.link.wait(async move { (pages.message().await, pages) })?;
-            let page = received
-                .map_err(|status| Failure::of(&status, &self.link).into_error())?
-                .ok_or_else(|| Error::unavailable("the server's dump was cut short"))?;
+        self.follow(rpc!(self, Read, dump(())), |page| {
             if !page.rows.is_empty() {
                 sink(Wire::from_wire(page.rows)?)?;
             }
-            if page.complete {
-                return Ok(());
+            Ok(page.complete.then_some(()))
+        })
+    }
+
+    fn verify(&self, progress: &mut dyn FnMut(Progress) -> Result<()>) -> Result<Verification> {
+        self.follow(rpc!(self, Read, verify(())), |message| {
+            if let Some(so_far) = message.progress {
+                progress(Wire::from_wire(so_far)?)?;
             }
-        }
+            Wire::from_wire(message.verification)
+        })
     }
 
     fn vacuum(&self) -> Result<()> {

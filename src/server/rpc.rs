@@ -76,6 +76,7 @@ methods! {
     @in_parts replay_invocation(InvocationRequest) -> ReplayInvocationStream<Replay>;
     @in_parts expire(ExpireRequest) -> ExpireStream<Expired>;
     @as_taken subscribe(SubscribeRequest) -> SubscribeStream<SubscribeResponse>;
+    @as_taken verify(()) -> VerifyStream<VerifyResponse>;
     @as_taken dump(()) -> DumpStream<DumpResponse>;
 }
 

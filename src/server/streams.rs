@@ -1,6 +1,6 @@
-//! The answers that are produced as the client takes them: subscriptions and dumps.
+//! The answers that are produced as the client takes them: subscriptions, verifications and dumps.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use prost::Message;
 use tokio::sync::mpsc::Sender;
@@ -10,10 +10,11 @@ use super::Access;
 use super::call::Call;
 use crate::limits::{PAGE_MAX_BYTES, PAGE_MAX_ENTRIES};
 use crate::wire::{Wire, api};
-use crate::{Error, Result, Seq, Subscription, Update};
+use crate::{Activity, Error, Result, Seq, Subscription, Update};
 
 /// How soon an idle subscription notices that its client has gone, or that the server is stopping.
 const PATIENCE: Duration = Duration::from_millis(200);
+const PROGRESS_INTERVAL: Duration = Duration::from_millis(200);
 
 /// Where a stream's messages go. It holds one, so a slow client slows only its own thread.
 pub(super) struct Outlet<M>(pub Sender<Result<M, Status>>);
@@ -48,6 +49,22 @@ impl Call {
             filled?;
         }
         Err(Error::Closed)
+    }
+
+    pub fn verify(&self, (): (), outlet: &Outlet<api::VerifyResponse>) -> Result<()> {
+        let service = self.store(None, Access::Read)?.service()?;
+        let mut told = None::<(Activity, Instant)>;
+        let verification = service.verify(&mut |progress| {
+            let is_told = |(activity, at): (_, Instant)| {
+                activity == progress.activity && at.elapsed() < PROGRESS_INTERVAL
+            };
+            if told.is_some_and(is_told) {
+                return Ok(());
+            }
+            told = Some((progress.activity, Instant::now()));
+            outlet.send(api::VerifyResponse { progress: progress.to_wire(), verification: None })
+        })?;
+        outlet.send(api::VerifyResponse { progress: None, verification: verification.to_wire() })
     }
 
     pub fn dump(&self, (): (), outlet: &Outlet<api::DumpResponse>) -> Result<()> {

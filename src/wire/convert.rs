@@ -140,6 +140,26 @@ macro_rules! choice {
     };
 }
 
+/// An enum without fields, as one with the same variants.
+macro_rules! enumeration {
+    ($type:ty = $wire:ty { $($variant:ident),* $(,)? }) => {
+        impl Wire<i32> for $type {
+            fn to_wire(&self) -> i32 {
+                match self {
+                    $(Self::$variant => <$wire>::$variant.into(),)*
+                }
+            }
+
+            fn from_wire(wire: i32) -> $crate::Result<Self> {
+                match <$wire>::try_from(wire) {
+                    $(Ok(<$wire>::$variant) => Ok(Self::$variant),)*
+                    _ => Err($crate::Error::invalid(format!("this build knows no value {wire}"))),
+                }
+            }
+        }
+    };
+}
+
 /// A value as a single field, given the way there and the way back.
 macro_rules! scalar {
     ($type:ty = $wire:ty, $to:expr, $from:expr) => {

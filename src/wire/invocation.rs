@@ -4,8 +4,8 @@ use super::api::checkpoint;
 use super::{Wire, api};
 use crate::invocation::Claim;
 use crate::{
-    Checkpoint, CompletedCall, Error, InvocationInfo, InvocationPage, InvocationQuery, Lease,
-    PendingCall, Replay, Result, Status, Step,
+    Checkpoint, CompletedCall, InvocationInfo, InvocationPage, InvocationQuery, Lease, PendingCall,
+    Replay, Status, Step,
 };
 
 message!(Checkpoint = api::Checkpoint { id, invocation_id, step });
@@ -43,22 +43,6 @@ message! {
 message!(CompletedCall = api::CompletedCall { id, tool, arguments as arguments_json, result as result_json });
 message!(PendingCall = api::PendingCall { id, tool, arguments as arguments_json, idempotency_key });
 
-macro_rules! statuses {
-    ($($status:ident),*) => {
-        impl Wire<i32> for Status {
-            fn to_wire(&self) -> i32 {
-                match self {
-                    $(Self::$status => api::Status::$status.into(),)*
-                }
-            }
-
-            fn from_wire(wire: i32) -> Result<Self> {
-                match api::Status::try_from(wire) {
-                    $(Ok(api::Status::$status) => Ok(Self::$status),)*
-                    _ => Err(Error::invalid(format!("{wire} is not one that this build knows"))),
-                }
-            }
-        }
-    };
+enumeration! {
+    Status = api::Status { Running, Paused, Interrupted, Completed, Failed, Abandoned }
 }
-statuses!(Running, Paused, Interrupted, Completed, Failed, Abandoned);

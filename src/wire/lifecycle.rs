@@ -2,13 +2,24 @@
 
 use super::{Wire, api};
 use crate::backend::{Key, Row};
-use crate::{Expired, Expiry, Publication, RecordStats, Stats};
+use crate::{
+    Activity, Expired, Expiry, Problem, Progress, Publication, RecordStats, Stats, Verification,
+};
 
 message!(Publication = api::PublishDraftRequest { source, state, replace });
 message!(Expiry = api::ExpireRequest { default_ttl, abandon_after, dry_run });
 message!(Expired = api::Expired { sessions, abandoned, spared });
 message!(Stats = api::Stats { sessions, payload_bytes, disk_bytes, records, largest });
 message!(RecordStats = api::RecordStats { kind, count, bytes });
+
+message!(
+    Verification = api::Verification { sessions, events, records, problems, unlisted_problems }
+);
+message!(Problem = api::Problem { session, detail });
+message!(Progress = api::Progress { activity, done, total });
+enumeration! {
+    Activity = api::Activity { CheckingBackup, Copying, Comparing, CheckingRecords, CheckingSessions }
+}
 
 scalar!(
     Row = api::Row,

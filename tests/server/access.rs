@@ -93,6 +93,7 @@ async fn every_call_is_checked_against_its_token() {
         ADMINS: expire(ExpireRequest {});
         AUDITORS: expire(ExpireRequest { dry_run: true });
         AUDITORS: get_stats(GetStatsRequest {});
+        AUDITORS: verify(EMPTY);
         AUDITORS: dump(EMPTY);
         ADMINS: vacuum(EMPTY);
         ANYONE: check_health(EMPTY);

@@ -77,7 +77,8 @@ fn errors_arrive_as_the_store_gave_them() {
     here.append(Event::default().id("taken")).unwrap();
     here.rewind(Seq(33)).unwrap();
 
-    let mistakes: [&dyn Fn(&Session) -> Option<Error>; 13] = [
+    type Mistake<'a> = &'a dyn Fn(&Session) -> Option<Error>;
+    let mistakes: [Mistake; 13] = [
         &|session| session.append(Append::from(Event::default()).expect(Seq(1))).err(),
         &|session| session.append(Event::text("user", "other").id("taken")).err(),
         &|session| session.append(Event::default().id("taken")).err(),
@@ -157,4 +158,10 @@ fn tls_works_with_a_trusted_certificate_and_only_then() {
     config.tls = Some(Tls::new(&ours.certificate, &other.key));
     let mismatch = Server::start(served.store.clone(), config).unwrap_err().to_string();
     assert!(mismatch.contains("other.key"), "{mismatch}");
+}
+
+#[test]
+fn a_client_learns_how_long_the_servers_leases_last() {
+    let served = Served::with(|options, _| options.lease = Duration::from_secs(5));
+    assert_eq!(served.client().options().lease, Duration::from_secs(5));
 }

@@ -9,6 +9,7 @@ mod client;
 #[cfg(feature = "cli")]
 mod command;
 mod foreign;
+mod maintenance;
 mod proxy;
 mod retries;
 mod running;
