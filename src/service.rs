@@ -77,9 +77,7 @@ pub(crate) trait Service: Send + Sync {
     /// Hands every record of one snapshot to `sink`, in key order, a page at a time.
     fn dump(&self, sink: &mut dyn FnMut(Vec<Row>) -> Result<()>) -> Result<()>;
     /// An error from `progress` ends it.
-    fn verify(&self, _progress: &mut dyn FnMut(Progress) -> Result<()>) -> Result<Verification> {
-        Err(crate::Error::invalid("a server's store cannot be verified from a client"))
-    }
+    fn verify(&self, progress: &mut dyn FnMut(Progress) -> Result<()>) -> Result<Verification>;
     fn vacuum(&self) -> Result<()>;
     fn health(&self) -> Result<()>;
     fn close(&self) -> Result<()>;

@@ -84,6 +84,7 @@ impl Store {
         #[cfg(feature = "client")]
         if let Location::Server(url) = &location {
             let client = crate::client::Client::connect(url, &options)?;
+            let options = Options { lease: client.lease().unwrap_or(options.lease), ..options };
             return Ok(Self::over(Arc::new(client), None, options));
         }
         if matches!(location, Location::Memory) && options.resumability {
