@@ -30,7 +30,7 @@ pub fn event_from_json(json: &str) -> Result<Event> {
         results: results(&shape),
         usage: usage(&shape),
         anchors: anchors::of(&shape),
-        scope: shape.scope().map(str::to_owned),
+        scope: scope(&shape).map(str::to_owned),
         invocation_id: named(&shape.invocation_id).map(str::to_owned),
         rewind: named(&shape.actions.rewind_before_invocation_id)
             .map(|id| Point::Invocation(id.to_owned())),
@@ -51,7 +51,20 @@ fn results(shape: &Shape) -> Vec<CallResult> {
     let answers = shape
         .responses()
         .map(|(id, _)| CallResult { id: id.to_owned(), interim: shape.defers(id) });
-    answers.chain(shape.scope().filter(|_| ends_task(shape)).map(CallResult::from)).collect()
+    answers.chain(node_scope(shape).filter(|_| ends_task(shape)).map(CallResult::from)).collect()
+}
+
+fn scope<'a>(shape: &'a Shape) -> Option<&'a str> {
+    // A node notes that its agent has finished after its task has ended. That empty event must
+    // not open the task again.
+    let is_afterword = node_scope(shape).is_some() && shape.ends_agent() && !shape.has_parts();
+    shape.scope().filter(|_| !is_afterword)
+}
+
+/// The scope of a workflow's node, `name@run`. Any other is the id of the call that delegated a
+/// task, and ends with the response that ADK gives to that call.
+fn node_scope<'a>(shape: &'a Shape) -> Option<&'a str> {
+    shape.scope().filter(|scope| scope.contains('@'))
 }
 
 /// A task agent ends with its `finish_task` tool, and an isolated node with its output or route.

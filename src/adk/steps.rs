@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::value::RawValue;
 
 use super::shape::{Shape, named};
-use crate::{Event, Json, Replay, Result, Step};
+use crate::{Event, Json, Result, Step};
 
 /// The steps that one ADK event implies, to commit after it. Any other event implies none.
 ///
@@ -78,18 +78,6 @@ impl Run {
             Some(call) => Some(Step::Paused { reason: call.tool.clone() }),
             None => (self.calls.is_empty() && self.agents.is_empty()).then_some(Step::Completed),
         }
-    }
-
-    /// An invocation as its checkpoints left it.
-    pub(super) fn replayed(replay: &Replay) -> Result<Self> {
-        let mut run = Self::default();
-        for event in &replay.events {
-            run.take(event)?;
-        }
-        // Some may have been answered by the events of another invocation.
-        let pending: BTreeSet<_> = replay.pending_calls.iter().map(|call| &call.id).collect();
-        run.calls.retain(|id, _| pending.contains(id));
-        Ok(run)
     }
 
     pub(super) fn open_calls(&self) -> impl Iterator<Item = &str> {

@@ -7,7 +7,9 @@ mod report;
 mod signature;
 #[cfg(feature = "import")]
 mod sqlite;
+mod waiting;
 
+use std::collections::HashMap;
 use std::io::Read;
 
 pub use report::{Outcome, Progress, Report, Skip};
@@ -125,7 +127,7 @@ impl<'a> Importer<'a> {
         whole_state.check()?;
 
         let draft = self.store.draft_session(&*key, NewSession::default().keep_history(true))?;
-        let mut history = History::new(&draft, self.store.options().resumability);
+        let mut history = History::new(&draft, events, self.store.options().resumability)?;
         let (mut signer, mut done) = (Signer::default(), 0);
         events.for_each(&mut |json| {
             history.push(super::event_from_json(json.as_str())?)?;
@@ -149,10 +151,22 @@ impl<'a> Importer<'a> {
 
     /// Sets the shared keys of `state` that do not exist yet.
     fn seed(&mut self, app: &str, user: Option<&str>, state: &StateDelta) -> Result<()> {
-        for key in self.store.seed_shared_state(app, user.unwrap_or_default(), state)? {
+        let kept = self.store.seed_shared_state(app, user.unwrap_or_default(), state)?;
+        if kept.is_empty() {
+            return Ok(());
+        }
+        // ADK's formats spell the same value in different ways, such as "€" and "\u20ac".
+        let present = self.store.shared_state(app, user)?;
+        let given: HashMap<_, _> = state.iter().collect();
+        let meaning = |json: Option<&Json>| json?.decode::<serde_json::Value>().ok();
+        let is_same = |key: &str| {
+            meaning(present.get(key))
+                .is_some_and(|value| Some(value) == meaning(given.get(key).copied().flatten()))
+        };
+        for key in kept.iter().filter(|key| !is_same(key)) {
             let user = user.filter(|_| key.starts_with("user:"));
             self.report.keys_kept += 1;
-            (self.progress)(Progress::KeyKept { app, user, key: &key });
+            (self.progress)(Progress::KeyKept { app, user, key });
         }
         Ok(())
     }
