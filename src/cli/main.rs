@@ -1,6 +1,7 @@
 //! The `longlog` command line. It only translates: every rule lives in the library.
 
 mod commands;
+mod serve;
 mod terminal;
 mod view;
 

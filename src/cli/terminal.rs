@@ -1,7 +1,7 @@
 //! The standard streams: results on stdout; notes, errors, progress and questions on stderr.
 
 use std::fmt::Display;
-use std::io::{self, BufWriter, IsTerminal, StdoutLock, Write};
+use std::io::{self, BufWriter, IsTerminal, Stdout, Write};
 use std::time::Duration;
 
 use console::{Style, Term};
@@ -12,11 +12,11 @@ use crate::Result;
 use crate::view::text::{escape, redact};
 
 /// Standard output.
-pub struct Output(BufWriter<StdoutLock<'static>>);
+pub struct Output(BufWriter<Stdout>);
 
 impl Output {
     pub fn new() -> Self {
-        Self(BufWriter::new(io::stdout().lock()))
+        Self(BufWriter::new(io::stdout()))
     }
 
     /// Prints a line for people. Any stored text in it must have been escaped.

@@ -1,7 +1,8 @@
 //! The commands. Each has its arguments and its `run` in one place.
 
 mod append;
-mod arguments;
+pub mod arguments;
+mod backup;
 mod branch;
 mod compact;
 mod invocations;
@@ -14,7 +15,7 @@ mod transfer;
 
 pub use self::shell::Globals;
 use self::shell::Shell;
-use crate::Result;
+use crate::{Result, serve};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -56,8 +57,18 @@ pub enum Command {
     Stats(maintain::Stats),
     /// Free the space of deleted and pruned events now
     Vacuum,
+    /// Check every checksum, log, summary, index and state of the store
+    Verify,
+    /// Write one snapshot of the store to a file
+    Backup(backup::Backup),
+    /// Make the store, which must not exist yet, from a backup
+    Restore(backup::Restore),
+    /// Copy the store to a new one, on any backend
+    Copy(backup::Copy),
     /// Bring back a directory store that has lost acknowledged writes
     Repair,
+    /// Share the store with other processes, over gRPC
+    Serve(Box<serve::Args>),
 }
 
 impl Command {
@@ -83,7 +94,14 @@ impl Command {
             Self::Export(command) => command.run(&mut shell),
             Self::Stats(command) => command.run(&mut shell),
             Self::Vacuum => maintain::vacuum(&mut shell),
+            Self::Verify => backup::verify(&mut shell),
+            Self::Backup(command) => command.run(&mut shell),
+            Self::Restore(command) => command.run(&mut shell),
+            Self::Copy(command) => command.run(&mut shell),
             Self::Repair => maintain::repair(&mut shell),
+            Self::Serve(arguments) => {
+                serve::run(&shell.location, shell.options.clone(), *arguments)
+            }
         }?;
         shell.finish()
     }
@@ -99,6 +117,6 @@ impl Command {
     }
 
     pub fn log_level(&self) -> &'static str {
-        "warn"
+        if matches!(self, Self::Serve(_)) { "warn,longlog=info" } else { "warn" }
     }
 }
