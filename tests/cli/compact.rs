@@ -1,0 +1,84 @@
+//! `compact`, `context`, and reading a pruned log.
+
+use serde_json::{Value, json};
+
+use crate::support::{Place, Ran, assert_has, column, parse_lines, turns, windows_forms};
+
+fn list(value: &Value, field: &str) -> Value {
+    column(value.as_array().unwrap(), field)
+}
+
+#[test]
+fn compaction_waits_until_it_is_due_and_keeps_its_overlap() {
+    let place = Place::with_turns(7);
+    assert_has(&place.run("compact a u s").ok().stdout, "nothing is due");
+    for (more, last_seq) in [(8..=8, 12), (9..=16, 44)] {
+        place.feed("append a u s", turns(more)).ok();
+        assert_eq!(place.one("compact a u s --dry-run")["next"]["last_seq"], last_seq);
+        assert_eq!(list(&place.one("compact a u s")["summaries"], "last_seq"), json!([last_seq]));
+    }
+    let context = place.one("context a u s");
+    assert_eq!(list(&context["summaries"], "first_seq"), json!([1, 13]));
+    assert_eq!(list(&context["summaries"][1]["overlap"], "seq"), json!([11, 12]));
+    assert_eq!(list(&context["events"], "seq"), Value::from_iter(45..=64));
+
+    let timeline = place.run("context a u s --keep 2").ok().stdout;
+    for part in [
+        "summary of events 13–44",
+        "overlap 12",
+        "12 events left out",
+        "retained tail",
+        "answer 16",
+    ] {
+        assert_has(&timeline, part);
+    }
+}
+
+#[test]
+fn what_was_pruned_is_reported_beside_what_is_stored() {
+    let place = Place::with_turns(8);
+    assert_eq!(place.one("compact a u s")["pruned_events"], 10);
+    for flags in ["", "--reverse"] {
+        let log = place.run(&format!("log a u s --json {flags}")).ok();
+        assert_eq!(log.stderr, "note: events 1–10: pruned by compaction\n");
+        assert_eq!(parse_lines(&log.stdout).len(), 22);
+    }
+    place.run("log a u s --from 2").fails("the oldest that can be used is 11");
+    assert_has(&place.run("export a u s").ok().stderr, "lacks 10 events");
+}
+
+#[test]
+fn flags_override_the_environment() {
+    let place = Place::with_turns(2);
+    let mut command = place.command("compact a u s --json --retention 4");
+    command.env("COMPACTION_INTERVAL", "2").env("COMPACTION_RETENTION", "100");
+    assert_eq!(Ran::of(&mut command).json()[0]["summaries"][0]["last_seq"], 4);
+    Ran::of(command.env("COMPACTION_INTERVAL", "often")).fails("COMPACTION_INTERVAL");
+}
+
+#[test]
+fn a_summarizer_command_is_given_the_plan_and_one_failure_stops_no_other_session() {
+    let place = Place::with_turns(8);
+    place.feed("append a u poisoned", turns(1..=8).replace("question 1", "poison")).ok();
+    place.feed("append a u young", turns(1..=1)).ok();
+    let summarizer =
+        "plan=$(cat); case $plan in *poison*) exit 3;; *'question 3'*) echo asked;; esac";
+    let ran = Ran::of(place.command("compact --all --json --summarizer").arg(summarizer));
+    let ran = ran.fails("a/u/poisoned: the summarizer failed");
+    assert_eq!(column(&parse_lines(&ran.stdout), "id"), json!(["s"]));
+    assert_eq!(place.one("context a u s")["summaries"][0]["text"], "asked");
+    assert_eq!(place.one("context a u poisoned")["summaries"], json!([]));
+}
+
+#[test]
+fn the_meter_finds_the_window_in_a_file_however_it_was_saved() {
+    let place = Place::new();
+    let usage = r#"{"usage":{"input_tokens":240,"output_tokens":10,"model":"maker/m"}}"#;
+    place.feed("append a u s", usage).ok();
+    for form in windows_forms("{\n\"m\": 1000\n}\n") {
+        std::fs::write(place.path("windows.json"), form).unwrap();
+        let ran =
+            Ran::of(place.command("context a u s").env("CONTEXT_WINDOW_CONFIG", "windows.json"));
+        assert_has(&ran.ok().stdout, "████████░░░░░░░░░░░░░░░░░░░░░░ 25.0%  250 of 1,000 tokens");
+    }
+}

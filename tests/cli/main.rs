@@ -1,0 +1,15 @@
+//! The `longlog` binary, run as a user would run it, on stores in temporary directories.
+
+#![cfg(feature = "cli")]
+#![allow(clippy::unwrap_used, reason = "a failure here is a failed test")]
+
+mod adk;
+mod append;
+mod backup;
+mod compact;
+mod import;
+mod invocations;
+mod lifecycle;
+mod served;
+mod support;
+mod terminal;
