@@ -145,3 +145,14 @@ fn tls_is_verified_as_sslmode_says() {
         assert_says(&Store::open(url(host, &rest)).unwrap_err(), words);
     }
 }
+
+#[test]
+fn the_time_is_the_databases() {
+    shared().sql(
+        "CREATE SCHEMA past;
+        CREATE FUNCTION past.clock_timestamp() RETURNS timestamptz AS 'SELECT to_timestamp(86400)' LANGUAGE sql",
+    );
+    let url = format!("{}?options=-c%20search_path%3Dpast,pg_catalog", shared().url());
+    let info = Store::open(url).unwrap().session_or_create(SESSION).unwrap().info().unwrap();
+    assert_eq!(info.created_at.duration_since(std::time::UNIX_EPOCH).unwrap().as_secs() / 86400, 1);
+}

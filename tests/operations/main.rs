@@ -8,6 +8,9 @@ mod postgres_server;
 
 mod connecting;
 mod copying;
+mod costs;
+#[cfg(feature = "cli")]
+mod fleet;
 mod history;
 mod sharing;
 mod verifying;

@@ -130,3 +130,20 @@ fn a_commit_that_the_database_refuses_stores_nothing_and_says_so() {
     assert!(matches!(refused, Err(Error::Unavailable { .. })), "{refused:?}");
     assert_eq!((session.info().unwrap().last_seq, session.state().unwrap().len()), (Seq(0), 0));
 }
+
+#[test]
+fn erased_content_leaves_the_table_when_that_is_rewritten_and_never_enters_its_statistics() {
+    // Alone on its server, since any open snapshot would keep the dead rows.
+    let server = Server::start();
+    let store = Store::open(server.url()).unwrap();
+    store.session_or_create(SESSION).unwrap().append(Event::text("user", "my secret")).unwrap();
+    assert_eq!(server.sql("ANALYZE longlog_records; SELECT count(*) FROM pg_stats WHERE tablename = 'longlog_records' AND attname = 'value'"), "0");
+    let is_in_file = || {
+        server.sql("CHECKPOINT");
+        server.sql("SELECT position('my secret' IN pg_read_binary_file(pg_relation_filepath('longlog_records'))) > 0") == "t"
+    };
+    assert!(is_in_file());
+    store.erase_session(SESSION).unwrap();
+    server.sql("VACUUM FULL longlog_records");
+    assert!(!is_in_file());
+}

@@ -2,8 +2,9 @@
 
 use longlog::{Activity, Event, NewSession, Store, Verification};
 
+use crate::assert_says;
 use crate::history::{self, KEPT, PRUNED};
-use crate::postgres_server::{shared, store_url};
+use crate::postgres_server::{Server, shared, store_url};
 
 /// A store with a history, which is put back as it was after each damage.
 struct Patient {
@@ -196,4 +197,18 @@ fn a_flood_of_problems_is_counted_and_not_listed() {
         (found.problems.len(), found.unlisted_problems, found.is_sound()),
         (1000, 200, false)
     );
+}
+
+#[test]
+fn damage_that_the_database_itself_finds_is_reported() {
+    let server = Server::start();
+    let store = Store::open(server.url()).unwrap();
+    history::write(&store).unwrap();
+    let file = server.sql("SELECT pg_relation_filepath('longlog_records')");
+    let bytes = server.sql("SELECT pg_relation_size('longlog_records')").parse().unwrap();
+    server.sql("CHECKPOINT");
+    server.crash();
+    server.install(&file, &"?".repeat(bytes));
+    server.up();
+    assert_says(&store.verify(|_| {}).unwrap().problems[0], "invalid page in block");
 }

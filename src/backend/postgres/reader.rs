@@ -1,6 +1,6 @@
 //! Reads. Each is one statement and one round trip.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 
 use bytes::Bytes;
 use tokio_postgres::types::ToSql;
@@ -8,8 +8,8 @@ use tokio_postgres::types::ToSql;
 use super::failure::{Failure, refusal};
 use super::pool::{Loan, Pool};
 use super::sql;
-use crate::Result;
 use crate::backend::{Key, Reader, Row, Scan};
+use crate::{Error, Result};
 
 type Parameters<'a> = &'a [&'a (dyn ToSql + Sync)];
 type Rows = Vec<tokio_postgres::Row>;
@@ -34,16 +34,25 @@ impl Source for Latest<'_> {
 pub(super) struct Snapshot<'a> {
     connection: RefCell<Loan<'a>>,
     has_begun: Cell<bool>,
+    /// What aborted the transaction. To later reads the server would only say that it is aborted.
+    failure: OnceCell<Error>,
 }
 
 impl<'a> Snapshot<'a> {
     pub fn new(connection: Loan<'a>) -> Self {
-        Self { connection: RefCell::new(connection), has_begun: Cell::new(false) }
+        Self {
+            connection: RefCell::new(connection),
+            has_begun: Cell::new(false),
+            failure: OnceCell::new(),
+        }
     }
 }
 
 impl Source for Snapshot<'_> {
     fn query(&self, query: &'static str, parameters: Parameters) -> Result<Rows> {
+        if let Some(failure) = self.failure.get() {
+            return Err(failure.clone());
+        }
         let mut connection = self.connection.borrow_mut();
         connection.pool.check_open()?;
         let statement = connection.prepared(query)?;
@@ -54,7 +63,7 @@ impl Source for Snapshot<'_> {
             }
             Ok(tokio::try_join!(biased; client.batch_execute(sql::BEGIN_SNAPSHOT), rows)?.1)
         });
-        rows.map_err(refusal)
+        rows.map_err(|failure| self.failure.get_or_init(|| refusal(failure)).clone())
     }
 }
 

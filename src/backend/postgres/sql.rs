@@ -1,6 +1,7 @@
 //! Every statement. A key is sent whole, and stored as `space (1) | partition (16) | rest`.
 
-/// One implicit transaction, so a store has both tables or neither.
+/// One implicit transaction, so a store has both tables or neither. Statistics of the values
+/// would keep samples of them in the catalog, where no erasure reaches.
 pub(super) const CREATE_TABLES: &str = "
     CREATE TABLE longlog_format (version bigint PRIMARY KEY);
     CREATE TABLE longlog_records (
@@ -9,7 +10,8 @@ pub(super) const CREATE_TABLES: &str = "
         rest bytea NOT NULL,
         value bytea NOT NULL,
         PRIMARY KEY (space, partition, rest)
-    )";
+    );
+    ALTER TABLE longlog_records ALTER value SET STATISTICS 0";
 
 pub(super) const HAS_TABLES: &str = "
     SELECT EXISTS (SELECT FROM pg_tables
