@@ -86,7 +86,8 @@ fn ends_task(shape: &Shape) -> bool {
 fn usage(shape: &Shape) -> Option<TokenUsage> {
     // A summary's count is that of the summarizer's prompt, which says nothing of the agent's.
     let counts = shape.usage_metadata.as_ref().filter(|_| shape.actions.compaction.is_none())?;
-    let tokens = |count: Option<i64>| u64::try_from(count?).ok();
+    // ADK takes `5.0` for a count too.
+    let tokens = |count: Option<f64>| count.map(|count| count as u64);
     Some(TokenUsage {
         input_tokens: tokens(counts.prompt_token_count)?,
         output_tokens: tokens(counts.candidates_token_count).unwrap_or(0),

@@ -105,9 +105,9 @@ pub(super) struct NodeInfo {
 #[serde(expecting = "an object of token counts")]
 pub(super) struct Usage {
     #[serde(alias = "promptTokenCount")]
-    pub prompt_token_count: Option<i64>,
+    pub prompt_token_count: Option<f64>,
     #[serde(alias = "candidatesTokenCount")]
-    pub candidates_token_count: Option<i64>,
+    pub candidates_token_count: Option<f64>,
 }
 
 impl<'a> Shape<'a> {

@@ -8,8 +8,8 @@ mod view;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use clap::Parser;
 use clap::error::ErrorKind;
+use clap::{CommandFactory, Parser};
 use tracing_subscriber::EnvFilter;
 
 use crate::commands::{Command, Globals};
@@ -64,6 +64,7 @@ fn explain_usage(error: &clap::Error) -> ExitCode {
         ErrorKind::DisplayHelp
         | ErrorKind::DisplayVersion
         | ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand => error.print(),
+        ErrorKind::MissingSubcommand => write!(io::stderr(), "{}", Cli::command().render_help()),
         // These quote the arguments, and a misplaced one may be a URL with a password.
         _ => writeln!(io::stderr(), "{}", escape_lines(&redact(&error.render().to_string()))),
     };

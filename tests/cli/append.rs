@@ -62,7 +62,10 @@ fn a_bad_line_is_named_and_the_lines_before_it_stay() {
         (b"{\"id\":", "not one JSON object"),
         (b"[1]", "expected one JSON object a line"),
         (b"{\"content\":\"caf\xe9\"}", "not UTF-8"),
-        (br#"{"timestamp":"noon"}"#, r#""timestamp": invalid type"#),
+        (
+            br#"{"timestamp":"noon"}"#,
+            r#""timestamp": invalid type: string "noon", expected a number"#,
+        ),
         (br#"{"contnet":1}"#, r#""contnet": unknown field"#),
         (br#"{"id":"x","id":"y"}"#, "given twice"),
         (br#"{"long_running":["c"]}"#, r#""c" is not in "calls""#),

@@ -21,6 +21,7 @@ fn sessions_are_listed_newest_first_by_label_and_by_cursor() {
     let page = place.run("sessions a --limit 2 --json").ok();
     assert_eq!(column(&parse_lines(&page.stdout), "id"), json!(["one", "three"]));
     let cursor = page.stderr.split_whitespace().last().unwrap();
+    assert_eq!(column(&parse_lines(&page.stdout), "next"), json!([null, cursor]));
     assert_eq!(place.column(&format!("sessions a --after {cursor}"), "id"), json!(["two"]));
 }
 

@@ -168,7 +168,10 @@ fn describe(expired: &Expired, is_ahead: bool, listed_max: usize) -> String {
         lines.push("…".to_owned());
     }
 
-    let mut totals = format!("In all: {delete} {}", count(expired.sessions.len(), "session"));
+    let mut totals = match expired.sessions.len() {
+        0 if expired.abandoned.is_empty() => "Nothing to delete".to_owned(),
+        sessions => format!("In all: {delete} {}", count(sessions, "session")),
+    };
     if !expired.abandoned.is_empty() {
         totals += &format!(", {abandon} {}", count(expired.abandoned.len(), "invocation"));
     }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use clap::builder::RangedU64ValueParser;
 use indicatif::HumanCount;
 use longlog::{Cursor, SessionInfo, SessionKey, SessionQuery};
+use serde::Serialize;
 
 use super::Shell;
 use super::arguments::{SessionName, duration, label};
@@ -23,7 +24,7 @@ pub struct List {
     /// Only those with this label; may be repeated
     #[arg(long, value_name = "NAME=VALUE", value_parser = label)]
     label: Vec<(String, String)>,
-    /// At most N sessions. The cursor for the rest is printed on standard error
+    /// At most N sessions. The cursor for the rest is on standard error, and in JSON is the last one's "next"
     #[arg(long, short = 'n', value_name = "N", value_parser = RangedU64ValueParser::<usize>::new().range(1..))]
     limit: Option<usize>,
     /// Go on from a cursor
@@ -43,8 +44,11 @@ impl List {
         loop {
             query.page_size = wanted;
             let page = store.session_page(&query)?;
-            page.sessions.iter().try_for_each(|info| show(shell, &mut table, info))?;
-            (wanted, query.after) = (wanted - page.sessions.len(), page.next);
+            query.after = page.next;
+            for info in &page.sessions {
+                wanted -= 1;
+                show(shell, &mut table, info, query.after.as_ref().filter(|_| wanted == 0))?;
+            }
             if wanted == 0 || query.after.is_none() {
                 break;
             }
@@ -59,9 +63,17 @@ impl List {
     }
 }
 
-fn show(shell: &mut Shell, table: &mut Table, info: &SessionInfo) -> Result {
+fn show(shell: &mut Shell, table: &mut Table, info: &SessionInfo, next: Option<&Cursor>) -> Result {
+    #[derive(Serialize)]
+    struct Listed<T> {
+        #[serde(flatten)]
+        session: T,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        next: Option<String>,
+    }
     if shell.json {
-        return Ok(shell.out.json(&json::session(info))?);
+        let next = next.map(Cursor::to_string);
+        return Ok(shell.out.json(&Listed { session: json::session(info), next })?);
     }
     let mut notes = Vec::from_iter(info.title.clone());
     notes.extend(info.labels.iter().map(|(name, value)| format!("{name}={value}")));
@@ -118,7 +130,7 @@ impl Edit {
 
         let info = shell.session(&self.name)?.edit(&edit)?;
         let mut table = Table::new(&HEADINGS);
-        show(shell, &mut table, &info)?;
+        show(shell, &mut table, &info, None)?;
         table.finish(&mut shell.out)?;
         Ok(())
     }

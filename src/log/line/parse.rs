@@ -178,9 +178,9 @@ struct Fields<'a>(BTreeMap<String, &'a RawValue>);
 impl<'a> Fields<'a> {
     fn parse(line: &'a str) -> Result<Self> {
         serde_json::from_str(line).map_err(|error| match error.is_data() {
-            true => Error::invalid(without_position(&error)),
+            true => Error::invalid(plainly(&error)),
             false => {
-                let (reason, column) = (without_position(&error), error.column());
+                let (reason, column) = (plainly(&error), error.column());
                 Error::invalid(format!("not one JSON object: {reason} at column {column}"))
             }
         })
@@ -193,7 +193,7 @@ impl<'a> Fields<'a> {
 
     fn take<T: DeserializeOwned>(&mut self, name: &str) -> Result<Option<T>> {
         let value = self.raw(name).map(serde_json::from_str).transpose();
-        value.map_err(|error| wrong(name, without_position(&error)))
+        value.map_err(|error| wrong(name, plainly(&error)))
     }
 
     fn require(&mut self, name: &str) -> Result<String> {
@@ -240,8 +240,12 @@ fn wrong(field: &str, reason: impl std::fmt::Display) -> Error {
     Error::invalid(format!("{field:?}: {reason}"))
 }
 
-/// Serde counts lines within the text that it was given, which is only part of the input.
-fn without_position(error: &serde_json::Error) -> String {
+/// Serde counts lines within the text that it was given, which is only part of the input, and
+/// names numbers by their Rust types.
+fn plainly(error: &serde_json::Error) -> String {
     let text = error.to_string();
-    text.rsplit_once(" at line ").map_or(&*text, |(reason, _)| reason).to_owned()
+    let reason = text.rsplit_once(" at line ").map_or(&*text, |(reason, _)| reason);
+    reason
+        .replace("expected f64", "expected a number")
+        .replace("expected u64", "expected a whole number")
 }
