@@ -3,6 +3,9 @@
 #![allow(dead_code, unused_imports, unused_macros, reason = "each suite uses a part")]
 
 mod inputs;
+#[cfg(feature = "postgres")]
+#[path = "../postgres_server/mod.rs"]
+mod postgres_server;
 
 use std::any::Any;
 use std::ffi::OsString;
@@ -16,6 +19,11 @@ pub use inputs::{ManualClock, SeededIds};
 pub enum Backend {
     Memory,
     RocksDb,
+    #[cfg(feature = "postgres")]
+    Postgres,
+    /// A gRPC client, of a server in this process whose own store is in memory.
+    #[cfg(feature = "server")]
+    Server,
 }
 
 /// An empty place for one store, which is removed when this is dropped.
@@ -30,16 +38,25 @@ pub struct Site {
 
 impl Site {
     pub fn new(backend: Backend) -> Self {
+        let (clock, mut options) = (ManualClock::new(), Options::default());
+        options.clock = Some(clock.clone());
+        options.ids = SeededIds::new(0);
         let (location, resources): (OsString, Box<dyn Any>) = match backend {
             Backend::Memory => ("memory:".into(), Box::new(())),
             Backend::RocksDb => {
                 let directory = tempfile::tempdir().expect("a temporary directory");
                 (directory.path().join("store").into(), Box::new(directory))
             }
+            #[cfg(feature = "postgres")]
+            Backend::Postgres => (postgres_server::store_url().into(), Box::new(())),
+            #[cfg(feature = "server")]
+            Backend::Server => {
+                let store = Store::open_with("memory:", options.clone()).expect("a store");
+                let server = longlog::server::Server::start(store, Default::default());
+                let server = server.expect("a server");
+                (server.url().into(), Box::new(server))
+            }
         };
-        let (clock, mut options) = (ManualClock::new(), Options::default());
-        options.clock = Some(clock.clone());
-        options.ids = SeededIds::new(0);
         Self { backend, clock, options, location, _resources: resources }
     }
 
@@ -54,6 +71,12 @@ impl Site {
         }
         store.close()?;
         self.open()
+    }
+
+    /// The store again, with an engine and connections of its own where the backend allows that.
+    pub fn rival(&self, store: &Store) -> Result<Store> {
+        let is_exclusive = matches!(self.backend, Backend::Memory | Backend::RocksDb);
+        if is_exclusive { Ok(store.clone()) } else { self.open() }
     }
 
     /// Whether reopening ends the leases that were granted before.
@@ -76,6 +99,18 @@ macro_rules! on_every_backend {
             #[test]
             fn rocksdb() -> longlog::Result<()> {
                 super::$test(Site::new(Backend::RocksDb))
+            }
+
+            #[test]
+            #[cfg(feature = "postgres")]
+            fn postgres() -> longlog::Result<()> {
+                super::$test(Site::new(Backend::Postgres))
+            }
+
+            #[test]
+            #[cfg(feature = "server")]
+            fn server() -> longlog::Result<()> {
+                super::$test(Site::new(Backend::Server))
             }
         }
     )*};
