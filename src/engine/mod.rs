@@ -2,6 +2,8 @@
 
 mod feed;
 mod operations;
+#[cfg(test)]
+mod tests;
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Weak};

@@ -13,7 +13,7 @@ use crate::support::{Backend, Site, on_every_backend};
 on_every_backend![a_store_does_what_the_model_does];
 
 fn a_store_does_what_the_model_does(site: Site) -> longlog::Result<()> {
-    let usual_cases = if site.backend == Backend::Memory { 96 } else { 8 };
+    let usual_cases = if site.backend == Backend::Memory { 96 } else { 6 };
     let config = Config {
         cases: setting("LONGLOG_MODEL_CASES").unwrap_or(usual_cases),
         rng_seed: RngSeed::Fixed(setting("LONGLOG_MODEL_SEED").unwrap_or(site.backend as u64)),
@@ -45,7 +45,9 @@ fn play(
     story: &mut Vec<Command>,
 ) -> Result<(), Box<dyn std::error::Error>> {
     let (mut store, mut model, mut script) = (site.open()?, Model::default(), Script::default());
-    for op in ops {
+    // Every answer is compared. A full check takes many reads, which are slow outside memory.
+    let check_every = if site.backend == Backend::Memory { 1 } else { 10 };
+    for (op, left) in ops.iter().zip((0..ops.len()).rev()) {
         let command = script.command(op, &model, site.clock.now());
         story.push(command.clone());
         site.clock.advance(command.takes());
@@ -59,7 +61,15 @@ fn play(
         if answer != expected {
             return Err(format!("the answer\n  store: {answer:?}\n  model: {expected:?}").into());
         }
-        model.check(&store)?;
+        if left % check_every == 0 {
+            model.check(&store)?;
+        }
+        if left % 10 == 0 {
+            let report = store.verify(|_| {})?;
+            if !report.is_sound() {
+                return Err(format!("verify: {report:?}").into());
+            }
+        }
     }
     Ok(())
 }

@@ -9,17 +9,21 @@ use crate::support::{Backend, Site};
 fn the_context_after_100_000_turns_is_no_larger_than_after_1000() -> Result<()> {
     const TURNS: u64 = 100_000;
     let (store, session) = start(&Site::new(Backend::Memory))?;
-    let (mut replayed, mut largest) = (State::new(), [0; 2]);
+    let (mut waiting, mut replayed, mut largest) = (Vec::new(), State::new(), [0; 2]);
     for number in 1..=TURNS {
         let (invocation, key) = (format!("turn-{number}"), format!("slot {}", number % 7));
         let question = Event::text("user", &format!("Where is order {number:06}?"));
         let answer = Event::text("agent", "It is on its way.").set(&key, number);
-        session.append(Vec::from([question, answer].map(|event| event.invocation(&invocation))))?;
+        waiting.extend([question, answer].map(|event| event.invocation(&invocation)));
         replayed.insert(key, number.into());
-        session.compact(&ExtractiveSummarizer)?;
 
-        if let Some(era) = [1000, TURNS].iter().position(|end| (end - 99..=*end).contains(&number))
-        {
+        // To save time, turns that are not measured share an append with the rest of their interval.
+        let era = [1000, TURNS].iter().position(|end| (end - 99..=*end).contains(&number));
+        if era.is_some() || number % 8 == 0 {
+            session.append(std::mem::take(&mut waiting))?;
+            session.compact(&ExtractiveSummarizer)?;
+        }
+        if let Some(era) = era {
             largest[era] = largest[era].max(session.context_keeping(0)?.usage.tokens);
         }
     }
@@ -30,7 +34,7 @@ fn the_context_after_100_000_turns_is_no_larger_than_after_1000() -> Result<()> 
         [session.state()?, session.state_at(session.info()?.last_seq)?],
         [replayed.clone(), replayed]
     );
-    assert_eq!(stored(&session)?.len(), 22, "the retained tail, and the next overlap");
+    assert!(stored(&session)?.len() <= 2 + 20 + 14, "an overlap, the tail, and seven new turns");
     assert!(records(&store, "summaries")? <= 8);
     Ok(())
 }

@@ -95,8 +95,8 @@ fn sessions_set_shared_keys_at_once(site: Site) -> Result<()> {
 const ROUNDS: u64 = 25;
 
 fn writers_compactors_and_resumers_leave_one_consistent_history(site: Site) -> Result<()> {
-    let sessions = rivals(&site)?;
-    let session = sessions[0].clone();
+    let (store, session) = start(&site)?;
+    let sessions = [session.clone(), site.rival(&store)?.session(KEY)?];
     session.begin("contested")?;
     let working = AtomicUsize::new(5);
     let acknowledged = race(7, |who| {
@@ -130,6 +130,8 @@ fn writers_compactors_and_resumers_leave_one_consistent_history(site: Site) -> R
     let expected = state(&format!(r#"{{"0":{ROUNDS},"1":{ROUNDS},"2":{ROUNDS}}}"#));
     assert_eq!([session.state()?, session.state_at(end)?], [expected.clone(), expected]);
     assert!(events(&session, Read::all())?.len() < all.len());
+    let report = store.verify(|_| {})?;
+    assert!(report.is_sound(), "{report:?}");
     Ok(())
 }
 

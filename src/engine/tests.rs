@@ -1,0 +1,211 @@
+//! What can be seen only at the seam: how much an operation reads, and whom a commit holds up.
+
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, Barrier};
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+
+use super::Engine;
+use crate::backend::{
+    self, Backend, Change, Consistency, Key, KeyRange, Outcome, Reader, Row, Scan, Space,
+};
+use crate::service::{Service, Target};
+use crate::store::Location;
+use crate::{
+    Append, Checkpoint, CompactionPolicy, Error, Event, Expiry, NewSession, Options, Result, Seq,
+    SessionQuery, Step,
+};
+
+/// A store in memory, and the controls of the probe that it is seen through.
+fn start() -> (Arc<Engine>, Arc<Controls>) {
+    let (options, controls) = (Options::default(), Arc::<Controls>::default());
+    let memory = backend::open(&Location::Memory, &options).unwrap();
+    (Engine::start(Box::new(Probe(memory, Arc::clone(&controls))), &options), controls)
+}
+
+fn create(engine: &Engine, id: impl ToString) -> Target {
+    let key = ("shop", "ann", id.to_string()).into();
+    engine.create(&key, &NewSession::default(), engine.token()).unwrap();
+    Target::published(&key, None)
+}
+
+#[test]
+fn a_turn_reads_as_much_of_a_long_session_as_of_a_short_one() -> Result<()> {
+    let (engine, controls) = start();
+    let policy =
+        CompactionPolicy { compaction_interval: 1, max_summaries: 1, ..Default::default() };
+    let cost_after = |events: usize| {
+        let session = create(&engine, events);
+        let grow = |numbers: std::ops::Range<usize>| {
+            let event = |n: usize| {
+                Event::text("agent", "text").invocation(format!("{:05}", n / 4)).set("n", 1)
+            };
+            engine.append(&session, &numbers.map(event).collect())?;
+            while let Some(plan) = engine.plan(&session, &policy)? {
+                engine.commit_summary(&session, &plan.ticket, "summary")?;
+            }
+            Ok(())
+        };
+        grow(0..events)?;
+        controls.reading(|| {
+            assert_eq!(engine.context(&session, 10)?.0.events.len(), 20);
+            engine.state(&session)?;
+            engine.working_set(&session)?;
+            grow(events..events + 4)
+        })
+    };
+    let (short, long) = (cost_after(100)?, cost_after(100_000)?);
+    assert_eq!(long.len(), short.len());
+    let [short, long] = [short, long].map(|rows| rows.iter().map(|row| row.1.len()).sum::<usize>());
+    // Larger numbers take more bytes to write down.
+    assert!(long * 4 <= short * 5, "{short} bytes, and then {long}");
+    Ok(())
+}
+
+#[test]
+fn a_page_of_a_listing_reads_only_its_own_entries_and_heads() -> Result<()> {
+    let (engine, controls) = start();
+    for id in 0..5000 {
+        engine.append(&create(&engine, id), &Event::default().into())?;
+    }
+    let mut query = SessionQuery::app("shop").page_size(50);
+    for _ in 0..3 {
+        let rows =
+            controls.reading(|| engine.sessions(&query).map(|page| query.after = page.next))?;
+        let count = |space| rows.iter().filter(|(key, _)| key.space() == Some(space)).count();
+        assert_eq!((count(Space::Listing), count(Space::Head), rows.len()), (51, 50, 101));
+    }
+    Ok(())
+}
+
+/// A backend commits all or nothing, so no crash can part what is in one commit.
+#[test]
+fn an_append_a_summary_and_a_rewind_are_one_commit_each() -> Result<()> {
+    let (engine, controls) = start();
+    let commits = || controls.commits.swap(0, Ordering::Relaxed);
+    let session = create(&engine, "chat");
+    assert_eq!(commits(), 1);
+
+    let event = Event::default().invocation("other").set("own", 1).set("user:u", 1).set("app:a", 1);
+    let append = Append::from(vec![event; 22]).checkpoint(Checkpoint::new("run", Step::Began));
+    engine.append(&session, &append)?;
+    assert_eq!(commits(), 1);
+
+    let policy = CompactionPolicy { compaction_interval: 1, overlap_size: 0, ..Default::default() };
+    let ticket = engine.plan(&session, &policy)?.unwrap().ticket;
+    assert_eq!(
+        (engine.commit_summary(&session, &ticket, "text")?.pruned_events, commits()),
+        (2, 1)
+    );
+
+    engine.rewind(&session, &Seq(3).into(), "marker")?;
+    assert_eq!(commits(), 1);
+    Ok(())
+}
+
+#[test]
+fn a_stalled_append_holds_up_no_other_session() -> Result<()> {
+    let (engine, controls) = start();
+    let (stalled, other) = (create(&engine, "stalled"), create(&engine, "other"));
+    let setting = |key| Append::from(Event::default().set(key, true));
+    let gate = Arc::new(Barrier::new(2));
+    *controls.next_commit_waits.lock() = Some(Arc::clone(&gate));
+    std::thread::scope(|scope| {
+        scope.spawn(|| engine.append(&stalled, &setting("app:a")).unwrap());
+        gate.wait();
+        let meanwhile =
+            engine.append(&other, &setting("app:b")).and_then(|_| engine.state(&stalled));
+        gate.wait();
+        assert_eq!(Vec::from_iter(meanwhile.unwrap().into_keys()), ["app:b"]);
+    });
+    assert_eq!(engine.state(&other)?.len(), 2);
+    Ok(())
+}
+
+#[test]
+fn an_erasure_that_failed_and_was_repeated_takes_nothing_written_later() -> Result<()> {
+    let (engine, controls) = start();
+    controls.next_scrub_fails.store(true, Ordering::Relaxed);
+    assert!(engine.erase("shop", "ann", None).is_err());
+    engine.erase("shop", "ann", None)?;
+
+    engine.append(&create(&engine, "new"), &Event::default().set("user:tier", 1).into())?;
+    engine.expire(&Expiry::default())?;
+    assert_eq!(engine.shared_state("shop", Some("ann"))?.len(), 1);
+    Ok(())
+}
+
+#[derive(Default)]
+struct Controls {
+    /// Collects the rows that are read, while it is set.
+    read: Mutex<Option<Vec<Row>>>,
+    /// It waits here twice: to say that it has arrived, and to be let go.
+    next_commit_waits: Mutex<Option<Arc<Barrier>>>,
+    next_scrub_fails: AtomicBool,
+    commits: AtomicUsize,
+}
+
+impl Controls {
+    /// The rows that an action reads.
+    fn reading(&self, action: impl FnOnce() -> Result<()>) -> Result<Vec<Row>> {
+        *self.read.lock() = Some(Vec::new());
+        action()?;
+        Ok(self.read.lock().take().unwrap_or_default())
+    }
+
+    fn note(&self, rows: impl IntoIterator<Item = Row>) {
+        if let Some(read) = &mut *self.read.lock() {
+            read.extend(rows);
+        }
+    }
+}
+
+struct Probe<T>(T, Arc<Controls>);
+
+impl Backend for Probe<Box<dyn Backend>> {
+    fn reader(&self, consistency: Consistency) -> Result<Box<dyn Reader + '_>> {
+        Ok(Box::new(Probe(self.0.reader(consistency)?, Arc::clone(&self.1))))
+    }
+
+    fn commit(&self, change: Change) -> Result<Outcome> {
+        self.1.commits.fetch_add(1, Ordering::Relaxed);
+        let gate = self.1.next_commit_waits.lock().take();
+        if let Some(gate) = gate {
+            gate.wait();
+            gate.wait();
+        }
+        self.0.commit(change)
+    }
+
+    fn scrub(&self, ranges: &[KeyRange]) -> Result<()> {
+        if self.1.next_scrub_fails.swap(false, Ordering::Relaxed) {
+            return Err(Error::unavailable("the disk is full"));
+        }
+        self.0.scrub(ranges)
+    }
+
+    fn disk_bytes(&self) -> Result<Option<u64>> {
+        self.0.disk_bytes()
+    }
+
+    fn health(&self) -> Result<()> {
+        self.0.health()
+    }
+
+    fn close(&self) -> Result<()> {
+        self.0.close()
+    }
+}
+
+impl Reader for Probe<Box<dyn Reader + '_>> {
+    fn get(&self, key: &Key) -> Result<Option<Bytes>> {
+        let value = self.0.get(key)?;
+        self.1.note([(key.clone(), value.clone().unwrap_or_default())]);
+        Ok(value)
+    }
+
+    fn scan(&self, scan: &Scan) -> Result<Vec<Row>> {
+        self.0.scan(scan).inspect(|rows| self.1.note(rows.iter().cloned()))
+    }
+}
