@@ -1,5 +1,4 @@
-//! What one appended event costs PostgreSQL, for the sizing in `docs/production.md`. These are
-//! counts of bytes and of processor time, so they hardly depend on what else the machine is doing.
+//! What one appended event costs PostgreSQL, for the sizing in `docs/production.md`.
 
 use std::fs;
 

@@ -60,14 +60,18 @@ fn commits_that_set_and_remove_the_same_shared_keys_never_deadlock() {
 }
 
 #[test]
-fn a_page_ends_by_bytes_in_both_directions() {
-    let session = Store::open(store_url()).unwrap().session_or_create(SESSION).unwrap();
+fn a_scan_ends_by_bytes_in_both_directions() {
+    let store = Store::open(store_url()).unwrap();
+    let session = store.session_or_create(SESSION).unwrap();
     session.append(vec![Event::new("application/octet-stream", vec![7; 600_000]); 5]).unwrap();
-    let first_page =
-        |read| Vec::from_iter(session.read(&read).unwrap().events.iter().map(|event| event.seq.0));
-    assert_eq!(first_page(Read::all()), [1, 2]);
-    assert_eq!(first_page(Read::all().backward()), [5, 4]);
-    assert_eq!(session.events(Read::all()).map(Result::unwrap).count(), 5);
+    let positions = |read| Vec::from_iter(session.events(read).map(|event| event.unwrap().seq.0));
+    assert_eq!(positions(Read::all()), [1, 2, 3, 4, 5]);
+    assert_eq!(positions(Read::all().backward()), [5, 4, 3, 2, 1]);
+
+    // A copy reports each scan: the two listing entries, the events, the head, the receipts.
+    let mut counts = Vec::new();
+    store.copy_to("memory:", |progress| counts.push(progress.done)).unwrap();
+    assert_eq!(counts[..6], [2, 4, 6, 7, 8, 13]);
 }
 
 #[test]
