@@ -8,19 +8,22 @@ use longlog::{
     Seq, Session, Step, Store, TokenUsage, Update,
 };
 
-use crate::support::{AGES, KEY, Served, converse, free_port, open};
+use crate::support::{AGES, KEY, Served, converse, eventually, open};
 
-#[tokio::test]
-async fn a_server_that_is_not_there_is_unavailable_without_a_retry() {
-    // Bound, so that the port is ours, and not listening.
+#[test]
+fn a_server_that_is_not_there_is_unavailable_and_leaves_no_write_in_doubt() {
+    let served = Served::new();
+    let (url, address) = (served.server.url(), served.server.address());
+    let session = served.impatient_client().session_or_create(KEY).unwrap();
+    served.server.stop();
+    // Bound, so that the port stays ours, and not listening.
     let socket = tokio::net::TcpSocket::new_v4().unwrap();
-    socket.bind(free_port()).unwrap();
-    let url = format!("http://{}", socket.local_addr().unwrap());
-    let error = open(&url, |options| options.retry_for = Duration::MAX).unwrap_err();
-    assert!(
-        matches!(&error, Error::Unavailable { cause } if cause.starts_with(&url) && cause.contains("refused")),
-        "{error}"
-    );
+    socket.set_reuseaddr(true).and_then(|()| socket.bind(address)).unwrap();
+    let is_refused = |error| matches!(error, Error::Unavailable { cause } if cause.starts_with(&url) && cause.contains("refused"));
+
+    assert!(is_refused(open(&url, |options| options.retry_for = Duration::MAX).unwrap_err()));
+    eventually(|| is_refused(session.info().unwrap_err()));
+    assert!(is_refused(session.append(Event::default()).unwrap_err()));
 }
 
 #[test]

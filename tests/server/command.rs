@@ -51,14 +51,10 @@ impl Drop for Process {
 fn sigterm_stops_it_cleanly_and_a_workers_lease_outlives_the_restart() {
     let directory = tempfile::tempdir().unwrap();
     let process = Process::start(directory.path(), &["--lease", "1h"]);
-    let session = open(&process.url, |options| options.retry_for = Default::default())
-        .unwrap()
-        .session_or_create(KEY)
-        .unwrap();
+    let session = Store::open(&process.url).unwrap().session_or_create(KEY).unwrap();
     session.begin("run").unwrap();
     converse(&session, 0..8);
     process.terminate();
-    assert!(matches!(session.info(), Err(Error::Unavailable { .. })));
 
     let process = Process::start(directory.path(), &[]);
     let store = Store::open(&process.url).unwrap();

@@ -73,7 +73,7 @@ fn an_error_that_would_repeat_a_huge_name_still_arrives() {
 }
 
 #[test]
-#[ignore = "takes minutes without optimization"]
+#[ignore = "slow without optimization"]
 fn a_million_events_are_read_in_order() {
     let directory = tempfile::tempdir().unwrap();
     let store = longlog::Store::open(directory.path()).unwrap();

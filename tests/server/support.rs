@@ -156,7 +156,7 @@ impl Clock for TestClock {
     fn now(&self) -> SystemTime {
         let mut hands = self.hands.lock();
         hands.waiting += 1;
-        self.released.wait_while(&mut hands, |hands| hands.is_held);
+        self.released.wait_while_for(&mut hands, |hands| hands.is_held, AGES);
         hands.waiting -= 1;
         SystemTime::UNIX_EPOCH + Duration::from_secs(1_800_000_000) + hands.elapsed
     }
