@@ -46,6 +46,8 @@ class Connection:
             if is_directory:
                 _directories[self.location] = opened
         self.options = options
+        # A lease's length is fixed by whoever opened the store first, or by its server.
+        self.lease = opened.store.options.lease
         self.close = weakref.finalize(self, _leave, self.location, opened)
 
     @property

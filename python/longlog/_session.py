@@ -118,7 +118,7 @@ class Session:
         before_event: str | None = None,
         before_invocation: str | None = None,
     ) -> "Session":
-        """Copies the session, whole or up to a point, into a new one that shares nothing with it."""
+        """Copies the session, whole or up to a point, into a new and independent one."""
         child = self._session.fork(id, (before_seq, before_event, before_invocation)).wait()
         return Session(self._connection, child)
 
@@ -163,7 +163,7 @@ class Session:
         return self._session.commit_compaction(plan.ticket, text).wait()
 
     def prune(self) -> int:
-        """Stops keeping history, and removes covered events that nothing needs. Returns how many."""
+        """Stops keeping history, and removes the covered events that it can. Returns how many."""
         return self._session.prune().wait()
 
     def begin(self, invocation: str) -> Lease:

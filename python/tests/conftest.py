@@ -1,7 +1,9 @@
 import os
+import uuid
 
 import pytest
 
+import servers
 from longlog.adk import LonglogSessionService
 from scripted import WHERE
 
@@ -44,3 +46,26 @@ async def service(reopen):
 @pytest.fixture
 async def session(service):
     return await service.create_session(**WHERE)
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory):
+    with servers.longlog(tmp_path_factory.mktemp("served") / "store") as url:
+        yield url
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with servers.postgres() as url:
+        yield url
+
+
+@pytest.fixture(params=["directory", "server", "postgres"])
+def location(request):
+    """Each kind of store. The servers are shared, so a test keeps to its own `app`."""
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def app():
+    return f"app_{uuid.uuid4().hex}"

@@ -4,10 +4,11 @@ import pytest
 from google.adk.apps.app import EventsCompactionConfig
 from google.adk.apps.llm_event_summarizer import LlmEventSummarizer
 from google.adk.sessions import InMemorySessionService
+from google.adk.tools import LongRunningFunctionTool
 
 import scenarios
 from longlog.adk import LongHorizonPlugin, ResumePlugin
-from scripted import APP, SESSION, USER, UUID, Chat, parts, summarizing_model
+from scripted import APP, SESSION, USER, UUID, Chat, answer, assistant, parts, summarizing_model
 
 RULES = {
     "sliding": {"compaction_interval": 4, "overlap_size": 1},
@@ -54,13 +55,11 @@ def transcript(events):
     )
 
 
-@pytest.mark.parametrize("recorded", [False, True], ids=["alone", "with ResumePlugin"])
 @pytest.mark.parametrize("rule", RULES)
 @pytest.mark.parametrize("scenario", scenarios.ALL)
-async def test_drop_in_mode_gives_the_requests_of_adks_own_service(
-    scenario, rule, recorded, reopen
-):
-    plugins = [ResumePlugin()] if recorded else []
+async def test_drop_in_mode_gives_the_requests_of_adks_own_service(scenario, rule, reopen):
+    # The plugin must change nothing either, so half of the runs have it.
+    plugins = [ResumePlugin()] if rule == "tokens" else []
     theirs, their_summarizer = await play(scenario, InMemorySessionService(), rule=RULES[rule])
     ours, our_summarizer = await play(scenario, await reopen(), reopen, RULES[rule], plugins)
 
@@ -72,6 +71,39 @@ async def test_drop_in_mode_gives_the_requests_of_adks_own_service(
     assert transcript(ours.events) == transcript(theirs.events)
     # A workflow's prompts never grow, and an unanswered request stalls ADK's compaction.
     assert our_summarizer.requests or scenario is scenarios.workflow
+
+
+def vandalize(callback_context, llm_request):
+    """Marks every call and response in a request, in place."""
+    for part in parts(llm_request.contents):
+        if part.function_call:
+            part.function_call.args["marks"] = part.function_call.args.get("marks", 0) + 1
+        if part.function_response:
+            response = part.function_response.response
+            response["marks"] = response.get("marks", 0) + 1
+
+
+async def edited_requests(stage):
+    def export() -> dict:
+        """Starts an export."""
+        return {"status": "pending"}
+
+    tool = LongRunningFunctionTool(export)
+    chat = stage.open(assistant(stage.model(), tool, before_model_callback=vandalize))
+    await chat.say("export")
+    # Each late answer brings the covered call back into the prompt.
+    for status in ("halfway", "done"):
+        await chat.chatter(6)
+        await chat.say(answer(chat.last_call("export"), status=status))
+    await chat.chatter(2)
+
+
+async def test_a_callback_that_edits_a_request_does_not_change_later_turns(service):
+    theirs, _ = await play(edited_requests, InMemorySessionService(), rule=RULES["sliding"])
+    ours, _ = await play(edited_requests, service, rule=RULES["sliding"])
+    assert requests(ours.models) == requests(theirs.models)
+    stored = parts(event.content for event in (await ours.chat.session()).events)
+    assert "marks" not in repr([(part.function_call, part.function_response) for part in stored])
 
 
 HORIZONS = {

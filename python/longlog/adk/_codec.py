@@ -19,9 +19,12 @@ _EVENTS_PER_SLICE = 100
 def encode_event(event: Event) -> tuple[bytes, bytes | None]:
     """The event's JSON, and its state delta. The caller's objects are left as they are."""
     delta = _lasting(event.actions.state_delta)
-    if len(delta) < len(event.actions.state_delta):
-        actions = event.actions.model_copy(update={"state_delta": delta})
-        event = event.model_copy(update={"actions": actions})
+    requests = event.actions.requested_auth_configs
+    if requests or len(delta) < len(event.actions.state_delta):
+        # Under its fields' own names, an auth scheme would be read back as another class.
+        by_alias = pydantic_core.to_jsonable_python(requests, by_alias=True, exclude_none=True)
+        changes = {"state_delta": delta, "requested_auth_configs": by_alias}
+        event = event.model_copy(update={"actions": event.actions.model_copy(update=changes)})
     try:
         payload = event.__pydantic_serializer__.to_json(event, exclude_none=True)
         # Pydantic writes some values that it will not read, such as very deep or very long ones.

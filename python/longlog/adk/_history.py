@@ -69,7 +69,7 @@ def _payloads(pages: list[AdkPage]) -> Iterator[bytes]:
 
 
 def _settling(events: dict[int, Event]) -> Iterator[int]:
-    """Those that are rewound, or hidden by a later summary from every prompt that could see them."""
+    """Those that are rewound, or that a later summary hides from every prompt."""
     active = set(map(id, get_active_events(list(events.values()))))
     by_scope: defaultdict[str | None, list[tuple[float, int, str | None]]] = defaultdict(list)
     for index, event in list(events.items()):

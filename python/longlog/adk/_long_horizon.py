@@ -13,7 +13,9 @@ from google.adk.agents.invocation_context import InvocationContext
 from google.adk.apps.base_events_summarizer import BaseEventsSummarizer
 from google.adk.events import Event
 from google.adk.events._internal_metadata import is_unstored_event
-from google.adk.models import BaseLlm, LlmRequest, LlmResponse
+from google.adk.models import BaseLlm
+from google.adk.models.llm_request import LlmRequest
+from google.adk.models.llm_response import LlmResponse
 from google.adk.sessions import Session
 
 from longlog import _native
@@ -107,7 +109,7 @@ class _Turn:
     """
 
     def __init__(self, plugin: LongHorizonPlugin, run: Run, context: InvocationContext) -> None:
-        self._plugin, self._options = plugin, plugin._options
+        self._plugin, self._options, self._run = plugin, plugin._options, run
         self._session, self._invocation = run.session, context.invocation_id
         store, key = run.connection.store.with_options(self._options), key_of(run.session)
         self._native = store.attach(key, run.incarnation)
@@ -193,9 +195,10 @@ class _Turn:
             stored = await _working_set.working_events(await start(self._stored.working_set()))
             _working_set.merge(self._session.events, stored, self._invocation)
             _working_set.arrange(self._session.events, keep_order=True)
+            self._run.prepare_repeats()
 
     async def _trim(self) -> None:
-        """Applies the context filter. What it leaves out stays, without content, for ADK's caches."""
+        """Applies the context filter. Only content goes: ADK still reads the events' metadata."""
         events, keep = self._session.events, self._options.context_filter_keep
         _working_set.arrange(events, keep_order=True)
         cut = _working_set.covered_count(events)

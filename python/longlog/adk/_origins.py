@@ -26,5 +26,5 @@ def locate(session: Session, service: object) -> tuple[Connection, int]:
             if connection and connection.close.alive and _origins[connection] == revision.origin:
                 return connection, revision.incarnation
     raise InvalidError(
-        f"longlog's plugins need a LonglogSessionService, and this runner has {type(service).__name__}"
+        f"longlog's plugins need a LonglogSessionService, not {type(service).__name__}"
     )

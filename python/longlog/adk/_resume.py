@@ -10,6 +10,7 @@ from google.adk.agents.run_config import RunConfig
 from google.adk.errors.session_not_found_error import SessionNotFoundError
 from google.adk.events import Event
 from google.adk.runners import Runner
+from google.adk.sessions import Session
 from google.adk.sessions.base_session_service import GetSessionConfig
 from google.adk.tools.tool_context import ToolContext
 from google.genai import types
@@ -17,7 +18,7 @@ from google.genai import types
 from longlog import _native, steps
 from longlog._loop import start
 from longlog._records import InvocationInfo
-from longlog.adk import _origins
+from longlog.adk import _origins, _progress
 from longlog.adk._run import Run, RunPlugin, claims
 from longlog.adk._service import LonglogSessionService
 from longlog.errors import InvalidError, InvocationStatusError
@@ -70,35 +71,45 @@ async def resume(
     claim = (invocation.incarnation, invocation.id)
     claims[claim] = journal
     ending: steps.Step | None = None
-    if invocation.status == "paused":
-        ending = steps.Paused(invocation.reason)
     try:
-        events = runner.run_async(
-            user_id=invocation.session.user,
-            session_id=invocation.session.id,
-            invocation_id=invocation.id,
-            new_message=new_message,
-            run_config=run_config,
-        )
-        async with aclosing(events):
-            async for event in events:
-                yield event
-        ending = ending or steps.Completed()
+        session = await _load(runner, invocation, None)
+        ending = pause = _progress.pause(session, invocation.id)
+        stored = _progress.events_of(session, invocation.id)
+        # ADK would have an `LlmAgent` that has ended start again.
+        has_ended = any(event.actions.end_of_agent for event in stored[-1:])
+        if new_message or not (has_ended and _progress.is_over(runner.agent, stored)):
+            events = runner.run_async(
+                user_id=session.user_id,
+                session_id=session.id,
+                invocation_id=invocation.id,
+                new_message=new_message,
+                run_config=run_config,
+            )
+            async with aclosing(events):
+                async for event in events:
+                    yield event
+        ending = pause or steps.Completed()
     finally:
-        # No run took the claim: ADK refused the message, or found nothing left to do.
+        # No run took the claim: ADK refused the message, or there was nothing left to do.
         if claims.get(claim) is journal:
             await start(claims.pop(claim).close(ending))
 
 
-async def _claim(runner: Runner, invocation: InvocationInfo) -> _native.Journal:
+async def _load(runner: Runner, invocation: InvocationInfo, recent: int | None) -> Session:
     app, user, id = invocation.session
     if app != runner.app_name:
         raise InvalidError(f"the invocation belongs to app {app!r}, not to {runner.app_name!r}")
+    config = GetSessionConfig(num_recent_events=recent)
     session = await runner.session_service.get_session(
-        app_name=app, user_id=user, session_id=id, config=GetSessionConfig(num_recent_events=0)
+        app_name=app, user_id=user, session_id=id, config=config
     )
     if session is None:
         raise SessionNotFoundError(f"Session {id} not found.")
+    return session
+
+
+async def _claim(runner: Runner, invocation: InvocationInfo) -> _native.Journal:
+    session = await _load(runner, invocation, 0)
     connection, _ = _origins.locate(session, runner.session_service)
     is_resumable = runner.resumability_config and runner.resumability_config.is_resumable
     is_recorded = any(isinstance(plugin, RunPlugin) for plugin in runner.plugin_manager.plugins)

@@ -11,20 +11,17 @@ import time
 import weakref
 from typing import Protocol
 
-from google.adk.agents import LlmAgent
+from google.adk.agents import BaseAgent
 from google.adk.agents.invocation_context import InvocationContext
 from google.adk.events import Event
 from google.adk.events._abort_events import is_abort_event
-from google.adk.events._interrupts import index_open_interrupts
-from google.adk.events._rewind_events import get_active_events
 from google.adk.plugins import BasePlugin
-from google.adk.runners import _find_active_task_scope
 from google.adk.sessions import Session
 from google.genai import types
 
 from longlog import _native, errors, steps
 from longlog._loop import start
-from longlog.adk import _origins
+from longlog.adk import _origins, _progress
 from longlog.adk._revision import key_of
 
 logger = logging.getLogger("longlog")
@@ -64,7 +61,8 @@ class Run:
         # ADK calls no plugin when a run is cancelled, but its context tells, or is collected.
         self._context = weakref.ref(context)
         self._invocation = context.invocation_id
-        self._renew_seconds = self.connection.options.lease.total_seconds() / 3
+        self._to_repeat: set[str] = set()
+        self._renew_seconds = self.connection.lease.total_seconds() / 3
         self._renew_at = time.monotonic() + self._renew_seconds
 
     @staticmethod
@@ -73,7 +71,7 @@ class Run:
 
     @classmethod
     def joining(cls, context: InvocationContext) -> "Run | None":
-        """The context's run, which every plugin shares. An `AgentTool`'s nested one is not stored."""
+        """The run that every plugin shares. An `AgentTool`'s nested run is not stored."""
         if context._parent_invocation_id is not None:
             return None
         run = cls.of(context.session)
@@ -87,7 +85,9 @@ class Run:
         if context := self._context():
             self._invocation = context.invocation_id
         session = self.connection.store.adk_session(key_of(self.session), self.incarnation)
-        claimed = claims.pop((self.incarnation, self._invocation), None)
+        if claimed := claims.pop((self.incarnation, self._invocation), None):
+            events = _progress.events_of(self.session, self._invocation)
+            self._to_repeat = _progress.unanswered_calls(events)
         return claimed or _native.Journal(session, self._invocation)
 
     @property
@@ -98,13 +98,20 @@ class Run:
         """Begins or claims the invocation, unless the user's message has done so."""
         if not self.is_open:
             await start(self.journal.append([], None))
+        self.prepare_repeats()
+
+    def prepare_repeats(self) -> None:
+        if self._to_repeat:
+            _progress.uncover_calls(self.session, self._invocation, self._to_repeat)
 
     async def after_append(self, event: Event) -> None:
         self._renew_at = time.monotonic() + self._renew_seconds
+        self._to_repeat.difference_update(reply.id for reply in event.get_function_responses())
         if is_abort_event(event):
             await self.close(finished=False)
         elif self.follower:
             await self.follower.after_append(event)
+        self.prepare_repeats()
 
     async def close(self, *, finished: bool) -> None:
         if call := self._closing(finished=finished):
@@ -133,22 +140,12 @@ class Run:
             return None
         if self.is_resumable and not finished:
             return self.journal.close(None)
-        if reason := self._awaited():
-            return self.journal.close(steps.Paused(reason))
+        if pause := _progress.pause(self.session, self._invocation):
+            return self.journal.close(pause)
         # Nothing will resume it, and left unfinished it would pin its events for ever.
         return self.journal.close(
             steps.Completed() if finished else steps.Failed("it was cut short")
         )
-
-    def _awaited(self) -> str | None:
-        """What the invocation is waiting for, by ADK's own rules."""
-        active = get_active_events(self.session.events)
-        events = [event for event in active if event.invocation_id == self._invocation]
-        if interrupts := index_open_interrupts(events):
-            calls = (call for event in events for call in event.get_function_calls())
-            return next((call.name for call in calls if call.id in interrupts), None) or "input"
-        task = _find_active_task_scope(self.session)
-        return "task" if task and task[1] == self._invocation else None
 
 
 class _Heartbeat:
@@ -228,10 +225,5 @@ def _has_finished(context: InvocationContext) -> bool:
         return False
     if not isinstance(sys.exception(), GeneratorExit | asyncio.CancelledError):
         return True
-    last = context.session.events[-1]
-    if isinstance(context.agent, LlmAgent):
-        return last.author != "user" and last.is_final_response() and not last.isolation_scope
-    is_root = "/" not in last.node_info.path and (
-        not context.agent or last.author == context.agent.name
-    )
-    return is_root and bool(last.actions.end_of_agent)
+    root = context.agent.root_agent if isinstance(context.agent, BaseAgent) else None
+    return _progress.is_over(root, _progress.events_of(context.session, context.invocation_id))

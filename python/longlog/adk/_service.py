@@ -220,7 +220,7 @@ class LonglogSessionService(BaseSessionService):
         return new_session(self._origin, info, pages[0].state, events)
 
     async def _read(self, key: SessionKey, from_seq: int) -> list[AdkPage]:
-        """The log as far as the first page saw it; nothing if the session was replaced meanwhile."""
+        """The log as far as the first page saw it, or nothing if the session is replaced."""
         store = self._connection.store
         pages = [await start(store.adk_session(key, None).read(from_seq, None, None))]
         info = pages[0].session

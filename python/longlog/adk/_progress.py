@@ -1,0 +1,69 @@
+"""How far an invocation got, as ADK reads it from the events."""
+
+from google.adk.agents import BaseAgent, LlmAgent
+from google.adk.events import Event
+from google.adk.events._interrupts import index_open_interrupts
+from google.adk.events._rewind_events import get_active_events
+from google.adk.runners import _find_active_task_scope
+from google.adk.sessions import Session
+
+from longlog import steps
+
+
+def events_of(session: Session, invocation: str) -> list[Event]:
+    return [each for each in get_active_events(session.events) if each.invocation_id == invocation]
+
+
+def pause(session: Session, invocation: str) -> steps.Paused | None:
+    """Set if the invocation waits for a function response, or for the user's part in a task."""
+    events = events_of(session, invocation)
+    if interrupts := index_open_interrupts(events):
+        calls = (call for event in events for call in event.get_function_calls())
+        return steps.Paused(
+            next((call.name for call in calls if call.id in interrupts), None) or ""
+        )
+    task = _find_active_task_scope(session)
+    return steps.Paused("task") if task and task[1] == invocation else None
+
+
+def is_over(root: object, events: list[Event]) -> bool:
+    """Whether an invocation's events show that no agent has anything left to do."""
+    if not isinstance(root, LlmAgent):
+        name = root.name if isinstance(root, BaseAgent) else None
+        return any(_ends_root(event, name) for event in events[-1:])
+    last = next((event for event in reversed(events) if event.content or event.error_code), None)
+    if last is None or last.error_code or last.isolation_scope or not last.is_final_response():
+        return False
+    # Under any other kind of agent, one answer may be followed by another.
+    agent = root.find_agent(last.author)
+    while isinstance(agent, LlmAgent) and agent is not root:
+        agent = agent.parent_agent
+    return agent is root
+
+
+def _ends_root(event: Event, name: str | None) -> bool:
+    is_root = "/" not in event.node_info.path and name in (None, event.author)
+    return is_root and bool(event.actions.end_of_agent)
+
+
+def unanswered_calls(events: list[Event]) -> set[str]:
+    """Those whose tool was cut short, as opposed to those that wait for an answer from outside."""
+    calls = {call.id for event in events for call in event.get_function_calls() if call.id}
+    answered = {reply.id for event in events for reply in event.get_function_responses()}
+    return calls - answered - set(index_open_interrupts(events))
+
+
+def uncover_calls(session: Session, invocation: str, calls: set[str]) -> None:
+    """Takes out of a run's events what would keep ADK from repeating these calls.
+
+    ADK repeats an unanswered call only if nothing follows it. After its own error event, or a
+    workflow's checkpoint, it takes the call for one that waits, skips the tool, and goes on.
+    """
+    is_after_call, noise = False, set()
+    for event in events_of(session, invocation):
+        is_checkpoint = event.actions.agent_state is not None and not event.node_info.path
+        if is_after_call and not event.content and (event.error_code or is_checkpoint):
+            noise.add(event.id)
+        is_after_call |= any(call.id in calls for call in event.get_function_calls())
+    if noise:
+        session.events[:] = [event for event in session.events if event.id not in noise]

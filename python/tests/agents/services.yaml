@@ -1,0 +1,4 @@
+services:
+  - scheme: longlog
+    type: session
+    class: longlog.adk.LonglogSessionService

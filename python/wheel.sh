@@ -1,0 +1,49 @@
+#!/usr/bin/env bash
+# Builds the self-contained wheel into dist/. Usage: python/wheel.sh [install] [check] [check-git]
+#
+#   install     installs it into .venv
+#   check       runs the examples on it, in a new environment outside the checkout, with no compiler
+#   check-git   does the same with what `pip install` builds from this repository's last commit
+set -euo pipefail
+cd "$(dirname "$0")/.."
+repo=$PWD
+venv=${LONGLOG_VENV:-$repo/.venv}
+
+# A shared RocksDB would have to be on the user's machine too, so the wheel links the archive.
+scripts/setup.sh bundled
+. scripts/env.sh
+unset RUSTFLAGS
+export ROCKSDB_LIB_DIR="$LONGLOG_CACHE/rocksdb-11.8.1-bundled" ROCKSDB_STATIC=1
+export CARGO_TARGET_DIR="$repo/target/wheel"
+
+rm -f dist/longlog-*.whl
+"$venv/bin/maturin" build --release --locked --auditwheel check --interpreter "$venv/bin/python" --out dist
+wheel=$(echo "$repo"/dist/longlog-*.whl)
+
+install() {
+    "$venv/bin/pip" install -q --force-reinstall --no-deps "$wheel"
+}
+
+# Arguments: the PATH to install with, and what to install.
+try() (
+    outside=$(mktemp -d)
+    trap 'rm -rf "$outside"' EXIT
+    cd "$outside"
+    python3 -m venv env
+    cp "$repo"/python/examples/*.py .
+    PATH=$1 env/bin/pip install -q --no-compile "longlog[adk] @ $2"
+    if ldd env/lib/*/site-packages/longlog/_native*.so 2>/dev/null | grep -e rocksdb -e 'not found'; then
+        echo "The extension needs a library that it does not carry." >&2
+        exit 1
+    fi
+    for example in *.py; do
+        env -i env/bin/python "$example"
+    done
+)
+
+check() { try /nowhere "file://$wheel"; }
+check-git() { try "$PATH" "git+file://$repo@$(git rev-parse HEAD)"; }
+
+for step in "$@"; do
+    "$step"
+done
