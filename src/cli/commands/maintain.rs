@@ -80,7 +80,7 @@ pub fn repair(shell: &mut Shell) -> Result {
     let said = match &aside {
         None => format!("Nothing needed repair: the store has all of its {kept}."),
         Some(aside) => format!(
-            "Kept the first {kept}, and lost {lost} after them.\n\
+            "Kept {kept} from before the damage, and lost {lost} after it.\n\
              The files as they were are in {}. No erasure reaches them, so delete them when you are done.",
             escape(aside),
         ),
