@@ -50,7 +50,7 @@ impl Draft {
         Ok(self.store.attach(info.key, info.incarnation))
     }
 
-    pub(crate) fn session(&self) -> Session {
+    fn session(&self) -> Session {
         Session::new(self.store.clone(), self.target.clone())
     }
 }
