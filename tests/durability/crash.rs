@@ -65,17 +65,17 @@ impl Machine<'_> {
         let command = self.driver.prepare(op);
         match (accident % 32, self.armed) {
             (0..=1, _) => {
+                self.arm(Fuse { syncs: fuse.syncs % 24, ..*fuse });
                 self.store.vacuum()?;
                 let unchanged = [self.driver.model.clone()];
                 self.recover_if_cut(&unchanged)?;
             }
             (2, None) if matches!(command, Command::Append { .. }) => self.fail_sync(&command)?,
             (3..=5, None) => self.cut_between_calls(*fuse)?,
-            (6..=19, None) => {
-                // Most calls make one sync, and a flush or a compaction makes many.
-                let syncs = fuse.syncs % if fuse.syncs < 192 { 3 } else { 24 };
-                self.disk.cut_power_after(syncs.into(), fuse.seed.into());
-                self.armed = Some(*fuse);
+            // Most calls make one sync, and reopening or erasing makes many.
+            (6..=27, None) => {
+                let is_long = matches!(command, Command::Reopen | Command::Erase { .. });
+                self.arm(Fuse { syncs: fuse.syncs % if is_long { 24 } else { 2 }, ..*fuse });
             }
             _ => {}
         }
@@ -86,6 +86,11 @@ impl Machine<'_> {
             self.driver.run(&command, &self.store)?;
         }
         Ok(())
+    }
+
+    fn arm(&mut self, fuse: Fuse) {
+        self.disk.cut_power_after(fuse.syncs.into(), fuse.seed.into());
+        self.armed = Some(fuse);
     }
 
     /// Makes an append fail in its sync. Repeating it, as the step goes on to do, stores it once.

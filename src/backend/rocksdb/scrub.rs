@@ -32,8 +32,8 @@ pub(super) fn scrub(database: &Database, ranges: &[KeyRange]) -> Result<()> {
     // A flush retires the present log only if there is something to flush.
     database.commit(&[])?;
     database.flush()?;
-    for range in ranges {
-        compact(db, range);
+    for family in Family::ALL {
+        spans(db, family, ranges).iter().for_each(|span| compact(db, span));
     }
 
     // RocksDB unlinks a replaced file on another thread, once the last reader lets go of it.
@@ -52,6 +52,28 @@ pub(super) fn scrub(database: &Database, ranges: &[KeyRange]) -> Result<()> {
         Ok(suspects.is_empty())
     })?;
     directory::sync(db.path())
+}
+
+/// A family's ranges, joined where so little lies between them that they share their tables.
+fn spans(db: &DB, family: Family, ranges: &[KeyRange]) -> Vec<KeyRange> {
+    const SMALL_GAP_BYTES: u64 = 1 << 20;
+    let is_near = |span: &KeyRange, next: &KeyRange| {
+        next.start <= span.end || {
+            let gap = rocksdb::Range::new(span.end.as_bytes(), next.start.as_bytes());
+            db.get_approximate_sizes_cf(family.of(db), &[gap]).iter().sum::<u64>() < SMALL_GAP_BYTES
+        }
+    };
+    let mut ranges =
+        Vec::from_iter(ranges.iter().filter(|it| Family::holding(&it.start) == family));
+    ranges.sort_by_key(|range| &range.start);
+    let mut spans = Vec::<KeyRange>::new();
+    for range in ranges {
+        match spans.last_mut() {
+            Some(span) if is_near(span, range) => span.end = (&span.end).max(&range.end).clone(),
+            _ => spans.push(range.clone()),
+        }
+    }
+    spans
 }
 
 /// Rewrites every table that holds a key of the range. A failure shows as a background error.
