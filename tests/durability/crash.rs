@@ -6,7 +6,7 @@ use arbitrary::Arbitrary;
 use longlog::{Error, Store};
 
 use super::disk::{Cut, Disk, Synced, Syncs};
-use super::driver::{Driver, Failure, items, recovered_state};
+use super::driver::{Driver, Failure, items, recovered_state, verify};
 use super::image::Image;
 use super::model::{Command, Model, Op};
 
@@ -57,7 +57,8 @@ pub fn run(input: &[u8], syncs: Syncs, faults: &mut Faults) -> Result<(), Failur
     disk.set_syncs(syncs);
     let mut machine = Machine { store, disk, driver, armed: None, syncs, faults };
     steps.try_for_each(|step| machine.step(&step))?;
-    machine.cut_between_calls(Fuse { again: 1, ..fuse })
+    machine.cut_between_calls(Fuse { again: 1, ..fuse })?;
+    verify(&machine.store)
 }
 
 impl Machine<'_> {

@@ -77,6 +77,12 @@ impl Driver {
     }
 }
 
+/// Requires `Store::verify` to find nothing, also in the records that no read shows.
+pub fn verify(store: &Store) -> Result<(), Failure> {
+    let report = store.verify(|_| {})?;
+    if report.is_sound() { Ok(()) } else { Err(format!("{:?}", report.problems).into()) }
+}
+
 /// The newest of some states that a store equals, once the process that wrote it is gone.
 pub fn recovered_state(store: &Store, states: &[Model]) -> Result<Model, Mismatch> {
     let mut differences = Vec::new();

@@ -6,7 +6,7 @@ use arbitrary::Arbitrary;
 use longlog::{Error, Store};
 
 use super::disk::{Disk, Synced};
-use super::driver::{Driver, Failure, ITEM_BYTES, items, recovered_state};
+use super::driver::{Driver, Failure, ITEM_BYTES, items, recovered_state, verify};
 use super::image::{Image, Rot};
 use super::model::{Mismatch, Model, Op};
 
@@ -62,11 +62,9 @@ pub fn run(input: &[u8], verdicts: &mut Verdicts) -> Result<(), Failure> {
     };
     drop(store);
 
-    let holds_records = |path: &&std::path::PathBuf| {
-        !["OPTIONS", "LOCK", "IDENTITY"].iter().any(|name| path.to_string_lossy().contains(name))
-    };
-    let files: Vec<_> =
-        image.files().keys().filter(holds_records).chain(image.files().keys()).collect();
+    // RocksDB reads on past damage to these two, so they are chosen more often.
+    let logs = [image.find(".log"), image.find("MANIFEST")];
+    let files = Vec::from_iter(image.files().keys().chain(logs.iter().cycle().take(11)));
     for damage in plan.damage.chunks(1).chain([&plan.damage[2..]]) {
         let mut rotten = image.clone();
         let damage: Vec<_> = damage
@@ -103,7 +101,9 @@ fn judge(
             match Store::repair(disk.store()) {
                 Ok(repair) => {
                     let oldest = if repair.commits_lost == Some(0) { oldest_allowed } else { 0 };
-                    recovered_state(&driver.open(disk.store())?, &history[oldest..])?;
+                    let store = driver.open(disk.store())?;
+                    recovered_state(&store, &history[oldest..])?;
+                    verify(&store)?;
                     Ok(Verdict::RefusedThenRepaired)
                 }
                 Err(Error::Corrupt { .. } | Error::NewerFormat { .. })

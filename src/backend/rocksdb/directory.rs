@@ -23,7 +23,6 @@ const FORMAT_PREFIX: &str = "longlog format ";
 const GUARD: &str = "GUARD";
 const DATABASE: &str = "db";
 const REHEARSAL: &str = "rehearsal";
-const PROBE: &str = "PROBE";
 
 /// The sole right to a directory, which ends with this value or its process.
 pub(super) struct Directory {
@@ -127,16 +126,14 @@ impl Directory {
     /// Succeeds if the disk can take and sync this much, and a little more.
     pub fn probe(&self, bytes: u64) -> Result<()> {
         const SPARE_BYTES: u64 = 1 << 20;
-        let path = self.path.join(PROBE);
-        let written = File::create(&path).and_then(|mut file| {
+        let written = tempfile::tempfile_in(&self.path).and_then(|mut file| {
             // The first round finds a disk that is still failing, at little cost.
             [1, bytes + SPARE_BYTES].into_iter().try_for_each(|bytes| {
                 io::copy(&mut io::repeat(0).take(bytes), &mut file)?;
                 file.sync_data()
             })
         });
-        let removed = fs::remove_file(&path);
-        written.and(removed).map_err(io_error(&self.path))
+        written.map_err(io_error(&self.path))
     }
 }
 
