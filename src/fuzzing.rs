@@ -1,8 +1,11 @@
 //! The fuzzers' way past the rules, to put arbitrary bytes where a record should be.
 
+use std::any::Any;
+
 use bytes::Bytes;
 
 use crate::backend::Key;
+use crate::engine::Engine;
 use crate::{Result, Store};
 
 #[doc(hidden)]
@@ -17,7 +20,8 @@ impl Store {
     }
 
     pub fn put_raw_record(&self, key: &[u8], value: Vec<u8>) -> Result<()> {
-        let engine = self.engine()?.expect("fuzzers use local stores");
+        let service: &dyn Any = self.service()?;
+        let engine: &Engine = service.downcast_ref().expect("fuzzers use local stores");
         engine.write(vec![(Key::from_bytes(key), Some(value.into()))])
     }
 }

@@ -15,9 +15,11 @@ mod invocation;
 mod json;
 mod lifecycle;
 pub mod limits;
+mod location;
 mod log;
 mod maintenance;
 mod options;
+mod paging;
 mod record;
 #[cfg(feature = "server")]
 pub mod server;

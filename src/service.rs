@@ -1,5 +1,6 @@
 //! The operations behind a [`Store`](crate::Store): done by the engine, or asked of a server.
 
+use std::any::Any;
 use std::time::Duration;
 
 use crate::backend::Row;
@@ -26,7 +27,7 @@ pub(crate) struct Target {
 ///
 /// A `token` is random and names one attempt, so that a repeat of it gives the same answer. For
 /// `create` and `draft`, the token is the new session's incarnation.
-pub(crate) trait Service: Send + Sync {
+pub(crate) trait Service: Any + Send + Sync {
     fn create(&self, key: &SessionKey, new: &NewSession, token: u64) -> Result<SessionInfo>;
     fn info(&self, target: &Target) -> Result<SessionInfo>;
     fn edit(&self, target: &Target, edit: &Edit) -> Result<SessionInfo>;

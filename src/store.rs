@@ -2,12 +2,13 @@
 
 use std::collections::HashSet;
 use std::ffi::OsStr;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 
 use crate::engine::Engine;
+use crate::location::Location;
+use crate::paging::paged;
 use crate::service::{Service, Target};
 use crate::{
     Draft, Error, Expired, Expiry, Incarnation, InvocationInfo, InvocationPage, InvocationQuery,
@@ -21,45 +22,16 @@ use crate::{
 /// Beside the errors that each method names, any call can fail with [`Error::Unavailable`],
 /// [`Error::Corrupt`] or [`Error::Closed`], and any write with [`Error::OutcomeUnknown`].
 #[derive(Clone)]
-pub struct Store(Arc<Shared>, Arc<Options>);
+pub struct Store {
+    shared: Arc<Shared>,
+    options: Arc<Options>,
+}
 
 struct Shared {
     service: Arc<dyn Service>,
-    /// The service again, unless it is a server's.
-    engine: Option<Arc<Engine>>,
     process: u32,
     /// Sessions that the meter has warned about.
     warned: Mutex<HashSet<Incarnation>>,
-}
-
-/// Where a store is.
-pub(crate) enum Location {
-    Memory,
-    Directory(PathBuf),
-    Postgres(String),
-    Server(String),
-}
-
-impl Location {
-    pub fn parse(location: &OsStr) -> Result<Self> {
-        let text = location.to_string_lossy();
-        match text.split_once("://") {
-            None if text == "memory:" => Ok(Self::Memory),
-            None if text.is_empty() => Err(Error::invalid("the store's location is empty")),
-            None => Ok(Self::Directory(location.into())),
-            Some(("postgres" | "postgresql", _)) => Ok(Self::Postgres(text.into())),
-            Some(("http" | "https", _)) => Ok(Self::Server(text.into())),
-            Some((scheme, _)) => Err(Error::invalid(format!(
-                "unknown kind of store {scheme:?}; use a directory, memory:, postgres:// or http(s)://"
-            ))),
-        }
-    }
-
-    /// For a kind of store that this build leaves out.
-    pub fn unsupported(&self) -> Error {
-        let feature = if matches!(self, Self::Postgres(_)) { "postgres" } else { "client" };
-        Error::invalid(format!("this kind of store needs longlog's cargo feature {feature:?}"))
-    }
 }
 
 impl Store {
@@ -85,7 +57,7 @@ impl Store {
         if let Location::Server(url) = &location {
             let client = crate::client::Client::connect(url, &options)?;
             let options = Options { lease: client.lease().unwrap_or(options.lease), ..options };
-            return Ok(Self::over(Arc::new(client), None, options));
+            return Ok(Self::over(Arc::new(client), options));
         }
         if matches!(location, Location::Memory) && options.resumability {
             tracing::warn!(
@@ -94,13 +66,12 @@ impl Store {
         }
         let backend = backend::open(&location, &options)?;
         maintenance::check_is_whole(&*backend)?;
-        let engine = Engine::start(backend, &options);
-        Ok(Self::over(engine.clone(), Some(engine), options))
+        Ok(Self::over(Engine::start(backend, &options), options))
     }
 
-    fn over(service: Arc<dyn Service>, engine: Option<Arc<Engine>>, options: Options) -> Self {
+    fn over(service: Arc<dyn Service>, options: Options) -> Self {
         let (process, warned) = (std::process::id(), Mutex::default());
-        Self(Arc::new(Shared { service, engine, process, warned }), Arc::new(options))
+        Self { shared: Arc::new(Shared { service, process, warned }), options: Arc::new(options) }
     }
 
     /// A clone that has other settings for compaction, history, the context, the meter and
@@ -110,12 +81,12 @@ impl Store {
     /// [`Error::Invalid`] for a policy that makes no sense.
     pub fn with_options(&self, options: Options) -> Result<Self> {
         options.compaction.check()?;
-        Ok(Self(Arc::clone(&self.0), Arc::new(options)))
+        Ok(Self { shared: Arc::clone(&self.shared), options: Arc::new(options) })
     }
 
     /// The options that the store was opened with.
     pub fn options(&self) -> &Options {
-        &self.1
+        &self.options
     }
 
     /// Makes a session. An empty id in the key is replaced by a UUID.
@@ -303,16 +274,10 @@ impl Store {
     }
 
     pub(crate) fn service(&self) -> Result<&dyn Service> {
-        if self.0.is_inherited() {
+        if self.shared.is_inherited() {
             return Err(Error::Forked);
         }
-        Ok(&*self.0.service)
-    }
-
-    /// The engine, unless the store is a server's.
-    pub(crate) fn engine(&self) -> Result<Option<&Arc<Engine>>> {
-        self.service()?;
-        Ok(self.0.engine.as_ref())
+        Ok(&*self.shared.service)
     }
 
     pub(crate) fn token(&self) -> u64 {
@@ -323,7 +288,7 @@ impl Store {
     pub(crate) fn is_first_warning(&self, session: Incarnation) -> bool {
         /// Past this many, a repeated warning is better than a leak.
         const REMEMBERED: usize = 100_000;
-        let mut warned = self.0.warned.lock();
+        let mut warned = self.shared.warned.lock();
         if warned.len() >= REMEMBERED {
             warned.clear();
         }
@@ -364,20 +329,4 @@ impl Drop for Shared {
             tracing::warn!(%error, "the store did not close cleanly");
         }
     }
-}
-
-/// The items of successive pages. `fetch` also says whether more follow; an error is the last item.
-pub(crate) fn paged<T>(
-    mut fetch: impl FnMut() -> Result<(Vec<T>, bool)>,
-) -> impl Iterator<Item = Result<T>> {
-    let (mut items, mut more) = (Vec::new().into_iter(), true);
-    std::iter::from_fn(move || {
-        while items.len() == 0 && std::mem::take(&mut more) {
-            match fetch() {
-                Ok((page, follows)) => (items, more) = (page.into_iter(), follows),
-                Err(error) => return Some(Err(error)),
-            }
-        }
-        items.next().map(Ok)
-    })
 }

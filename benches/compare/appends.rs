@@ -3,6 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
+use longlog::server::{Config, Server};
 use longlog::{Edit, Expiry, ExtractiveSummarizer, NewSession, Store};
 
 use crate::contenders::{BareRocksDb, Contender, Floor, Longlog, Sqlite};
@@ -22,18 +23,12 @@ struct Score {
 }
 
 impl Score {
-    fn run(
-        &mut self,
-        contender: &dyn Contender,
-        writers: usize,
-        pool: &Pool,
-        round: u64,
-    ) -> Result {
+    fn run(&mut self, contender: &dyn Contender, writers: usize, pool: &Pool, seed: u64) -> Result {
         let started = Instant::now();
         let timings = in_parallel(writers, |writer| {
             let mut timings = Timings::default();
             for event in
-                pool.events(round << 32 | writer as u64).take_while(|_| started.elapsed() < ROUND)
+                pool.events(seed << 32 | writer as u64).take_while(|_| started.elapsed() < ROUND)
             {
                 timings.time(|| contender.append(writer, event))?;
             }
@@ -58,8 +53,9 @@ fn race<const N: usize>(
 ) -> Result<[f64; N]> {
     let (pool, mut scores) = (Pool::new(), contenders.map(|_| Score::default()));
     for round in 0..ROUNDS {
-        for ((_, contender), score) in contenders.iter().zip(&mut scores) {
-            score.run(*contender, writers, &pool, round)?;
+        for (lane, score) in scores.iter_mut().enumerate() {
+            // Two lanes may share a store, where an id that came twice would be a cheap retry.
+            score.run(contenders[lane].1, writers, &pool, round * N as u64 + lane as u64)?;
         }
     }
     for ((name, _), score) in contenders.iter().zip(&mut scores) {
@@ -95,6 +91,28 @@ pub fn many_writers(report: &mut Report) -> Result {
         race(report, "Durable appends a second, 64 writers", WRITERS, contenders)?;
     report.measure("64 writers, against SQLite", longlog / sqlite, Target::AtLeast(7.0), "");
     report.measure("64 writers, against bare RocksDB", longlog / bare, Target::AtLeast(0.85), "");
+    Ok(())
+}
+
+/// The server and its clients share this process, and so its cores. They talk over loopback.
+pub fn served(report: &mut Report) -> Result {
+    let [a, b] = [scratch()?, scratch()?];
+    let server = Server::start(Store::open(b.path())?, Config::default())?;
+    let client = || Ok(Store::open(server.url())?);
+    let contenders: [(_, &dyn Contender); 3] = [
+        ("longlog, embedded", &Longlog::shared(&Store::open(a.path())?, WRITERS)?),
+        ("longlog, 64 connections", &Longlog::on((0..WRITERS).map(|_| client()))?),
+        ("longlog, 1 connection", &Longlog::shared(&client()?, WRITERS)?),
+    ];
+    let title = "Durable appends a second, 64 clients of a server";
+    let [embedded, apart, _] = race(report, title, WRITERS, contenders)?;
+    report.measure(
+        "64 clients of a server, appends a second",
+        apart,
+        Target::AtLeast(10_000.0),
+        "",
+    );
+    report.measure("64 clients, against embedded", apart / embedded, Target::AtLeast(0.25), "");
     Ok(())
 }
 

@@ -22,6 +22,7 @@ type Part = fn(&mut Report) -> Result;
 const PARTS: &[(&str, Part)] = &[
     ("one-writer", appends::one_writer),
     ("many-writers", appends::many_writers),
+    ("server", appends::served),
     ("housekeeping", appends::housekeeping),
     ("history", history::measure),
     ("age", age::measure),

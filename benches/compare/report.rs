@@ -47,7 +47,7 @@ impl Report {
     /// One panel of bars for each race, each on a scale of its own.
     pub fn draw(&self, path: &Path) -> Result {
         const ROW: i32 = 26;
-        const BARS: std::ops::Range<i32> = 170..640;
+        const BARS: std::ops::Range<i32> = 200..640;
         let races: Vec<_> = self.races.chunk_by(|a, b| a.race == b.race).collect();
         let height = ROW as u32 * (self.races.len() + 2 * races.len()) as u32;
         let canvas = SVGBackend::new(path, (720, height)).into_drawing_area();

@@ -141,10 +141,10 @@ pub(crate) enum Outcome {
 
 /// Opens the backend that a store's location names.
 pub(crate) fn open(
-    location: &crate::store::Location,
+    location: &crate::location::Location,
     options: &Options,
 ) -> Result<Box<dyn Backend>> {
-    use crate::store::Location;
+    use crate::location::Location;
     match location {
         Location::Memory => Ok(Box::new(memory::Memory::default())),
         Location::Directory(path) => Ok(Box::new(rocksdb::RocksDb::open(path, options)?)),

@@ -16,10 +16,10 @@ use crate::backend::{
     Backend, Change, Consistency, Guard, Key, KeyRange, Latches, Outcome, Partition, Row, unframe,
 };
 use crate::clock::{Micros, Present, System, micros, to_micros};
+use crate::paging::paged;
 use crate::record::Head;
 use crate::service::Target;
 use crate::session::{Keys, Ledger, head, listing};
-use crate::store::paged;
 use crate::view::View;
 use crate::{Clock, Error, IdSource, NewSession, Options, Result, SessionInfo};
 

@@ -10,8 +10,8 @@ use super::Engine;
 use crate::backend::{
     self, Backend, Change, Consistency, Key, KeyRange, Outcome, Reader, Row, Scan, Space,
 };
+use crate::location::Location;
 use crate::service::{Service, Target};
-use crate::store::Location;
 use crate::{
     Append, Checkpoint, CompactionPolicy, Error, Event, Expiry, NewSession, Options, Result, Seq,
     SessionQuery, Step,

@@ -136,10 +136,12 @@ impl Event {
         self
     }
 
-    /// The bytes of its payload and its delta: what a page of events is measured in.
+    /// Roughly its bytes: what a page of events is measured in.
     pub(crate) fn size(&self) -> usize {
+        /// More than a usual header takes, so that a page of events needs one page of records.
+        const HEADER_BYTES: usize = 200;
         let values = self.state_delta.iter().filter_map(|(_, value)| value);
-        self.payload.len() + values.map(|value| value.as_str().len()).sum::<usize>()
+        HEADER_BYTES + self.payload.len() + values.map(|value| value.as_str().len()).sum::<usize>()
     }
 
     /// Checks it against the limits, and returns roughly its size.

@@ -3,8 +3,8 @@
 use std::ops::RangeInclusive;
 
 use super::stored;
+use crate::paging::paged;
 use crate::session::Ledger;
-use crate::store::paged;
 use crate::{LoggedEvent, Result, Seq, Session, SessionInfo, State, limits, state};
 
 /// Which events to read. The default is all that are stored, oldest first.

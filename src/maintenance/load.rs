@@ -11,8 +11,8 @@ use bytes::Bytes;
 use super::report::{Listener, Reporter};
 use super::{Activity, Verification, verify};
 use crate::backend::{self, Backend, Change, Consistency, Guard, Key, Outcome, Row, Space};
+use crate::location::Location;
 use crate::record::Mark;
-use crate::store::Location;
 use crate::view::View;
 use crate::{Error, Options, Result};
 
