@@ -154,7 +154,6 @@ async def test_a_session_that_adk_run_died_in_is_resumed_by_another_program(
         *ADK,
         "run",
         f"--session_service_uri=longlog://{directory}",
-        "--no_use_local_storage",
     ]
     lines = f"hello\ncharge ledger={tmp_path / 'ledger'}\n"
     died = subprocess.run([*command, agents / "shop"], input=lines, text=True, capture_output=True)
