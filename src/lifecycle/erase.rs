@@ -41,7 +41,7 @@ impl Engine {
         );
         let intent = Erasure { whole_user: session.is_none(), requested_at: self.present().now };
         let key = Key::new(Space::Erasure, partition).number(self.token());
-        // Left in place, an attempt that failed would have a sweep erase what is written after this.
+        // Left in place, a failed attempt would have a sweep erase what is written after this.
         let attempts = self.records::<Erasure>(partition.range(Space::Erasure));
         let superseded = attempts.map(|found| Ok((found?.0, None))).collect::<Result<_>>()?;
         self.write(vec![(key.clone(), Some(backend::frame(&key, &intent)))])?;

@@ -128,7 +128,7 @@ impl Child {
         Ok(Some((adopted, value)))
     }
 
-    /// Checkpoints' receipts stay behind, so that the child can make again those that the cut removed.
+    /// Checkpoints' receipts stay behind, so that the child can redo those that the cut removed.
     fn inherits(&self, receipt: &Receipt) -> bool {
         receipt.seq <= self.last_seq && receipt.epoch == 0
     }

@@ -53,7 +53,7 @@ impl Identity {
         }
     }
 
-    /// As [`Identity::earlier`], unless a rewind removed that checkpoint: it may then be made again.
+    /// As [`Identity::earlier`], unless a rewind removed it: it may then be made again.
     pub fn earlier_checkpoint(&self, ledger: &Ledger, of: &str) -> Result<Option<Receipt>> {
         let Some(receipt) = self.earlier(ledger)? else { return Ok(None) };
         let is_in_run = invocation::stored::get(ledger, of)?

@@ -18,7 +18,8 @@ pub const LEASE: Duration = Duration::from_secs(30);
 macro_rules! assert_refused {
     ($result:expr, $($pattern:tt)*) => {{
         let error = $result.err();
-        assert!(matches!(&error, Some($($pattern)*)), "expected {}, got {error:?}", stringify!($($pattern)*));
+        let expected = stringify!($($pattern)*);
+        assert!(matches!(&error, Some($($pattern)*)), "expected {expected}, got {error:?}");
     }};
 }
 pub(crate) use assert_refused;

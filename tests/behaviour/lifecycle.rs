@@ -13,6 +13,7 @@ on_every_backend![
     an_untouched_session_is_listed_once_while_others_are_written,
     labels_filter_a_listing,
     a_draft_is_invisible_until_it_is_published,
+    a_draft_may_begin_an_ended_invocation_again,
     an_import_replaces_only_an_untouched_import,
     the_time_to_live_counts_from_the_last_append_or_edit,
     a_sweep_spares_an_unfinished_invocation_until_it_is_abandoned,
@@ -111,6 +112,17 @@ fn a_draft_is_invisible_until_it_is_published(site: Site) -> Result<()> {
     );
     assert_eq!(session.state_at(Seq(0))?, state(r#"{"initial":0}"#));
     assert_eq!(session.replay("run")?.invocation.status, Status::Interrupted);
+    Ok(())
+}
+
+fn a_draft_may_begin_an_ended_invocation_again(site: Site) -> Result<()> {
+    let draft = site.open()?.draft_session(KEY, NewSession::default())?;
+    let began = || Append::from(Checkpoint::new("run", Step::Began));
+    let first = began().event(say("first").invocation("run"));
+    draft.append(first.checkpoint(Checkpoint::new("run", Step::Completed)))?;
+    draft.append(began().event(say("second").invocation("run")))?;
+    let replay = draft.publish(&Publication::default())?.replay("run")?;
+    assert_eq!((replay.invocation.status, seqs(&replay.events)), (Status::Interrupted, vec![1, 2]));
     Ok(())
 }
 

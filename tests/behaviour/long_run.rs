@@ -17,7 +17,7 @@ fn the_context_after_100_000_turns_is_no_larger_than_after_1000() -> Result<()> 
         waiting.extend([question, answer].map(|event| event.invocation(&invocation)));
         replayed.insert(key, number.into());
 
-        // To save time, turns that are not measured share an append with the rest of their interval.
+        // To save time, turns that are not measured are appended an interval at a time.
         let era = [1000, TURNS].iter().position(|end| (end - 99..=*end).contains(&number));
         if era.is_some() || number % 8 == 0 {
             session.append(std::mem::take(&mut waiting))?;

@@ -205,6 +205,16 @@ impl Session {
         let (covered, uncovered) = self.log.split_at(self.covered() as usize);
         same_events("the working set", &set.events, uncovered)?;
 
+        let ids = set.pinned.iter().chain(&set.events).filter_map(|it| it.invocation_id.clone());
+        let began_covered = |id: &String| {
+            self.runs.get(id).and_then(|run| run.first).is_some_and(|first| first <= self.covered())
+        };
+        same(
+            "the covered invocations",
+            &set.covered_invocations,
+            &ids.filter(began_covered).collect(),
+        )?;
+
         // An event that was covered before its invocation began may be there or not.
         let (held, served) =
             (self.held(), BTreeSet::from_iter(set.pinned.iter().map(|it| it.seq.0)));

@@ -142,7 +142,7 @@ impl Session {
         Ok(())
     }
 
-    /// For a checkpoint that is there already: the lease that it was granted, if it was a beginning.
+    /// For a checkpoint that is there already: the lease that it was granted, if it began a run.
     pub fn repeated(&self, checkpoint: &Checkpoint) -> Option<Option<Lease>> {
         let steps = &self.runs.get(&checkpoint.invocation_id)?.steps;
         let mut receipts = steps.iter().filter_map(|saved| saved.receipt.as_ref());
