@@ -11,6 +11,7 @@ mod copying;
 mod costs;
 #[cfg(feature = "cli")]
 mod fleet;
+mod format;
 mod history;
 mod sharing;
 mod verifying;
