@@ -71,10 +71,7 @@ impl Agent {
             if replay.completed_calls.iter().any(|done| done.id == call) {
                 continue;
             }
-            let key = match replay.pending_calls.iter().find(|pending| pending.id == call) {
-                Some(pending) => pending.idempotency_key.clone(),
-                None => self.record_intent(lease, tool, &call)?,
-            };
+            let key = self.record_intent(lease, tool, &call)?;
             let result = self.tools.run(tool, &call, &key)?;
             let answer = Event::json(tool, result.clone()).result(&call);
             self.session.append(
@@ -98,10 +95,14 @@ impl Agent {
     /// Puts a call on disk before its tool runs, and returns the key that makes a repeat safe.
     fn record_intent(&self, lease: &Lease, tool: &str, call: &str) -> Result<String> {
         let arguments = Json::from(&*lease.invocation);
-        let event = Event::json("agent", arguments.clone()).call(Call::new(call, tool));
+        // The event's id makes this append a retry, which stores nothing, when the call is resumed.
+        let event = Event::json("agent", arguments.clone()).id(call).call(Call::new(call, tool));
         let started = Step::CallStarted { call: call.to_owned(), tool: tool.to_owned(), arguments };
-        let appended = self.session.append(Append::under(lease).event(event).step(started))?;
-        Ok(self.session.idempotency_key(appended.last_seq, call)?)
+        self.session.append(Append::under(lease).event(event).step(started))?;
+
+        let pending = self.session.replay(&lease.invocation)?.pending_calls;
+        let pending = pending.into_iter().find(|pending| pending.id == call);
+        Ok(pending.ok_or("the call is not pending")?.idempotency_key)
     }
 }
 

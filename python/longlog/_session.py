@@ -185,10 +185,6 @@ class Session:
         """As `resume`, but even if the holder of `epoch` still seems to be running it."""
         return self._session.resume(invocation, epoch).wait()
 
-    def idempotency_key(self, position: int, call: str) -> str:
-        """The key that a replay gives for a call started when the log ended at `position`."""
-        return self._session.idempotency_key(position, call).wait()
-
     def renew(self, lease: Lease) -> None:
         """Keeps an invocation running through a long step that writes nothing."""
         self._session.renew(lease).wait()

@@ -147,7 +147,9 @@ impl Shared {
 
     fn note_calls(&self, seq: Seq, event: &Event) -> Result<()> {
         for call in &event.calls {
-            let key = self.session.idempotency_key(seq, &call.id)?;
+            let known = self.session.incarnation().map(Ok);
+            let session = known.unwrap_or_else(|| self.session.info().map(|it| it.incarnation))?;
+            let key = adk::idempotency_key(session, &self.invocation, seq, &call.id);
             self.keys.lock().insert(call.id.clone(), key);
         }
         Ok(())

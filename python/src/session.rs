@@ -141,10 +141,6 @@ impl Session {
         })
     }
 
-    fn idempotency_key(&self, position: u64, call: String) -> Call {
-        Call::on(&self.0, move |session| session.idempotency_key(Seq(position), &call))
-    }
-
     fn renew(&self, lease: &Bound<'_, PyAny>) -> PyResult<Call> {
         let lease = from_python::lease(lease)?;
         Ok(Call::on(&self.0, move |session| session.renew(&lease)))

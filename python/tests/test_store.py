@@ -126,7 +126,7 @@ def test_a_resume_replays_the_steps_and_fences_the_old_owner(store, log, app):
     new, replay = log.resume("i1")
     assert (replay.agents, replay.finished_agents) == ({"planner": {"at": 2}}, {"greeter"})
     assert [call.result for call in replay.completed_calls] == ["found"]
-    assert [call.idempotency_key for call in replay.pending_calls] == [log.idempotency_key(1, "c2")]
+    assert [call.id for call in replay.pending_calls if call.idempotency_key] == ["c2"]
     with pytest.raises(errors.FencedError):
         log.renew(old)
     newest, _ = log.take_over("i1", new.epoch)

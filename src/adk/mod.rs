@@ -17,7 +17,7 @@ pub use export::export;
 #[cfg(feature = "import")]
 pub use import::import_file;
 pub use import::{Outcome, Progress, Report, Skip, import_json};
-pub use steps::{Run, steps};
+pub use steps::{Run, idempotency_key, steps};
 
 /// The content type of an event whose payload is ADK's event JSON.
 pub const CONTENT_TYPE: &str = "application/vnd.google.adk.event+json";

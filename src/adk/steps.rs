@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::value::RawValue;
 
 use super::shape::{Shape, named};
-use crate::{Event, Json, Result, Step};
+use crate::invocation::Start;
+use crate::{Event, Incarnation, Json, Result, Seq, Step};
 
 /// The steps that one ADK event implies, to commit after it. Any other event implies none.
 ///
@@ -18,6 +19,17 @@ use crate::{Event, Json, Result, Step};
 /// [`Error::LimitExceeded`](crate::Error::LimitExceeded) for a value that is nested too deeply.
 pub fn steps(event: &Event) -> Result<Vec<Step>> {
     Shape::of(event)?.map_or(Ok(Vec::new()), |shape| implied(&shape))
+}
+
+/// The key that a [`Replay`](crate::Replay) gives for a call of the event at `position`, where
+/// that was committed with its [`steps`].
+pub fn idempotency_key(
+    session: Incarnation,
+    invocation: &str,
+    position: Seq,
+    call: &str,
+) -> String {
+    Start { session, invocation, position, call, earlier: 0 }.idempotency_key()
 }
 
 fn implied(shape: &Shape) -> Result<Vec<Step>> {

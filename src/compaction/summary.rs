@@ -82,7 +82,10 @@ pub(crate) fn drop_from(ledger: &mut Ledger, target: u64) -> Result<()> {
     delete(ledger, target..=covered)?;
     let earlier = ledger.view.rows(ledger.keys.span(Space::Summary, 0..=target - 1));
     let newest = earlier.backward(true).expecting(1).next().transpose()?;
-    ledger.progress_mut().covered = newest.map_or(0, |(key, _)| key.position());
+    let progress = ledger.progress_mut();
+    progress.covered = newest.map_or(0, |(key, _)| key.position());
+    // What they covered before the target is a backlog again.
+    progress.draining = true;
     Ok(())
 }
 

@@ -86,19 +86,16 @@ fn first_position(ledger: &Ledger, invocations: &HashSet<String>) -> Result<u64>
     })
 }
 
-/// Models' providers refuse a prompt that has a result without its call.
+/// Models' providers refuse a prompt that has a result without its call. An event that also opens
+/// or answers another call must stay, or that call's events would go with it, and so on for ever.
 fn drop_orphans(events: &mut Vec<LoggedEvent>) {
     let mut calls = HashSet::new();
-    events.retain(|event| {
-        let ends_its_task = |id| event.scope.as_ref() == Some(id);
-        let is_whole = event
-            .results
-            .iter()
-            .all(|result| calls.contains(&result.id) || ends_its_task(&result.id));
-        if is_whole {
-            calls.extend(event.calls.iter().map(|call| call.id.clone()));
-        }
-        is_whole
+    events.retain_mut(|LoggedEvent { event, .. }| {
+        let answered = event.results.len();
+        let scope = event.scope.as_ref();
+        event.results.retain(|result| calls.contains(&result.id) || scope == Some(&result.id));
+        calls.extend(event.calls.iter().map(|call| call.id.clone()));
+        answered == 0 || !event.results.is_empty() || !event.calls.is_empty()
     });
 }
 

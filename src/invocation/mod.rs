@@ -12,5 +12,5 @@ pub use checkpoint::{Checkpoint, Step};
 pub(crate) use lease::Claim;
 pub use lease::{Epoch, Lease, Status};
 pub use listing::{InvocationInfo, InvocationPage, InvocationQuery};
-pub(crate) use replay::idempotency_key;
+pub(crate) use replay::Start;
 pub use replay::{CompletedCall, PendingCall, Replay};

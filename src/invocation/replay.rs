@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use serde::Serialize;
 
 use super::stored;
+use crate::backend::digest;
 use crate::record::{self, Step};
 use crate::session::Ledger;
 use crate::{Incarnation, InvocationInfo, Json, LoggedEvent, Result, Seq, log};
@@ -55,9 +56,23 @@ pub struct CompletedCall {
     pub result: Json,
 }
 
-/// The position tells calls apart where a framework reuses their ids.
-pub(crate) fn idempotency_key(session: Incarnation, position: Seq, call: &str) -> String {
-    format!("{:016x}-{position}-{call}", session.0)
+/// Where a call first started. Frameworks reuse call ids, so the id alone names nothing.
+pub(crate) struct Start<'a> {
+    pub session: Incarnation,
+    pub invocation: &'a str,
+    pub position: Seq,
+    pub call: &'a str,
+    /// How many calls of the invocation had this id at this position before.
+    pub earlier: u64,
+}
+
+impl Start<'_> {
+    /// Short and plain whatever the names are, since tools put it in headers.
+    pub fn idempotency_key(&self) -> String {
+        let names = digest(&[self.invocation, self.call, &self.earlier.to_string()]);
+        let names = u128::from_be_bytes(names) as u64;
+        format!("{:016x}-{}-{names:016x}", self.session.0, self.position)
+    }
 }
 
 pub(crate) fn replay(ledger: &Ledger, id: &str) -> Result<Replay> {
@@ -91,6 +106,8 @@ struct Steps {
     completed: Vec<CompletedCall>,
     /// By id, each with the number of the step that started it.
     pending: HashMap<String, (usize, PendingCall)>,
+    /// How many calls have started under each position and id.
+    starts: HashMap<(Seq, String), u64>,
 }
 
 impl Steps {
@@ -106,15 +123,18 @@ impl Steps {
             }
             Step::AgentFinished => drop(self.finished_agents.insert(name)),
             // Starting a pending call again is another attempt at it, under the same key.
-            Step::CallStarted => {
-                let idempotency_key = idempotency_key(session, position, &name);
+            Step::CallStarted if !self.pending.contains_key(&name) => {
+                let starts = self.starts.entry((position, name.clone())).or_default();
+                let earlier = std::mem::replace(starts, *starts + 1);
+                let invocation = &checkpoint.invocation_id;
+                let start = Start { session, invocation, position, call: &name, earlier };
                 let call = PendingCall {
+                    idempotency_key: start.idempotency_key(),
                     id: name.clone(),
                     tool: checkpoint.label,
                     arguments: value,
-                    idempotency_key,
                 };
-                self.pending.entry(name).or_insert((self.count, call));
+                self.pending.insert(name, (self.count, call));
             }
             Step::CallFinished => {
                 let (tool, arguments) = match self.pending.remove(&name) {

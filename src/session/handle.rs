@@ -1,7 +1,7 @@
 //! The handle on one session.
 
 use crate::context::Tokens;
-use crate::invocation::{Claim, idempotency_key};
+use crate::invocation::Claim;
 use crate::service::{Service, Target};
 use crate::{
     Append, Appended, Checkpoint, Compacted, CompactionPolicy, Context, Edit, Entry, Epoch, Error,
@@ -301,19 +301,6 @@ impl Session {
         let claim = Claim { invocation: invocation.to_owned(), from, token: self.store.token() };
         let lease = self.resumable()?.claim(&self.target, &claim)?;
         Ok((lease, self.replay(invocation)?))
-    }
-
-    /// What makes it safe to repeat a tool call: the key that a [`Replay`] gives for the call whose
-    /// [`Step::CallStarted`] was written when the log ended at `position`.
-    ///
-    /// # Errors
-    /// Only those of any call, and only on a handle without an incarnation.
-    pub fn idempotency_key(&self, position: Seq, call: &str) -> Result<String> {
-        let incarnation = match self.incarnation() {
-            Some(incarnation) => incarnation,
-            None => self.info()?.incarnation,
-        };
-        Ok(idempotency_key(incarnation, position, call))
     }
 
     /// Keeps an invocation running through a long step that writes nothing.

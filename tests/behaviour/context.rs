@@ -10,6 +10,7 @@ on_every_backend![
     the_filter_keeps_the_last_invocations_and_counts_the_rest,
     the_filter_leaves_summaries_and_carried_calls,
     a_raw_read_is_exact_and_a_context_has_no_result_without_its_call,
+    a_chain_of_calls_does_not_unravel_from_its_covered_end,
     the_meter_prefers_the_models_count_to_an_estimate,
     the_meter_warns_once_for_each_session,
 ];
@@ -21,6 +22,17 @@ fn the_filter_keeps_the_last_invocations_and_counts_the_rest(site: Site) -> Resu
     assert_eq!((seqs(&context.events), context.left_out), (Vec::from_iter(9..=48), 8));
     assert_eq!(seqs(&session.context_keeping(1)?.events), [45, 46, 47, 48]);
     assert_eq!((shown(&session)?.len(), stored(&session)?.len()), (48, 48));
+    Ok(())
+}
+
+fn a_chain_of_calls_does_not_unravel_from_its_covered_end(site: Site) -> Result<()> {
+    let (_store, session) = start(&site)?;
+    session.append(vec![say("1").call("a"), say("2").result("a").call("b")])?;
+    compact(&session, 0)?;
+    session.append(vec![say("3").result("b").call("c"), say("4").result("c")])?;
+    let events = session.context()?.events;
+    let answers: Vec<_> = events.iter().map(|event| event.results.len()).collect();
+    assert_eq!((seqs(&events), answers), (vec![2, 3, 4], vec![0, 1, 1]));
     Ok(())
 }
 

@@ -48,9 +48,8 @@ fn a_resumer_learns_what_finished_and_what_is_unknown(site: Site) -> Result<()> 
     let greeted = Step::AgentFinished { agent: "greeter".into() };
     session
         .append(under().event(say("result 0").result("c0")).step(finished("c0")).step(greeted))?;
-    let end = session
-        .append(under().event(say("call 1").call("c1")).step(started("c1")).step(saved(2)))?;
-    let key = session.idempotency_key(end.last_seq, "c1")?;
+    session.append(under().event(say("call 1").call("c1")).step(started("c1")).step(saved(2)))?;
+    let key = session.replay("run")?.pending_calls.remove(0).idempotency_key;
     compact(&session, 0)?;
 
     let store = site.reopen(store)?;
@@ -79,13 +78,17 @@ fn a_resumer_learns_what_finished_and_what_is_unknown(site: Site) -> Result<()> 
 
 fn a_reused_call_id_gets_a_new_idempotency_key(site: Site) -> Result<()> {
     let (_store, session) = start(&site)?;
-    let lease = session.begin("run")?;
-    let key_of = |id| {
-        session.append(Append::under(&lease).event(say(id).call("c")).step(started("c")))?;
-        let key = session.replay("run")?.pending_calls.remove(0).idempotency_key;
-        session.append(Append::under(&lease).step(finished("c"))).map(|_| key)
+    let (one, other) = (session.begin("one")?, session.begin("other")?);
+    let key_of = |lease: &longlog::Lease| {
+        session.append(Append::under(lease).step(started("c")))?;
+        let key = session.replay(&lease.invocation)?.pending_calls.remove(0).idempotency_key;
+        session.append(Append::under(lease).step(finished("c"))).map(|_| key)
     };
-    assert_ne!(key_of("first")?, key_of("second")?);
+    let mut keys =
+        std::collections::BTreeSet::from([key_of(&one)?, key_of(&one)?, key_of(&other)?]);
+    session.append(say("the position moves"))?;
+    keys.insert(key_of(&one)?);
+    assert_eq!(keys.len(), 4);
     Ok(())
 }
 

@@ -232,11 +232,7 @@ impl Session {
     fn check_context(&self, session: &longlog::Session, keep: usize) -> Checked {
         let (context, model) = (session.context_keeping(keep)?, self.context(keep));
         same("a context's summaries", context.summaries.len(), self.live_summaries().len())?;
-        same_events(
-            &format!("the context keeping {keep}"),
-            &context.events,
-            model.iter().copied(),
-        )?;
+        same_events(&format!("the context keeping {keep}"), &context.events, model.iter())?;
         let shown = model.iter().filter(|record| record.seq > self.covered()).count();
         same("left_out", context.left_out as usize, self.uncovered_live().len() - shown)?;
         same("the usage", (context.usage.tokens, context.usage.estimated), self.usage(&model))
@@ -267,8 +263,7 @@ impl Session {
                 Step::CallStarted { call, arguments, .. }
                     if pending.iter().all(|it| it.0 != call) =>
                 {
-                    let key = session.idempotency_key(Seq(saved.at), &call)?;
-                    pending.push((call, arguments, key));
+                    pending.push((call, arguments, Some(saved.at.to_string())));
                 }
                 Step::CallFinished { call, result } => {
                     let started = pending.extract_if(.., |it| it.0 == call).next();
@@ -282,8 +277,9 @@ impl Session {
             (replay.agents, replay.finished_agents),
             (agents, finished),
         )?;
-        let calls =
-            replay.pending_calls.into_iter().map(|it| (it.id, it.arguments, it.idempotency_key));
+        let position_in = |key: &str| key.split('-').nth(1).map(str::to_owned);
+        let calls = replay.pending_calls.into_iter();
+        let calls = calls.map(|it| (it.id, it.arguments, position_in(&it.idempotency_key)));
         same(format_args!("the pending calls of {id}"), calls.collect(), pending)?;
         let calls = replay.completed_calls.into_iter().map(|it| (it.id, it.arguments, it.result));
         same(format_args!("the completed calls of {id}"), calls.collect(), completed)

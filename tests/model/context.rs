@@ -7,14 +7,18 @@ use super::session::{Record, Session};
 
 impl Session {
     /// The carried calls, and the uncovered events of the last `keep` invocations; 0 keeps all.
-    pub fn context(&self, keep: usize) -> Vec<&Record> {
+    pub fn context(&self, keep: usize) -> Vec<Record> {
         let carried = self.carried().into_iter().map(|seq| self.at(seq)).filter(|it| !it.pruned);
-        let mut shown = Vec::new();
-        for record in carried.chain(self.filtered(keep)) {
+        let mut shown = Vec::<Record>::new();
+        for whole in carried.chain(self.filtered(keep)) {
+            let (mut record, earlier) = (whole.clone(), Vec::from_iter(&shown));
             // The result that ends a task may answer a call that the task itself never saw.
-            let has_call =
-                |id| caller(&shown, id).is_some() || record.given.scope.as_deref() == Some(id);
-            if record.given.results.iter().all(|result| has_call(&result.id)) {
+            let has_call = |id: &str| {
+                caller(&earlier, id).is_some() || whole.given.scope.as_deref() == Some(id)
+            };
+            record.given.results.retain(|result| has_call(&result.id));
+            let pairs = record.given.results.len() + record.given.calls.len();
+            if whole.given.results.is_empty() || pairs > 0 {
                 shown.push(record);
             }
         }
@@ -46,7 +50,7 @@ impl Session {
     }
 
     /// The tokens of a context, and whether that is an estimate.
-    pub fn usage(&self, context: &[&Record]) -> (u64, bool) {
+    pub fn usage(&self, context: &[Record]) -> (u64, bool) {
         let uncovered = context.iter().filter(|record| record.seq > self.covered());
         if let Some(usage) = uncovered.filter_map(|record| record.given.usage.as_ref()).next_back()
         {

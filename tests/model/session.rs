@@ -324,6 +324,7 @@ impl Session {
 
     fn undo(&mut self, target: u64, now: SystemTime) {
         self.undo_runs(target, now);
+        self.progress.draining |= self.covered() >= target;
         self.summaries.retain(|summary| summary.window.last < target);
         self.log[target as usize - 1..].iter_mut().for_each(|record| record.undone = true);
     }
