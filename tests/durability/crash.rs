@@ -97,7 +97,7 @@ impl Machine<'_> {
     /// Makes an append fail in its sync. Repeating it, as the step goes on to do, stores it once.
     fn fail_sync(&mut self, append: &Command) -> Result<(), Failure> {
         let states = self.driver.candidates(append);
-        self.disk.set_syncs(Syncs::Fail);
+        self.disk.set_syncs(Syncs::FailOn(std::thread::current().id()));
         let outcome = append.run(&self.store);
         self.disk.set_syncs(self.syncs);
         if let Err(Error::OutcomeUnknown { .. }) = outcome {

@@ -96,7 +96,6 @@ fn a_hole_in_the_log_is_refused_though_the_last_commit_is_there() {
     assert_eq!(repaired(&disk, 6), 3);
 }
 
-/// Wherever a manifest is cut, RocksDB opens it, forgetting the tables named after the cut.
 #[test]
 fn a_manifest_that_is_cut_short_gives_everything_or_a_refusal() {
     let (store, disk) = reboot(&killed());

@@ -19,6 +19,7 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::thread::{self, ThreadId};
 
 use fastrand::Rng;
 
@@ -50,6 +51,8 @@ pub enum Syncs {
     Lie,
     /// They fail with `EIO`.
     Fail,
+    /// Only those of one thread fail, and none of a flush or a compaction behind it.
+    FailOn(ThreadId),
     /// Those of the write-ahead log wait until the behaviour changes.
     Hang,
 }
@@ -203,9 +206,12 @@ impl Shared {
         }
         match state.syncs {
             Syncs::Fail => Err(io::Error::from_raw_os_error(libc::EIO)),
+            Syncs::FailOn(thread) if thread == thread::current().id() => {
+                Err(io::Error::from_raw_os_error(libc::EIO))
+            }
             Syncs::Lie => Ok(()),
             // A file that is already unlinked cannot matter.
-            Syncs::Work | Syncs::Hang => state.record(path).or(Ok(())),
+            Syncs::Work | Syncs::Hang | Syncs::FailOn(_) => state.record(path).or(Ok(())),
         }
     }
 }
