@@ -10,7 +10,7 @@ from google.genai import types
 
 from scripted import Model, answer, assistant, call_once, obey, parts
 
-GAP = 12
+GAP = 6
 """Turns between an event and its use: enough for it to be covered."""
 
 

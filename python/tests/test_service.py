@@ -1,6 +1,7 @@
 """ADK's contract for a session service."""
 
 import asyncio
+import contextlib
 import datetime
 import functools
 import gc
@@ -213,6 +214,21 @@ async def test_a_value_that_could_not_be_read_back_is_refused(service, session, 
     with pytest.raises(errors.InvalidError, match="cannot be stored"):
         await service.create_session(app_name=APP, user_id=USER, state=value)
     assert (await service.list_sessions(app_name=APP)).sessions == [session]
+
+
+@pytest.mark.filterwarnings("ignore:Pydantic serializer")
+async def test_at_the_edge_of_what_pydantic_reads_an_accepted_event_is_readable(service, session):
+    nested = [
+        functools.reduce(lambda inner, _: {"a": inner}, range(n), {}) for n in range(190, 202)
+    ]
+    events = [result(each) for each in nested] + [result({"n": 10**n}) for n in range(4297, 4302)]
+    for field, value in [("author", 5), ("content", {"bad": 1}), ("finish_reason", "STOP")]:
+        events.append(event().model_copy(update={field: value}))
+    scores = {"grounding_supports": [{"confidence_scores": [float("nan")]}]}
+    for each in [*events, event(grounding_metadata=scores)]:
+        with contextlib.suppress(errors.InvalidError):
+            await service.append_event(session, each)
+    assert 0 < len((await service.get_session(**WHERE)).events) == len(session.events) < len(events)
 
 
 async def test_events_that_adk_did_not_write_are_served(service, session):

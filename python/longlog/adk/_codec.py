@@ -1,6 +1,7 @@
 """ADK's events and state as JSON. Whatever is accepted here can be read back."""
 
 import asyncio
+import contextlib
 from collections.abc import Iterable
 from typing import Any
 
@@ -26,12 +27,29 @@ def encode_event(event: Event) -> tuple[bytes, bytes | None]:
         changes = {"state_delta": delta, "requested_auth_configs": by_alias}
         event = event.model_copy(update={"actions": event.actions.model_copy(update=changes)})
     try:
-        payload = event.__pydantic_serializer__.to_json(event, exclude_none=True)
-        # Pydantic writes some values that it will not read, such as very deep or very long ones.
-        Event.model_validate_json(payload)
+        payload = _readable_json(event)
     except (ValueError, RecursionError) as error:
         raise InvalidError(f"event {event.id!r} cannot be stored: {_cause(error)}") from error
     return payload, encode_state(delta) if delta else None
+
+
+def _readable_json(event: Event) -> bytes:
+    """Pydantic writes some values that it will not read, so the JSON is read back first.
+
+    Building the event again would be a third of an append's work. For an ordinary one it is enough
+    that each field has its type, that no NaN became `null`, and that the parser takes the text.
+    """
+    actions, write = event.actions, event.__pydantic_serializer__.to_json
+    has_required_fields = actions.compaction or actions.render_ui_widgets or event.cache_metadata
+    if type(event) is Event and not (has_required_fields or actions.requested_auth_configs):
+        with contextlib.suppress(pydantic_core.PydanticSerializationError):
+            payload = write(event, exclude_none=True, warnings="error")
+            if b"null" not in payload:
+                pydantic_core.from_json(payload)
+                return payload
+    payload = write(event, exclude_none=True)
+    Event.model_validate_json(payload)
+    return payload
 
 
 def encode_state(state: dict[str, Any]) -> bytes:

@@ -61,7 +61,7 @@ def uncover_calls(session: Session, invocation: str, calls: set[str]) -> None:
     """
     is_after_call, noise = False, set()
     for event in events_of(session, invocation):
-        is_checkpoint = event.actions.agent_state is not None and not event.node_info.path
+        is_checkpoint = "nodes" in (event.actions.agent_state or {})
         if is_after_call and not event.content and (event.error_code or is_checkpoint):
             noise.add(event.id)
         is_after_call |= any(call.id in calls for call in event.get_function_calls())

@@ -22,7 +22,9 @@ class Revision(NamedTuple):
 
     @classmethod
     def of(cls, session: Session) -> Self | None:
-        match (getattr(session, "_storage_update_marker", None) or "").split(":"):
+        # Reading a private attribute by its name takes pydantic ten times as long.
+        marker = (session.__pydantic_private__ or {}).get("_storage_update_marker")
+        match (marker or "").split(":"):
             case [prefix, origin, incarnation, seq] if prefix == _PREFIX:
                 return cls(origin, int(incarnation), int(seq))
         return None
