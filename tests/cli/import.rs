@@ -232,7 +232,10 @@ fn a_bad_file_is_explained_and_leaves_nothing() {
             with("author", "x".repeat(1025).into()),
             "event 30: the size in bytes of an event's author",
         ),
-        (with("id", session["events"][0]["id"].clone()), "already stored at position 1"),
+        (
+            with("id", session["events"][0]["id"].clone()),
+            "event 30: the session's event 1 has the same id",
+        ),
         (fixture("orders.session.json")[..9000].to_vec(), "EOF while parsing"),
         (b"{\"events\": []}".to_vec(), "must have \"id\""),
         (b"[]".to_vec(), "expected one session's object"),
@@ -329,4 +332,20 @@ fn events_that_adk_could_not_see_as_undone_are_left_out_of_an_export() {
         );
         assert_eq!(place.one(&format!("state shop ada {id}-again")), json!({"turn": 2}));
     }
+}
+
+#[test]
+fn an_exact_repeat_is_left_out_with_a_note_and_implies_no_checkpoint() {
+    let (clean, place) = (Place::new(), Place::new());
+    let original = session_fixture("orders");
+    clean.import(&original);
+    let mut session = original.clone();
+    let call = events(&mut session).iter().position(|e| e.to_string().contains("functionCall\""));
+    let repeat = session["events"][call.unwrap()].clone();
+    events(&mut session).push(repeat);
+    let ran = place.feed("import -", session.to_string()).ok();
+    assert_eq!(place.statuses("orders"), clean.statuses("orders"));
+    assert_has(&ran.stderr, &format!("event 45 repeats event {}", call.unwrap() + 1));
+    assert_eq!(place.export("orders"), original);
+    assert_eq!(place.import(&session)["outcome"], "unchanged");
 }

@@ -13,11 +13,10 @@ use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 use tempfile::SpooledTempFile;
 
-use super::{Events, Progress, Source, located, minified};
+use super::{Events, Progress, SPOOL_MEMORY_BYTES, Source, located, minified, spool_error};
 use crate::{Error, Json, Result, State, limits};
 
 const BUFFER_BYTES: usize = 64 << 10;
-const SPOOL_MEMORY_BYTES: usize = 4 << 20;
 
 pub(super) fn read(input: impl Read, progress: &mut dyn FnMut(Progress)) -> Result<Source<Spool>> {
     let allowance = Allowance::default();
@@ -51,10 +50,6 @@ impl Events for Spool {
         }
         Ok(())
     }
-}
-
-fn spool_error(error: io::Error) -> Error {
-    Error::unavailable(format!("the import's temporary file failed: {error}"))
 }
 
 /// The members of the session's object, as they are met.

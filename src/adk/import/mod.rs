@@ -3,6 +3,7 @@
 
 mod history;
 mod json;
+mod repeats;
 mod report;
 mod signature;
 #[cfg(feature = "import")]
@@ -15,11 +16,15 @@ use std::io::Read;
 pub use report::{Outcome, Progress, Report, Skip};
 
 use self::history::History;
+use self::repeats::Repeats;
 use self::signature::{Signature, Signer};
 use crate::{
     Error, Incarnation, Json, NewSession, Publication, Result, SessionInfo, SessionKey, State,
     StateDelta, Store,
 };
+
+/// How much of a temporary file is kept in memory instead.
+const SPOOL_MEMORY_BYTES: usize = 4 << 20;
 
 /// Imports the JSON of one ADK `Session`, in camelCase or snake_case, as `adk run --save_session`
 /// writes it. Its events pass through a temporary file, so memory does not grow with their number.
@@ -128,11 +133,18 @@ impl<'a> Importer<'a> {
 
         let draft = self.store.draft_session(&*key, NewSession::default().keep_history(true))?;
         let mut history = History::new(&draft, events, self.store.options().resumability)?;
+        let mut repeats = Repeats::among(*event_count)?;
         let (mut signer, mut done) = (Signer::default(), 0);
         events.for_each(&mut |json| {
-            history.push(super::event_from_json(json.as_str())?)?;
-            signer.take(json);
+            let event = super::event_from_json(json.as_str())?;
             done += 1;
+            match repeats.original(&event, done)? {
+                Some(first) => {
+                    (self.progress)(Progress::Repeated { session: key, event: done, first })
+                }
+                None => history.push(event)?,
+            }
+            signer.take(json);
             (self.progress)(Progress::Storing { session: key, done, total: *event_count });
             Ok(())
         })?;
@@ -216,6 +228,10 @@ fn located(place: impl std::fmt::Display, error: Error) -> Error {
 
 fn unreadable(error: std::io::Error) -> Error {
     Error::invalid(format!("cannot read it: {error}"))
+}
+
+fn spool_error(error: std::io::Error) -> Error {
+    Error::unavailable(format!("the import's temporary file failed: {error}"))
 }
 
 /// ADK's files are indented or spaced in several ways, none of which means anything.

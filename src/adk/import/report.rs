@@ -15,6 +15,8 @@ pub enum Progress<'a> {
     Found { sessions: u64, events: u64 },
     /// `done` of a session's `total` events are in its draft.
     Storing { session: &'a SessionKey, done: u64, total: u64 },
+    /// A session's event is an exact repeat of its `first`, and is left out. Both count from 1.
+    Repeated { session: &'a SessionKey, event: u64, first: u64 },
     /// A shared key of an app, or of one of its users, has another value already, and keeps it.
     KeyKept { app: &'a str, user: Option<&'a str>, key: &'a str },
     /// A session has been dealt with.

@@ -125,10 +125,7 @@ fn import_sessions(database: &Connection, importer: &mut Importer) -> Result<()>
             importer.import(Source { key: key.clone(), state, event_count, events })
         });
         match imported {
-            Err(
-                bad
-                @ (Error::Invalid { .. } | Error::LimitExceeded { .. } | Error::IdReused { .. }),
-            ) => {
+            Err(bad @ (Error::Invalid { .. } | Error::LimitExceeded { .. })) => {
                 importer.conclude(&key, Outcome::Refused(bad));
                 Ok(())
             }

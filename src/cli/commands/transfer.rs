@@ -111,6 +111,11 @@ impl<'a> Reporter<'a> {
                 self.bar.set_message(format!("events of {}", escape(self.path.display())));
             }
             Progress::Storing { .. } => self.bar.inc(1),
+            Progress::Repeated { session, event, first } => self.print(|this| {
+                let note =
+                    format!("{session}: event {event} repeats event {first}, and is left out");
+                Ok(this.shell.out.note(note)?)
+            }),
             Progress::KeyKept { app, user, key } => self.print(|this| {
                 let owner = user.map_or(app.to_owned(), |user| format!("{app}/{user}"));
                 Ok(this
