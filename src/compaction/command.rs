@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::io::{Read, Write};
+use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
@@ -11,6 +12,9 @@ use crate::{Plan, Summarizer, SummarizerError, limits};
 /// Pipes each [`Plan`], as one JSON object, to a command, and takes what it prints as the summary.
 ///
 /// The plan reaches the command on its standard input only, never in its arguments.
+///
+/// The command runs in a process group of its own, so it cannot prompt on the terminal. A `sh`
+/// kills that whole group if the command fails or times out, or if this process ends first.
 #[derive(Clone, Debug)]
 pub struct CommandSummarizer {
     program: OsString,
@@ -69,15 +73,51 @@ impl Summarizer for CommandSummarizer {
     fn summarize(&self, plan: &Plan) -> Result<String, SummarizerError> {
         let mut input = serde_json::to_vec(plan)?;
         input.push(b'\n');
+        let group = Group::new().map_err(|error| format!("cannot run \"sh\": {error}"))?;
         let mut command = Command::new(&self.program);
+        command.process_group(group.id());
         command.args(&self.arguments).stdin(Stdio::piped()).stdout(Stdio::piped());
         let mut child =
             command.spawn().map_err(|error| format!("cannot run {:?}: {error}", self.program))?;
         let summary = self.converse(&mut child, input);
-        if summary.is_err() {
+        if summary.is_ok() {
+            group.spare();
+        } else {
+            drop(group);
+            // It may have left the group.
             child.kill()?;
             child.wait()?;
         }
         summary
+    }
+}
+
+/// A process group that is killed when this is dropped, or when this process ends in any way.
+///
+/// Ctrl-C does not reach another group, and a library may not handle signals. So the group's
+/// leader is a shell that waits for a pipe from this process to close.
+struct Group(Child);
+
+impl Group {
+    fn new() -> std::io::Result<Self> {
+        let mut leader = Command::new("sh");
+        leader.args(["-c", "read -r line; kill -s KILL 0"]).process_group(0);
+        leader.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().map(Self)
+    }
+
+    fn id(&self) -> i32 {
+        self.0.id().cast_signed()
+    }
+
+    /// Lets the members live, such as a model server that the command started for next time.
+    fn spare(mut self) {
+        let _ = self.0.kill();
+    }
+}
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        // Waiting closes the pipe first. It fails only if the leader is gone already.
+        let _ = self.0.wait();
     }
 }
