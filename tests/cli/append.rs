@@ -160,3 +160,39 @@ fn state_is_merged_and_can_be_read_as_of_a_position() {
     assert_eq!(place.one("state a u s"), json!({"turn": 2, "user:n": 1, "app:m": 2}));
     assert_eq!(place.one("state a u s --at 7"), json!({"turn": 1}));
 }
+
+#[test]
+fn a_first_line_that_the_store_refuses_makes_no_session() {
+    let place = Place::new();
+    place.feed("append a u s --expect 5", "{}").fails("line 1: expected the log to end at 5");
+    place.feed("append a u s --invocation x", r#"{"checkpoint":"paused"}"#).fails("no invocation");
+    assert_eq!(place.column("sessions", "id"), json!([]));
+    assert_eq!(place.feed("append a u s --expect 0", "{}").ok().stderr, "");
+}
+
+#[test]
+fn checkpoints_without_ids_are_stored_once_however_the_input_arrives() {
+    let longest = json!({"id": "x".repeat(limits::NAME_MAX_BYTES)}).to_string();
+    let lines = [
+        r#"{"id":"b","checkpoint":"began"}"#,
+        r#"{"id":"e1"}"#,
+        r#"{"checkpoint":"call_started","call":"c1","tool":"pay"}"#,
+        &longest,
+        r#"{"checkpoint":"call_finished","call":"c1","result":"ok"}"#,
+        r#"{"checkpoint":"call_started","call":"c2","tool":"ship"}"#,
+        r#"{"id":"e3"}"#,
+    ];
+    let place = Place::new();
+    let mut command = place.command("append a u s --invocation run");
+    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let mut acknowledgements = BufReader::new(child.stdout.take().unwrap()).lines();
+    for line in lines {
+        writeln!(child.stdin.as_ref().unwrap(), "{line}").unwrap();
+        acknowledgements.next().unwrap().unwrap();
+    }
+    assert!(child.wait().unwrap().success());
+    let replay = place.one("resume a u s");
+    assert_eq!(replay["pending_calls"][0]["tool"], "ship");
+    place.feed("append a u s --invocation run", lines.join("\n") + "\n").ok();
+    assert_eq!(place.one("resume a u s"), replay);
+}

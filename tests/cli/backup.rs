@@ -35,3 +35,19 @@ fn a_backup_that_is_cut_short_makes_no_store() {
 fn repair_leaves_a_sound_store_alone() {
     assert_has(&Place::with_turns(1).run("repair").ok().stdout, "Nothing needed repair");
 }
+
+#[test]
+fn verify_reports_a_damaged_file_and_fails() {
+    let place = Place::with_turns(500);
+    place.run("vacuum").ok();
+    place.run("verify").ok();
+    let files = std::fs::read_dir(place.path("store/db")).unwrap().map(|file| file.unwrap().path());
+    let tables = files.filter(|path| path.extension().is_some_and(|kind| kind == "sst"));
+    let largest = tables.max_by_key(|path| path.metadata().unwrap().len()).unwrap();
+    let mut bytes = std::fs::read(&largest).unwrap();
+    let middle = bytes.len() / 2;
+    bytes[middle] ^= 1;
+    std::fs::write(&largest, bytes).unwrap();
+    let ran = place.run("verify --json").fails("the store is damaged");
+    assert_has(&ran.stdout, r#""sound":false"#);
+}

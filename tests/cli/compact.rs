@@ -1,8 +1,11 @@
 //! `compact`, `context`, and reading a pruned log.
 
+use std::io::{BufRead, BufReader, read_to_string};
+use std::process::Stdio;
+
 use serde_json::{Value, json};
 
-use crate::support::{Place, Ran, assert_has, column, parse_lines, turns, windows_forms};
+use crate::support::{Place, Ran, assert_has, column, fixture, parse_lines, turns, windows_forms};
 
 fn list(value: &Value, field: &str) -> Value {
     column(value.as_array().unwrap(), field)
@@ -81,4 +84,55 @@ fn the_meter_finds_the_window_in_a_file_however_it_was_saved() {
             Ran::of(place.command("context a u s").env("CONTEXT_WINDOW_CONFIG", "windows.json"));
         assert_has(&ran.ok().stdout, "████████░░░░░░░░░░░░░░░░░░░░░░ 25.0%  250 of 1,000 tokens");
     }
+}
+
+#[test]
+fn events_without_invocations_are_compacted_by_force() {
+    let place = Place::new();
+    place.feed("append a u s", "{\"content\":\"Hello\"}\n".repeat(30)).ok();
+    assert_has(&place.run("compact a u s").ok().stdout, "--force compacts now");
+    assert_eq!(place.one("compact a u s --force")["summaries"][0]["last_seq"], 10);
+    assert_has(&place.run("compact a u s").ok().stdout, "before the newest 20 events");
+}
+
+#[test]
+fn pruning_says_that_it_ends_history_even_if_nothing_is_due() {
+    let place = Place::new();
+    for name in ["late", "task"] {
+        place.feed("import -", fixture(&format!("{name}.session.json"))).ok();
+    }
+    assert_has(&place.run("compact shop ada late --prune").ok().stdout, "stopped keeping history");
+    for stopped in [true, false] {
+        assert_eq!(place.one("compact shop ada task --prune")["stopped_history"], stopped);
+    }
+}
+
+/// A pipeline that holds standard error open, and says so if it is left to run.
+const LINGERING: &str = "(echo started >&2; sleep 30; echo survived >&2) | cat";
+
+#[test]
+fn a_time_out_stops_the_summarizers_whole_pipeline() {
+    let place = Place::with_turns(8);
+    let ran = Ran::of(place.command("compact a u s --timeout 1s --summarizer").arg(LINGERING));
+    assert!(!ran.fails("did not finish").stderr.contains("survived"));
+}
+
+#[test]
+fn a_summarizer_does_not_outlive_the_command() {
+    let place = Place::with_turns(8);
+    let mut command = place.command("compact a u s --summarizer");
+    let mut child = command.arg(LINGERING).stderr(Stdio::piped()).spawn().unwrap();
+    let mut said = BufReader::new(child.stderr.take().unwrap());
+    assert_eq!((&mut said).lines().next().unwrap().unwrap(), "started");
+    child.kill().and_then(|()| child.wait()).unwrap();
+    assert_eq!(read_to_string(said).unwrap(), "");
+}
+
+#[test]
+fn a_result_without_its_call_is_not_blamed_on_the_filter() {
+    let place = Place::new();
+    place.feed("append a u s", r#"{"results":["never made"]}"#).ok();
+    let timeline = place.run("context a u s --keep 0").ok().stdout;
+    assert_has(&timeline, "1 event left out  results without their call");
+    assert!(!timeline.contains("--keep"));
 }

@@ -66,3 +66,14 @@ fn with_resumability_off_resume_says_why() {
     let place = interrupted();
     Ran::of(place.command("resume a u s").env("RESUMABILITY", "No")).fails("resumability is off");
 }
+
+#[test]
+fn a_writer_without_the_lease_is_told_how_to_get_it() {
+    let place = interrupted();
+    for (step, cause) in [("completed", "needs that invocation's lease"), ("began", "interrupted")]
+    {
+        let line = json!({"checkpoint": step}).to_string();
+        let ran = place.feed("append a u s --invocation run", line);
+        ran.fails(cause).fails("resume --claim").fails("--epoch");
+    }
+}

@@ -5,9 +5,11 @@ use std::io::{self, BufRead, BufReader, Read};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use longlog::{
-    Appended, Entry, Epoch, Error, Lease, Seq, Session, SessionKey, Step, Store, limits,
+    Appended, Entry, Epoch, Error, IdSource, Lease, Seq, Session, SessionKey, Status, Step, Store,
+    limits,
 };
 use serde_json::json;
+use tracing::subscriber::{NoSubscriber, with_default};
 
 use super::Shell;
 use super::arguments::SessionName;
@@ -24,6 +26,9 @@ or a checkpoint of an invocation:
   {"checkpoint": "began", "invocation_id": "turn-1"}
 
 A line whose id and content are already stored is acknowledged again, and not stored twice."#;
+
+const CLAIM_HINT: &str = "; to go on with it, get an epoch from `longlog resume --claim`, \
+    and append the remaining lines with `--invocation ID --epoch EPOCH`";
 
 #[derive(clap::Args)]
 #[command(after_help = LINES)]
@@ -57,13 +62,17 @@ impl Append {
         let text =
             DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(io::stdin());
         let mut input = BufReader::with_capacity(BUFFER_BYTES, text);
+        let mut place = Place::default();
         for number in 1.. {
             // The next read may block, and nothing that has arrived is to wait for it.
             if !input.buffer().contains(&b'\n') {
                 writer.commit()?;
             }
             match self.read_line(&mut input) {
-                Ok(Input::Entry(entry)) => writer.push(Line { number, entry })?,
+                Ok(Input::Entry(mut entry)) => {
+                    place.identify(&mut entry, &*writer.store.options().ids);
+                    writer.push(Line { number, entry })?;
+                }
                 Ok(Input::Blank) => {}
                 Ok(Input::End) => break,
                 Err(error) => {
@@ -94,6 +103,42 @@ enum Input {
     Entry(Entry),
     Blank,
     End,
+}
+
+/// Where the input stands: after which event's id, and how many checkpoints after it.
+#[derive(Default)]
+struct Place {
+    event: String,
+    checkpoints: u64,
+}
+
+impl Place {
+    /// Takes the next entry, and gives a checkpoint an id if it has none. The store would go by the
+    /// events in the same commit, and which those are depends on how fast the lines arrive.
+    fn identify(&mut self, entry: &mut Entry, ids: &dyn IdSource) {
+        match entry {
+            Entry::Event(event) => *self = Self { event: event.id.clone(), checkpoints: 0 },
+            Entry::Checkpoint(checkpoint) => {
+                self.checkpoints += 1;
+                if checkpoint.id.is_empty() {
+                    checkpoint.id = match self.event.as_str() {
+                        "" => ids.next_id().to_string(),
+                        _ => self.name(),
+                    };
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// Receipts are stored under it, so it must stay the same from release to release.
+    fn name(&self) -> String {
+        let name = format!("checkpoint {} after {}", self.checkpoints, self.event);
+        if name.len() > limits::NAME_MAX_BYTES {
+            return blake3::hash(name.as_bytes()).to_string();
+        }
+        name
+    }
 }
 
 struct Line {
@@ -153,9 +198,10 @@ impl Writer<'_> {
 
     fn commit_lines(&mut self, lines: &[Line]) -> Result {
         let Some(first) = lines.first() else { return Ok(()) };
-        let mut append = longlog::Append::new();
-        append.entries = lines.iter().map(|line| line.entry.clone()).collect();
-        (append.expected, append.lease) = (self.expected, self.lease(first).cloned());
+        if self.session.is_none() {
+            self.open_for(first)?;
+        }
+        let append = self.append_of(lines);
         match self.session()?.append(append) {
             Ok(appended) => self.acknowledge(lines, appended),
             // A commit is all or nothing. Halving it finds the line, and stores those before.
@@ -164,8 +210,46 @@ impl Writer<'_> {
                 self.commit_lines(earlier)?;
                 self.commit_lines(later)
             }
-            Err(error) => Err(format!("line {}: {error}", first.number).into()),
+            Err(error) => Err(self.explain(first, &error).into()),
         }
+    }
+
+    fn append_of(&self, lines: &[Line]) -> longlog::Append {
+        let mut append = longlog::Append::new();
+        append.entries = lines.iter().map(|line| line.entry.clone()).collect();
+        append.expected = self.expected;
+        append.lease = lines.first().and_then(|first| self.lease(first)).cloned();
+        append
+    }
+
+    /// Opens the session, or if it is missing, tries the first line on an empty one in memory.
+    /// Deleting the session after a refusal instead could take another writer's events with it.
+    fn open_for(&mut self, first: &Line) -> Result {
+        match self.store.session(&self.key) {
+            Err(Error::SessionNotFound { .. }) => {
+                // Its warning that nothing will last is not about the user's store.
+                let scratch = with_default(NoSubscriber::new(), || {
+                    Store::open_with("memory:", self.store.options().clone())
+                })?;
+                let append = self.append_of(std::slice::from_ref(first));
+                let tried = scratch.session_or_create(&self.key)?.append(append);
+                tried.map_err(|error| self.explain(first, &error))?;
+            }
+            found => self.session = Some(found?),
+        }
+        Ok(())
+    }
+
+    /// Names the line that failed, and the way on if it lacks a lease.
+    fn explain(&self, line: &Line, error: &Error) -> String {
+        let is_unleased = matches!(line.entry, Entry::Checkpoint(_)) && self.lease(line).is_none();
+        let needs_claim = match error {
+            Error::InvocationStatus { status: Status::Paused | Status::Interrupted, .. } => true,
+            // The line was checked as it was read, so nothing else about it can be invalid.
+            Error::Invalid { .. } => is_unleased,
+            _ => false,
+        };
+        format!("line {}: {error}{}", line.number, if needs_claim { CLAIM_HINT } else { "" })
     }
 
     fn acknowledge(&mut self, lines: &[Line], appended: Appended) -> Result {

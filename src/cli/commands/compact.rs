@@ -28,6 +28,9 @@ pub struct Compact {
     /// Every session of the store, or of APP, or of APP and USER
     #[arg(long)]
     all: bool,
+    /// Compact now, however few invocations or tokens are new
+    #[arg(long)]
+    force: bool,
     /// Only show the next window that would be summarized
     #[arg(long)]
     dry_run: bool,
@@ -77,6 +80,9 @@ impl Settings {
 impl Compact {
     pub fn run(self, shell: &mut Shell) -> Result {
         self.settings.apply(&mut shell.options.compaction);
+        if self.force {
+            shell.options.compaction = forced(&shell.options.compaction);
+        }
         if let (Some(app), Some(user), Some(id)) = (&self.app, &self.user, &self.session) {
             let session = shell.session((app, user, id))?;
             return self.one(shell, &session).map(drop);
@@ -122,13 +128,8 @@ impl Compact {
         if !deeds.is_empty() {
             shell.say(&about(session.key(), facts), format!("{name}: {}.", deeds.join("; ")))?;
         } else if !self.all {
-            let policy = &shell.options.compaction;
-            let rule = format!(
-                "A compaction takes {} since the last, and leaves the newest {}",
-                count(policy.compaction_interval, "new invocation"),
-                count(policy.event_retention_size, "event"),
-            );
-            shell.say(&about(session.key(), facts), format!("{name}: nothing is due. {rule}."))?;
+            let why = why_not_due(session, &shell.options.compaction)?;
+            shell.say(&about(session.key(), facts), format!("{name}: nothing is due. {why}."))?;
         }
         Ok(!deeds.is_empty())
     }
@@ -144,18 +145,23 @@ impl Compact {
             summarizer.summarize(plan)
         })?;
         let mut pruned: u64 = windows.iter().map(|window| window.pruned_events).sum();
+        let stops_history = self.prune && session.info()?.keep_history;
         if self.prune {
             spinner.set_message(format!("{name}: pruning"));
             pruned += session.prune()?;
         }
 
         let mut deeds: Vec<_> = covered(&windows).into_iter().collect();
+        if stops_history {
+            deeds.push("stopped keeping history, for good".to_owned());
+        }
         if pruned > 0 {
             deeds.push(format!("removed {}", count(pruned, "event")));
         } else if !windows.is_empty() && session.info()?.keep_history {
             deeds.push("removed nothing, as it keeps its history (--prune ends that)".to_owned());
         }
-        Ok((json!({"summaries": windows, "pruned_events": pruned}), deeds))
+        let facts = json!({"summaries": windows, "pruned_events": pruned, "stopped_history": stops_history});
+        Ok((facts, deeds))
     }
 
     /// Each window depends on the summary before it, so only the first can be known.
@@ -187,6 +193,27 @@ impl Compact {
 
 /// What was done to a session: for programs, and as clauses for people.
 type Done = (serde_json::Value, Vec<String>);
+
+/// The same policy, but due as soon as there is anything to summarize.
+fn forced(policy: &CompactionPolicy) -> CompactionPolicy {
+    let mut policy = policy.clone();
+    (policy.compaction_interval, policy.token_threshold) = (1, Some(1));
+    policy
+}
+
+fn why_not_due(session: &Session, policy: &CompactionPolicy) -> Result<String> {
+    if session.plan_compaction(&forced(policy))?.is_none() {
+        let tail = count(policy.event_retention_size, "event");
+        return Ok(format!("There is nothing to summarize before the newest {tail} (--retention)"));
+    }
+    let invocations = count(policy.compaction_interval, "new invocation");
+    let tokens = policy.token_threshold.map(|tokens| format!(" or {}", count(tokens, "token")));
+    Ok(format!(
+        "A compaction waits for {invocations}{}, and events without an invocation_id count as \
+         no invocation; --force compacts now",
+        tokens.unwrap_or_default(),
+    ))
+}
 
 fn covered(windows: &[Compacted]) -> Option<String> {
     let first = windows.iter().map(|window| window.first_seq).min()?;

@@ -179,6 +179,6 @@ impl Context {
             return Ok(shell.out.json(&Shown { summaries, events, usage, left_out: *left_out })?);
         }
         let retention = shell.options.compaction.event_retention_size;
-        Ok(timeline::draw(&mut shell.out, &context, retention, self.width.columns())?)
+        Ok(timeline::draw(&mut shell.out, &context, keep, retention, self.width.columns())?)
     }
 }

@@ -17,6 +17,7 @@ const BAR_CELLS: usize = 30;
 pub fn draw(
     out: &mut Output,
     context: &Context,
+    keep: usize,
     retention: usize,
     width: Option<usize>,
 ) -> io::Result<()> {
@@ -43,12 +44,23 @@ pub fn draw(
     timeline.events("carried calls", "summarized, but still waiting for an answer", carried)?;
     if context.left_out > 0 {
         let left_out = format!("┆ {} left out", count(context.left_out, "event"));
-        let why = style("in no summary yet; --keep 0 turns the filter off").dim();
+        let why = style(why_left_out(keep)).dim();
         timeline.out.line(format!("{}  {why}\n{}", style(left_out).yellow(), style("│").dim()))?;
     }
     timeline.events("not summarized yet", "the next compaction takes these", older)?;
     timeline.events("retained tail", "too new to summarize", tail)?;
     out.line(usage_bar(&context.usage))
+}
+
+fn why_left_out(keep: usize) -> String {
+    const ORPHANS: &str = "results without their call, which models refuse";
+    match keep {
+        0 => ORPHANS.to_owned(),
+        _ => format!(
+            "before the last {} (--keep 0 shows those), or {ORPHANS}",
+            count(keep, "invocation")
+        ),
+    }
 }
 
 struct Timeline<'a> {
