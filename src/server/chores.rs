@@ -1,17 +1,19 @@
 //! What a server does unasked: watching the store's health, expiring and compacting.
 
 use std::collections::HashSet;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use tokio::sync::Semaphore;
 use tokio::task::spawn_blocking;
 use tonic_health::ServingStatus;
 use tonic_health::server::HealthReporter;
 
 use super::Shared;
 use crate::wire::api::longlog_server::SERVICE_NAME;
-use crate::{Error, Plan, SessionKey, Summarizer};
+use crate::{Error, Plan, SessionKey};
 
 const HEALTH_INTERVAL: Duration = Duration::from_secs(1);
 /// However busy a session is, or however often its summarizer fails, it is tried once in this time.
@@ -19,17 +21,27 @@ const COMPACTION_INTERVAL: Duration = Duration::from_millis(500);
 
 /// The sessions that were appended to since compaction last looked at them.
 #[derive(Default)]
-pub(super) struct Backlog(Mutex<HashSet<SessionKey>>);
+pub(super) struct Backlog {
+    appended: Mutex<HashSet<SessionKey>>,
+    /// Those that a worker has. No second worker gets one.
+    in_hand: Mutex<HashSet<SessionKey>>,
+}
 
 impl Backlog {
     /// A session that finds no room is added by its next append.
     const SESSIONS_MAX: usize = 100_000;
 
     pub fn add(&self, key: &SessionKey) {
-        let mut sessions = self.0.lock();
+        let mut sessions = self.appended.lock();
         if sessions.len() < Self::SESSIONS_MAX && !sessions.contains(key) {
             sessions.insert(key.clone());
         }
+    }
+
+    /// Leaves those that are in hand for a later round.
+    fn take_idle(&self) -> Vec<SessionKey> {
+        let in_hand = self.in_hand.lock();
+        self.appended.lock().extract_if(|key| !in_hand.contains(key)).collect()
     }
 }
 
@@ -40,7 +52,7 @@ pub(super) fn start(shared: &Arc<Shared>, health: HealthReporter) {
         tokio::spawn(repeat(Arc::clone(shared), interval, expire));
     }
     if shared.config.summarizer.is_some() {
-        tokio::spawn(repeat(Arc::clone(shared), COMPACTION_INTERVAL, compact_backlog));
+        tokio::spawn(compact_backlog(Arc::clone(shared)));
     }
 }
 
@@ -97,22 +109,30 @@ fn expire(shared: &Shared) {
     }
 }
 
-fn compact_backlog(shared: &Shared) {
-    let Some(summarizer) = &shared.config.summarizer else { return };
-    let sessions = std::mem::take(&mut *shared.backlog.0.lock());
-    let workers = shared.config.compaction_workers.min(sessions.len());
-    let sessions = Mutex::new(sessions.into_iter());
-    let next = || sessions.lock().next().filter(|_| !shared.stop.is_requested());
-    std::thread::scope(|scope| {
-        for _ in 0..workers {
-            scope.spawn(|| {
-                std::iter::from_fn(next).for_each(|key| compact(shared, &key, &**summarizer))
+/// Hands each session to the next free worker. A round does not wait for its workers to finish, so
+/// a slow summary holds up only its own session.
+async fn compact_backlog(shared: Arc<Shared>) {
+    let workers = Arc::new(Semaphore::new(shared.config.compaction_workers));
+    while !shared.stop.comes_within(COMPACTION_INTERVAL).await {
+        for key in shared.backlog.take_idle() {
+            let worker = Arc::clone(&workers).acquire_owned().await;
+            if shared.stop.is_requested() {
+                return;
+            }
+            shared.backlog.in_hand.lock().insert(key.clone());
+            let shared = Arc::clone(&shared);
+            spawn_blocking(move || {
+                // A summarizer's panic has been reported by its hook.
+                catch_unwind(AssertUnwindSafe(|| compact(&shared, &key))).ok();
+                shared.backlog.in_hand.lock().remove(&key);
+                drop(worker);
             });
         }
-    });
+    }
 }
 
-fn compact(shared: &Shared, key: &SessionKey, summarizer: &dyn Summarizer) {
+fn compact(shared: &Shared, key: &SessionKey) {
+    let Some(summarizer) = &shared.config.summarizer else { return };
     let until_stopped = |plan: &Plan| {
         if shared.stop.is_requested() {
             Err(Error::Closed.into())

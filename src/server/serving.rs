@@ -26,8 +26,8 @@ const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 const CONNECTION_WINDOW_BYTES: u32 = 16 << 20;
 /// The time that the last answers get to leave. A client that has stopped reading gets no more.
 const LINGER: Duration = Duration::from_secs(2);
-/// Threads for the chores, beside those for calls and subscriptions.
-const CHORE_THREADS: usize = 3;
+/// One thread checks the health, and one sweeps.
+const CHORE_THREADS: usize = 2;
 
 /// The request to stop, for threads to look at and tasks to wait for.
 #[derive(Default)]
@@ -100,9 +100,10 @@ impl Listener {
 
 /// Serves on a runtime of its own, until the stop.
 pub(super) fn spawn(shared: Arc<Shared>, listeners: Listeners) -> Result<JoinHandle<()>> {
-    let Config { calls_max, subscriptions_max, stop_timeout, .. } = shared.config;
+    let Config { calls_max, subscriptions_max, compaction_workers, stop_timeout, .. } =
+        shared.config;
     let runtime = tokio::runtime::Builder::new_multi_thread()
-        .max_blocking_threads(calls_max + subscriptions_max + CHORE_THREADS)
+        .max_blocking_threads(calls_max + subscriptions_max + compaction_workers + CHORE_THREADS)
         .thread_name("longlog-server")
         .enable_all()
         .build()

@@ -1,9 +1,11 @@
 //! Background compaction and periodic expiry.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
 use longlog::{CommandSummarizer, Edit, Error, NewSession, Plan, Seq};
+use parking_lot::Mutex;
 
 use crate::support::{KEY, Served, TestClock, converse, eventually};
 
@@ -20,6 +22,31 @@ fn sessions_are_compacted_in_the_background_by_the_operators_summarizer() {
     eventually(|| served.metric("summaries_total") == 1);
     assert_eq!(old.context().unwrap().summaries[0].text, "up to 12");
     assert_eq!(young.info().unwrap().covered_seq, Seq(0));
+}
+
+#[test]
+fn a_slow_summary_holds_up_only_its_own_session() {
+    static BEGUN: AtomicUsize = AtomicUsize::new(0);
+    static FIRST_MAY_END: Mutex<()> = Mutex::new(());
+    let summarizer = |_: &Plan| {
+        if BEGUN.fetch_add(1, SeqCst) == 0 {
+            drop(FIRST_MAY_END.lock());
+        }
+        Ok("in short".to_owned())
+    };
+    let served = Served::with(|_, config| config.summarizer = Some(Arc::new(summarizer)));
+    let (client, held) = (served.client(), FIRST_MAY_END.lock());
+    let [slow, quick] =
+        ["slow", "quick"].map(|id| client.session_or_create(("shop", "ada", id)).unwrap());
+    converse(&slow, 0..8);
+    eventually(|| BEGUN.load(SeqCst) == 1);
+    converse(&slow, 8..9);
+    converse(&quick, 0..8);
+
+    eventually(|| quick.info().unwrap().covered_seq > Seq(0));
+    assert_eq!(BEGUN.load(SeqCst), 2, "a second worker took the slow session");
+    drop(held);
+    eventually(|| slow.info().unwrap().covered_seq > Seq(0));
 }
 
 #[test]
