@@ -75,7 +75,8 @@ fn a_bad_url_is_explained_without_its_password() {
         (format!("postgres://{nowhere}/db?password=x@hunter2"), "%40"),
         (format!("postgres://ada:hunter2@{host}/postgres"), "role \"ada\" does not exist"),
         (format!("postgres://longlog:hunter2@{host}/nope"), "database \"nope\" does not exist"),
-        (format!("postgres://ada:hunter2@{host}/db?colour=red"), "unknown option `colour`"),
+        (format!("postgres://ada:hunter2@{host}/db?colour=red"), "unknown parameter"),
+        (format!("postgres://{host}/db?password=x&hunter2=1"), "%26"),
         (format!("postgres://ada:hunter2@{host}/db?pool_size=0"), "pool_size"),
         (format!("postgres://ada:hunter2@{host}/db?sslmode=maybe"), "sslmode"),
         (format!("postgres://ada:hunter2@{host}/db?schema={}", "s".repeat(64)), "limit of 63"),
@@ -124,7 +125,12 @@ fn tls_is_verified_as_sslmode_says() {
     }
     let mut options = Options::default();
     options.tls_ca = Some(authority.clone().into());
-    Store::open_with(url("localhost", "sslmode=verify-full"), options).and_then(append).unwrap();
+    Store::open_with(url("localhost", "sslmode=verify-full"), options.clone())
+        .and_then(append)
+        .unwrap();
+    // An authority that is there for a longlog server asks nothing of the database.
+    options.tls_ca = Some(stranger.clone().into());
+    Store::open_with(url("localhost", ""), options).and_then(append).unwrap();
 
     for (host, rest, words) in [
         ("localhost", "sslmode=verify-full".to_owned(), "invalid peer certificate"),

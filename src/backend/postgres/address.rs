@@ -1,6 +1,7 @@
 //! What a `postgres://` URL says. No part of it but the hosts and names reaches a message.
 
 use std::num::NonZeroUsize;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use percent_encoding::percent_decode_str;
@@ -33,7 +34,7 @@ impl Address {
     pub fn parse(url: &str, options: &Options) -> Result<Self> {
         let (base, query) = split_query(url.trim_end())?;
         let (mut schema, mut pool_size) = (None, DEFAULT_POOL_SIZE);
-        let (mut ssl_mode, mut authorities) = (None, options.tls_ca.clone());
+        let (mut ssl_mode, mut authorities) = (None, None::<PathBuf>);
         let mut for_driver = format!("{base}?{DEFAULT_PARAMETERS}");
         for parameter in query.split('&').filter(|parameter| !parameter.is_empty()) {
             let (name, value) = parameter.split_once('=').unwrap_or_default();
@@ -50,7 +51,7 @@ impl Address {
             }
         }
 
-        let mut config: Config = for_driver.parse().map_err(|error| invalid(describe(&error)))?;
+        let mut config: Config = for_driver.parse().map_err(|error| unparsed(&error))?;
         if config.get_hosts().is_empty() && config.get_hostaddrs().is_empty() {
             return Err(invalid("it names no host"));
         }
@@ -77,6 +78,8 @@ impl Address {
         };
         // PostgreSQL speaks no TLS on a Unix socket.
         config.ssl_mode(if is_local { SslMode::Disable } else { mode });
+        // The option may be meant for a longlog server, so it has no say in the mode.
+        let authorities = authorities.or_else(|| options.tls_ca.clone());
         let tls =
             if verifies { tls::verifying(authorities.as_deref())? } else { tls::encrypting() };
         Ok(Self { config, tls, schema, pool_size })
@@ -119,6 +122,16 @@ fn parse_pool_size(text: &str) -> Result<usize> {
     text.parse()
         .map(NonZeroUsize::get)
         .map_err(|_| invalid("pool_size must be a whole number above 0"))
+}
+
+/// The driver names a parameter that it does not know, and that may be the rest of a password.
+fn unparsed(error: &tokio_postgres::Error) -> Error {
+    match describe(error) {
+        reason if reason.contains("unknown option") => {
+            invalid("it has an unknown parameter; write an & in a password as %26")
+        }
+        reason => invalid(reason),
+    }
 }
 
 fn invalid(reason: impl std::fmt::Display) -> Error {
