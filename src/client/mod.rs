@@ -33,7 +33,13 @@ impl Client {
             .map_err(|_| {
                 Error::unavailable(format!("{url} gave no answer in {CONNECT_TIMEOUT:?}"))
             })?
-            .map_err(|status| Failure::of(&status, &link).into_error())?
+            .map_err(|status| match Failure::of(&status, &link) {
+                // Something took the connection, and did not answer in gRPC.
+                Failure::Lost(cause) if url.starts_with("http://") => {
+                    Error::unavailable(format!("{cause}; if the server has TLS, write https://"))
+                }
+                failure => failure.into_error(),
+            })?
             .into_inner();
         if options.resumability && !server.resumability {
             tracing::warn!(

@@ -1,6 +1,7 @@
 //! A call that was let in. It reaches the store only by saying which app it is about.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::sync::OwnedSemaphorePermit;
 
@@ -14,12 +15,12 @@ pub(super) struct Call {
     shared: Arc<Shared>,
     grant: Arc<Grant>,
     /// Held until the work ends, which may be after the client has gone.
-    _slot: OwnedSemaphorePermit,
+    _slots: Vec<OwnedSemaphorePermit>,
 }
 
 impl Call {
-    pub fn new(shared: Arc<Shared>, grant: Arc<Grant>, slot: OwnedSemaphorePermit) -> Self {
-        Self { shared, grant, _slot: slot }
+    pub fn new(shared: Arc<Shared>, grant: Arc<Grant>, slots: Vec<OwnedSemaphorePermit>) -> Self {
+        Self { shared, grant, _slots: slots }
     }
 
     /// The store, for work on one app, or with `None` on all of them.
@@ -77,6 +78,10 @@ impl Call {
         {
             self.shared.backlog.add(key);
         }
+    }
+
+    pub fn stall_timeout(&self) -> Duration {
+        self.shared.config.stall_timeout
     }
 
     pub fn is_stopping(&self) -> bool {

@@ -37,6 +37,8 @@ pub struct Config {
     pub expire_every: Option<Duration>,
     /// What those sweeps remove.
     pub expiry: Expiry,
+    /// How long a verification or a dump waits for its client to take a message. 60 s by default.
+    pub stall_timeout: Duration,
     /// How long a stop waits for the calls in progress. 20 s by default.
     pub stop_timeout: Duration,
 }
@@ -57,6 +59,7 @@ impl Default for Config {
             compaction_workers: 4,
             expire_every: None,
             expiry: Expiry::default(),
+            stall_timeout: Duration::from_secs(60),
             stop_timeout: Duration::from_secs(20),
         }
     }

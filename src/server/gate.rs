@@ -1,4 +1,4 @@
-//! What every call passes before its request is read: the token, the limit and the count.
+//! What every call passes before its request is decoded: the token, the limits and the count.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -13,9 +13,9 @@ use tonic::codegen::{BoxFuture, Service};
 use tonic::server::NamedService;
 use tonic::{Code, Status};
 
-use super::Shared;
 use super::call::Call;
 use super::token::Grant;
+use super::{Access, Shared, intake};
 use crate::Error;
 use crate::wire::to_status;
 
@@ -63,6 +63,47 @@ impl<S> Gate<S> {
         let header = request.headers().get(AUTHORIZATION).map(|header| header.as_bytes());
         Grant::find(tokens, header).map_err(|denied| to_status(Code::Unauthenticated, &denied))
     }
+
+    /// Refuses what the method's name is enough to refuse. The rest is checked by the [`Call`].
+    fn let_in(&self, method: &str, grant: Arc<Grant>) -> Result<Call, Status> {
+        let Shared { calls, subscriptions, scans, .. } = &*self.shared;
+        if always_writes(method) {
+            grant.check_access(Access::Write)?;
+        }
+        let slots = match method {
+            "Subscribe" => vec![subscriptions.take()?],
+            "Verify" | "Dump" => {
+                grant.check(None, Access::Read)?;
+                vec![scans.take()?, calls.take()?]
+            }
+            _ => vec![calls.take()?],
+        };
+        Ok(Call::new(Arc::clone(&self.shared), grant, slots))
+    }
+}
+
+fn always_writes(method: &str) -> bool {
+    matches!(
+        method,
+        "CreateSession"
+            | "EditSession"
+            | "DeleteSession"
+            | "Append"
+            | "Rewind"
+            | "Fork"
+            | "SeedSharedState"
+            | "CommitCompaction"
+            | "Prune"
+            | "ResumeInvocation"
+            | "AbandonInvocation"
+            | "RenewLease"
+            | "ReleaseLease"
+            | "CreateDraft"
+            | "PublishDraft"
+            | "DiscardDraft"
+            | "Erase"
+            | "Vacuum"
+    )
 }
 
 impl<S: NamedService> NamedService for Gate<S> {
@@ -76,7 +117,9 @@ where
             Response = Response<Body>,
             Error = Infallible,
             Future: Send + 'static,
-        >,
+        > + Clone
+        + Send
+        + 'static,
 {
     type Response = Response<Body>;
     type Error = Infallible;
@@ -86,19 +129,23 @@ where
         self.service.poll_ready(context)
     }
 
-    fn call(&mut self, mut request: Request<Body>) -> Self::Future {
+    fn call(&mut self, request: Request<Body>) -> Self::Future {
         let (started, shared) = (Instant::now(), Arc::clone(&self.shared));
         let method = shared.metrics.method(request.uri().path());
         let grant = self.identify(&request);
-        let answer = grant.clone().and_then(|grant| {
-            let slots = if method == "Subscribe" { &shared.subscriptions } else { &shared.calls };
-            let call = Call::new(Arc::clone(&shared), grant, slots.take()?);
-            request.extensions_mut().insert(Arc::new(call));
-            Ok(self.service.call(request))
-        });
+        let call = grant.clone().and_then(|grant| self.let_in(method, grant));
+        // The one that was polled is the one that is ready.
+        let unpolled = self.service.clone();
+        let mut service = std::mem::replace(&mut self.service, unpolled);
         Box::pin(async move {
-            let response = match answer {
-                Ok(answer) => answer.await?,
+            let admitted = async {
+                let (call, (mut head, body)) = (call?, request.into_parts());
+                let body = intake::admit(method, body, shared.config.request_max_bytes).await?;
+                head.extensions.insert(Arc::new(call));
+                Ok::<_, Status>(Request::from_parts(head, body))
+            };
+            let response = match admitted.await {
+                Ok(request) => service.call(request).await?,
                 Err(refusal) => refusal.into_http(),
             };
             // A call that fails before its first message has its status in the headers.

@@ -18,6 +18,7 @@ mod call;
 mod chores;
 mod config;
 mod gate;
+mod intake;
 mod metrics;
 mod operations;
 mod rpc;
@@ -38,6 +39,9 @@ use self::metrics::Metrics;
 use self::serving::{Listeners, Stop};
 use crate::{Result, Store};
 
+/// Each holds a snapshot, and on PostgreSQL a connection beyond the pool.
+const SCANS_MAX: usize = 4;
+
 /// A running server. It has threads of its own, and needs no async runtime. Dropping it stops it.
 pub struct Server {
     shared: Arc<Shared>,
@@ -51,6 +55,8 @@ struct Shared {
     config: Config,
     calls: Slots,
     subscriptions: Slots,
+    /// Verifications and dumps, which are calls too.
+    scans: Slots,
     backlog: Backlog,
     metrics: Metrics,
     stop: Stop,
@@ -74,6 +80,7 @@ impl Server {
             store,
             calls: Slots::new(config.calls_max, "calls at once"),
             subscriptions: Slots::new(config.subscriptions_max, "subscriptions"),
+            scans: Slots::new(SCANS_MAX, "verifications, backups and copies at once"),
             config,
             backlog: Backlog::default(),
             metrics: Metrics::new(),

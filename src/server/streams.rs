@@ -3,7 +3,9 @@
 use std::time::{Duration, Instant};
 
 use prost::Message;
+use tokio::runtime::Handle;
 use tokio::sync::mpsc::Sender;
+use tokio::sync::mpsc::error::SendTimeoutError;
 use tonic::Status;
 
 use super::Access;
@@ -22,6 +24,17 @@ pub(super) struct Outlet<M>(pub Sender<Result<M, Status>>);
 impl<M> Outlet<M> {
     fn send(&self, message: M) -> Result<()> {
         self.0.blocking_send(Ok(message)).map_err(|_| Error::Closed)
+    }
+
+    /// For a sender that holds a snapshot, which erasing and PostgreSQL's vacuum wait for.
+    fn send_within(&self, time: Duration, message: M) -> Result<()> {
+        let sent = Handle::current().block_on(self.0.send_timeout(Ok(message), time));
+        sent.map_err(|error| match error {
+            SendTimeoutError::Closed(_) => Error::Closed,
+            SendTimeoutError::Timeout(_) => Error::unavailable(format!(
+                "the server gave up its snapshot, since the client took nothing for {time:?}"
+            )),
+        })
     }
 }
 
@@ -53,6 +66,7 @@ impl Call {
 
     pub fn verify(&self, (): (), outlet: &Outlet<api::VerifyResponse>) -> Result<()> {
         let service = self.store(None, Access::Read)?.service()?;
+        let send = |message| outlet.send_within(self.stall_timeout(), message);
         let mut told = None::<(Activity, Instant)>;
         let verification = service.verify(&mut |progress| {
             let is_told = |(activity, at): (_, Instant)| {
@@ -62,17 +76,17 @@ impl Call {
                 return Ok(());
             }
             told = Some((progress.activity, Instant::now()));
-            outlet.send(api::VerifyResponse { progress: progress.to_wire(), verification: None })
+            send(api::VerifyResponse { progress: progress.to_wire(), verification: None })
         })?;
-        outlet.send(api::VerifyResponse { progress: None, verification: verification.to_wire() })
+        send(api::VerifyResponse { progress: None, verification: verification.to_wire() })
     }
 
     pub fn dump(&self, (): (), outlet: &Outlet<api::DumpResponse>) -> Result<()> {
         let service = self.store(None, Access::Read)?.service()?;
-        service.dump(&mut |rows| {
-            outlet.send(api::DumpResponse { rows: rows.to_wire(), complete: false })
-        })?;
-        outlet.send(api::DumpResponse { rows: Vec::new(), complete: true })
+        let send = |message| outlet.send_within(self.stall_timeout(), message);
+        service
+            .dump(&mut |rows| send(api::DumpResponse { rows: rows.to_wire(), complete: false }))?;
+        send(api::DumpResponse { rows: Vec::new(), complete: true })
     }
 }
 

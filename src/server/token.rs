@@ -186,9 +186,17 @@ impl Grant {
         let fault = match app {
             Some(app) if !self.covers(app) => format!("is not for the app {app:?}"),
             None if self.apps != Apps::All => "is not for all apps, as this call needs".to_owned(),
-            _ if access > self.access => "may only read".to_owned(),
-            _ => return Ok(()),
+            _ => return self.check_access(access),
         };
-        Err(Error::Denied { reason: format!("the token {:?} {fault}", self.name) })
+        Err(self.denial(&fault))
+    }
+
+    /// What can be said before the app is known.
+    pub fn check_access(&self, access: Access) -> Result<()> {
+        if access > self.access { Err(self.denial("may only read")) } else { Ok(()) }
+    }
+
+    fn denial(&self, fault: &str) -> Error {
+        Error::Denied { reason: format!("the token {:?} {fault}", self.name) }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use longlog::server::{Access, Apps, Config, Token};
+use longlog::server::{Access, Apps, Config, Tls, Token};
 use longlog::{Error, InvocationQuery, SessionQuery, Store};
 use tonic::{Code, Request};
 
@@ -104,6 +104,26 @@ async fn every_call_is_checked_against_its_token() {
     let methods = lines
         .filter_map(|line| Some(line.strip_prefix("  rpc ")?.split_once('(')?.0.to_lowercase()));
     assert_eq!(checked, methods.collect());
+}
+
+#[tokio::test]
+async fn a_readers_write_is_refused_whatever_it_holds() {
+    let served = guarded();
+    let mut request = Request::new(AppendRequest::default());
+    let bearer = format!("Bearer {}", secret("reader"));
+    request.metadata_mut().insert("authorization", bearer.parse().unwrap());
+    let status = served.stub().await.append(request).await.unwrap_err();
+    assert_eq!(status.code(), Code::PermissionDenied);
+}
+
+#[test]
+fn plain_http_to_a_server_with_tls_is_pointed_to_https() {
+    let own = rcgen::generate_simple_self_signed(["localhost".to_owned()]).unwrap();
+    let pem = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&pem, own.cert.pem() + &own.signing_key.serialize_pem()).unwrap();
+    let served = Served::with(|_, config| config.tls = Some(Tls::new(pem.path(), pem.path())));
+    let error = Store::open(format!("http://{}", served.server.address())).unwrap_err();
+    assert!(error.to_string().contains("write https://"), "{error}");
 }
 
 #[test]

@@ -64,11 +64,45 @@ async fn a_request_past_the_servers_limit_is_refused_and_the_session_stays_usabl
     assert_eq!(session.append(Event::default()).unwrap().last_seq, Seq(1));
 }
 
+/// These name no session, so a server that decoded them would complain of that instead.
+#[tokio::test]
+async fn a_request_of_too_many_items_is_refused_undecoded() {
+    let served = Served::new();
+    let mut stub = served.stub().await;
+    let event = api::Event { anchors: vec![String::new(); 1_000_000], ..Default::default() };
+    for (entries, words) in [
+        (vec![api::Entry::default(); 100_000], "session"),
+        (vec![api::Entry::default(); 100_001], "entries in an append"),
+        (vec![api::Entry { kind: Some(api::entry::Kind::Event(event)) }], "items"),
+    ] {
+        let request = api::AppendRequest { entries, ..Default::default() };
+        let status = stub.append(request).await.unwrap_err();
+        assert!(
+            status.code() == Code::InvalidArgument && status.message().contains(words),
+            "{status}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_call_that_carries_no_payload_has_small_limits() {
+    let served = Served::new();
+    let mut stub = served.stub().await;
+    for (remove_labels, words) in
+        [(vec![String::new(); 1001], "items"), (vec!["x".repeat(256 << 10)], "262144")]
+    {
+        let edit = Some(api::Edit { remove_labels, ..Default::default() });
+        let status =
+            stub.edit_session(api::EditSessionRequest { session: None, edit }).await.unwrap_err();
+        assert!(status.message().contains(words), "{status}");
+    }
+}
+
 #[test]
 fn an_error_that_would_repeat_a_huge_name_still_arrives() {
     let served = Served::new();
     let error =
-        served.impatient_client().session(("shop", "ada", "x".repeat(1 << 20))).unwrap_err();
+        served.impatient_client().session(("shop", "ada", "x".repeat(200 << 10))).unwrap_err();
     assert!(matches!(error, Error::Invalid { .. } | Error::LimitExceeded { .. }), "{error}");
 }
 
