@@ -42,7 +42,7 @@ try() (
 )
 
 check() { try /nowhere "file://$wheel"; }
-check-git() { try "$PATH" "git+file://$repo@$(git rev-parse HEAD)"; }
+check-git() { try "$PATH" "git+file://localhost$repo@$(git rev-parse HEAD)"; }
 
 for step in "$@"; do
     "$step"

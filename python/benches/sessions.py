@@ -85,9 +85,8 @@ class Scripted(BaseLlm):
         is_asked = llm_request.tools_dict and llm_request.contents[-1].parts[-1].text
         call = types.Part.from_function_call(name="search", args={"query": prose(6)})
         usage = types.GenerateContentResponseUsageMetadata(prompt_token_count=4000)
-        yield LlmResponse(
-            content=types.ModelContent(call if is_asked else prose(140)), usage_metadata=usage
-        )
+        part = call if is_asked else types.Part(text=prose(140))
+        yield LlmResponse(content=types.Content(role="model", parts=[part]), usage_metadata=usage)
 
 
 async def search(query: str, tool_context) -> dict:
@@ -223,6 +222,7 @@ async def long_horizon(service, scale):
     times = defaultdict(list)
     for _, id in itertools.product(range(64), ages):
         times[id].append(await timed(turn(runner, id)))
+    assert all(service.store.session(APP, USER, id).info().pruned_events for id in ages)
     young, old = (statistics.mean(times[id]) for id in ages)
     print(f"\nA whole long-horizon turn: {young:.1f} ms at turn 100,", end=" ")
     print(f"{old:.1f} ms at turn {ages['old']:,}: {old / young:.2f} times as much")

@@ -21,7 +21,9 @@ class Scripted(BaseLlm):
     async def generate_content_async(self, llm_request, stream=False):
         wants_to_pay = llm_request.contents[-1].parts[-1].text == "Pay."
         call = types.Part.from_function_call(name="charge", args={})
-        yield LlmResponse(content=types.ModelContent(call if wants_to_pay else "Done."))
+        part = call if wants_to_pay else types.Part(text="Done.")
+        usage = types.GenerateContentResponseUsageMetadata(prompt_token_count=100)
+        yield LlmResponse(content=types.Content(role="model", parts=[part]), usage_metadata=usage)
 
 
 def charge(tool_context) -> dict:
@@ -64,6 +66,7 @@ async def main(directory):
     session = await runner.session_service.get_session(app_name="shop", **WHERE)
     summaries = sum(event.actions.compaction is not None for event in session.events)
     print(f"after 60 turns: {summaries} summaries, {len(session.events) - summaries} events")
+    assert summaries
     await runner.session_service.close()
 
 

@@ -137,14 +137,16 @@ async def nested_agent(stage):
 
 async def rewind(stage):
     chat = stage.open(assistant(stage.model()))
+    await chat.say("note key=city value=Paris")
     await chat.say("save name=plan text=first")
     await chat.chatter(GAP)
-    for _ in range(4):
+    for _ in range(3):
         undone = await chat.say("save name=plan text=undone")
         await chat.say("save name=extra text=undone")
+        await chat.say("note key=city value=undone")
         await chat.rewind(undone[0].invocation_id)
         state = (await chat.session()).state
-        assert (state["plan"], state.get("extra")) == ("first", None)
+        assert (state["city"], state["plan"], state.get("extra")) == ("Paris", "first", None)
         assert (await chat.artifact("plan"), await chat.artifact("extra")) == ("first", None)
         await chat.chatter(1)
     await stage.restart(chat)

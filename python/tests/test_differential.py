@@ -108,7 +108,7 @@ async def test_a_callback_that_edits_a_request_does_not_change_later_turns(servi
 
 HORIZONS = {
     "by invocations": {"compaction_interval": 3, "event_retention_size": 9, "max_summaries": 2},
-    "inside invocations": {"token_threshold": 1, "max_summaries": 2},
+    "inside invocations": {"token_threshold": 1, "event_retention_size": 3, "max_summaries": 2},
 }
 
 
@@ -117,10 +117,10 @@ HORIZONS = {
 async def test_after_pruning_an_app_does_what_it_does_with_its_whole_history(
     scenario, horizon, reopen
 ):
-    settings = dict(HORIZONS[horizon])
-    if horizon == "inside invocations":
-        # The scripted model reads the end of its prompt, so that much has to stay raw.
-        settings["event_retention_size"] = 16 if scenario is scenarios.rewind else 3
+    # A rewind's target has to be uncovered.
+    settings = HORIZONS[horizon] | (
+        {"event_retention_size": 13} if scenario is scenarios.rewind else {}
+    )
     plugin = LongHorizonPlugin(summarizing_model(), **settings)
     whole, _ = await play(scenario, InMemorySessionService())
     pruned, _ = await play(scenario, await reopen(), reopen, plugins=[plugin])

@@ -13,7 +13,7 @@ from google.adk.tools import FunctionTool
 from google.adk.workflow import START, Workflow
 
 from longlog import errors
-from longlog.adk import ResumePlugin, idempotency_key, resume, resume_all
+from longlog.adk import LonglogSessionService, ResumePlugin, idempotency_key, resume, resume_all
 from scripted import APP, SESSION, USER, WHERE, Chat, Model, answer, assistant, call_once, said
 
 
@@ -203,6 +203,33 @@ async def test_a_run_that_crashed_after_its_last_event_is_only_marked_complete(s
     assert len(await resume_all(chat.runner)) == 1
     assert (said((await chat.session()).events), len(bank.keys)) == (before, 1)
     assert statuses(service) == ["completed"]
+
+
+async def test_without_the_plugin_a_workflow_that_died_in_a_tool_repeats_it(monkeypatch):
+    attempts = []
+
+    def charge() -> dict:
+        """Charges the card."""
+        attempts.append("charge")
+        return {}
+
+    agent = assistant(Model(script=call_once("charge")), charge, include_contents="default")
+    service = LonglogSessionService("memory:")
+    chat = Chat(service, Workflow(name="order", edges=[(START, agent)]), resumable=True)
+    await chat.say("pay")
+    call = next(each for each in chat.events if each.get_function_calls())
+    result = next(each for each in chat.events if each.get_function_responses())
+    service.store.session(APP, USER, SESSION).fork("died", before_event=result.id)
+
+    def at_once(call):
+        """The fastest store that there could be."""
+        future = asyncio.Future()
+        future.set_result(call.wait())
+        return future
+
+    monkeypatch.setattr("longlog.adk._service.start", at_once)
+    await chat.say(session_id="died", invocation_id=call.invocation_id)
+    assert len(attempts) == 2
 
 
 async def test_with_resumability_off_nothing_is_recorded_and_a_resume_says_why(service, reopen):

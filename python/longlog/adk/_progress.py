@@ -1,5 +1,7 @@
 """How far an invocation got, as ADK reads it from the events."""
 
+import asyncio
+
 from google.adk.agents import BaseAgent, LlmAgent
 from google.adk.events import Event
 from google.adk.events._interrupts import index_open_interrupts
@@ -8,6 +10,9 @@ from google.adk.runners import _find_active_task_scope
 from google.adk.sessions import Session
 
 from longlog import steps
+
+# A plain agent needs three.
+_START_UP_LOOP_TURNS = 24
 
 
 def events_of(session: Session, invocation: str) -> list[Event]:
@@ -53,6 +58,20 @@ def unanswered_calls(events: list[Event]) -> set[str]:
     return calls - answered - set(index_open_interrupts(events))
 
 
+def is_workflow_checkpoint(event: Event) -> bool:
+    return "nodes" in (event.actions.agent_state or ())
+
+
+async def let_nodes_start() -> None:
+    """Holds a workflow's checkpoint back until the node that it announces has read the session.
+
+    The two race. If the checkpoint wins, a resumed node skips its unanswered call, as described
+    below. ADK's durable services lose by being slow, and this one has to lose on purpose.
+    """
+    for _ in range(_START_UP_LOOP_TURNS):
+        await asyncio.sleep(0)
+
+
 def uncover_calls(session: Session, invocation: str, calls: set[str]) -> None:
     """Takes out of a run's events what would keep ADK from repeating these calls.
 
@@ -61,8 +80,8 @@ def uncover_calls(session: Session, invocation: str, calls: set[str]) -> None:
     """
     is_after_call, noise = False, set()
     for event in events_of(session, invocation):
-        is_checkpoint = "nodes" in (event.actions.agent_state or {})
-        if is_after_call and not event.content and (event.error_code or is_checkpoint):
+        is_noise = not event.content and (event.error_code or is_workflow_checkpoint(event))
+        if is_after_call and is_noise:
             noise.add(event.id)
         is_after_call |= any(call.id in calls for call in event.get_function_calls())
     if noise:

@@ -19,7 +19,7 @@ from longlog._loop import start
 from longlog._records import AdkPage, InvocationInfo, SessionKey
 from longlog._settings import Settings
 from longlog._store import Store
-from longlog.adk import _codec, _origins
+from longlog.adk import _codec, _origins, _progress
 from longlog.adk._history import Histories, History, unshare_answered_calls
 from longlog.adk._revision import Revision, key_of, lock_of, new_session, update_time
 from longlog.adk._run import Run
@@ -236,7 +236,10 @@ class LonglogSessionService(BaseSessionService):
         encoded = [_codec.encode_event(event) for event in events]
         _, incarnation, seq = Revision.of(session) or await self._recognize(session)
         writer = self._connection.store.adk_session(key_of(session), incarnation)
-        positions = await start((run.journal if run else writer).append(encoded, seq))
+        writing = start((run.journal if run else writer).append(encoded, seq))
+        if _progress.is_workflow_checkpoint(events[-1]):
+            await _progress.let_nodes_start()
+        positions = await writing
 
         # A retried event is one that the caller has already, unless its reply was lost.
         for position, event in sorted(
