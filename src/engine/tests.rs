@@ -11,10 +11,11 @@ use crate::backend::{
     self, Backend, Change, Consistency, Key, KeyRange, Outcome, Reader, Row, Scan, Space,
 };
 use crate::location::Location;
+use crate::record::Stage;
 use crate::service::{Service, Target};
 use crate::{
-    Append, Checkpoint, CompactionPolicy, Error, Event, Expiry, NewSession, Options, Result, Seq,
-    SessionQuery, Step,
+    Append, Checkpoint, CompactionPolicy, Error, Event, Expiry, NewSession, Options, Publication,
+    Result, Seq, SessionQuery, Step,
 };
 
 /// A store in memory, and the controls of the probe that it is seen through.
@@ -124,15 +125,35 @@ fn a_stalled_append_holds_up_no_other_session() -> Result<()> {
 }
 
 #[test]
-fn an_erasure_that_failed_and_was_repeated_takes_nothing_written_later() -> Result<()> {
+fn an_erasure_that_failed_takes_nothing_written_later() -> Result<()> {
     let (engine, controls) = start();
+    engine.append(&create(&engine, "old"), &Event::default().set("user:old", 1).into())?;
     controls.next_scrub_fails.store(true, Ordering::Relaxed);
     assert!(engine.erase("shop", "ann", None).is_err());
-    engine.erase("shop", "ann", None)?;
 
-    engine.append(&create(&engine, "new"), &Event::default().set("user:tier", 1).into())?;
+    engine.append(&create(&engine, "new"), &Event::default().set("user:new", 1).into())?;
     engine.expire(&Expiry::default())?;
-    assert_eq!(engine.shared_state("shop", Some("ann"))?.len(), 1);
+    assert_eq!(Vec::from_iter(engine.shared_state("shop", Some("ann"))?.into_keys()), ["user:new"]);
+    Ok(())
+}
+
+#[test]
+fn an_erasure_leaves_whole_a_draft_that_another_process_is_publishing() -> Result<()> {
+    let (engine, controls) = start();
+    controls.is_shared.store(true, Ordering::Relaxed);
+    let key = ("shop", "ann", "chat").into();
+    let draft = Target::draft(&key, 7);
+    engine.establish(&draft, &NewSession::default())?;
+    engine.append(&draft, &Event::default().into())?;
+    engine.update(&draft, |ledger| {
+        ledger.head.set_stage(Stage::Sealed);
+        Ok(())
+    })?;
+
+    assert!(matches!(engine.erase("shop", "ann", None), Err(Error::Unavailable { .. })));
+    engine.publish(&draft, &Publication::default())?;
+    assert_eq!(engine.context(&Target::published(&key, None), 0)?.0.events.len(), 1);
+    assert_eq!(engine.erase("shop", "ann", None)?, 1);
     Ok(())
 }
 
@@ -143,6 +164,7 @@ struct Controls {
     /// It waits here twice: to say that it has arrived, and to be let go.
     next_commit_waits: Mutex<Option<Arc<Barrier>>>,
     next_scrub_fails: AtomicBool,
+    is_shared: AtomicBool,
     commits: AtomicUsize,
 }
 
@@ -187,6 +209,10 @@ impl Backend for Probe<Box<dyn Backend>> {
 
     fn disk_bytes(&self) -> Result<Option<u64>> {
         self.0.disk_bytes()
+    }
+
+    fn is_exclusive(&self) -> bool {
+        !self.1.is_shared.load(Ordering::Relaxed)
     }
 
     fn health(&self) -> Result<()> {

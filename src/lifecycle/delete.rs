@@ -14,6 +14,9 @@ use crate::{Error, Result, limits};
 /// After this long without a write, another process's draft is taken for dead.
 const DRAFT_PATIENCE: Duration = Duration::from_secs(24 * 60 * 60);
 
+/// After this long, another process's publication of a sealed draft is taken to have failed.
+const SEAL_PATIENCE: Duration = Duration::from_secs(10 * 60);
+
 /// Moves a published head out of sight. The caller replaces or deletes the record that it was in.
 pub(super) fn retire(view: &mut View, partition: Partition, mut head: Head) {
     listing::update(view, partition, Some(&head), None);
@@ -94,6 +97,14 @@ impl Engine {
             }
         }
         self.write(doomed)
+    }
+
+    /// Whether another process may be about to publish a draft. That commit is guarded by the
+    /// session's head alone, so it would not notice that the draft's records were gone.
+    pub(super) fn is_publishing(&self, draft: &Head) -> bool {
+        draft.stage() == Stage::Sealed
+            && !self.backend().is_exclusive()
+            && self.present().now.saturating_sub(draft.updated_at) < micros(SEAL_PATIENCE)
     }
 
     /// Finishes what crashed imports, forks, deletions and erasures began.

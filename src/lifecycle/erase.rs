@@ -5,7 +5,7 @@ use crate::clock::Micros;
 use crate::engine::Engine;
 use crate::record::{Erasure, Head};
 use crate::service::Target;
-use crate::{Result, backend};
+use crate::{Error, Result, backend};
 
 /// A session or a user, known by digest alone, so that erasing it writes no name to disk.
 #[derive(Clone, Copy)]
@@ -41,35 +41,55 @@ impl Engine {
         );
         let intent = Erasure { whole_user: session.is_none(), requested_at: self.present().now };
         let key = Key::new(Space::Erasure, partition).number(self.token());
-        // Left in place, a failed attempt would have a sweep erase what is written after this.
-        let attempts = self.records::<Erasure>(partition.range(Space::Erasure));
-        let superseded = attempts.map(|found| Ok((found?.0, None))).collect::<Result<_>>()?;
-        self.write(vec![(key.clone(), Some(backend::frame(&key, &intent)))])?;
-        let erased = self.carry_out(key, intent.whole_user, Micros::MAX)?;
-        self.write(superseded).map(|()| erased)
+        // The user's state goes with the intent, since a sweep could not tell it from newer state.
+        // So do failed attempts, which this one supersedes.
+        let subject = Subject { partition, whole_user: intent.whole_user };
+        let mut writes = vec![(key.clone(), Some(backend::frame(&key, &intent)))];
+        for range in subject.shared_state().into_iter().chain([partition.range(Space::Erasure)]) {
+            for page in self.pages(range) {
+                writes.extend(page?.into_iter().map(|(key, _)| (key, None)));
+            }
+        }
+        self.write(writes)?;
+        self.carry_out(key, intent.whole_user, None)
     }
 
     pub(super) fn finish_erasures(&self) -> Result<()> {
         for found in self.records::<Erasure>(Space::Erasure.range()) {
             let (key, intent) = found?;
-            self.carry_out(key, intent.whole_user, intent.requested_at)?;
+            self.carry_out(key, intent.whole_user, Some(intent.requested_at))?;
         }
         Ok(())
     }
 
-    /// Erases the sessions made by `made_by`, and then the intent. Returns how many there were.
-    fn carry_out(&self, intent: Key, whole_user: bool, made_by: Micros) -> Result<u64> {
+    /// Erases the sessions and then the intent, and returns how many there were. A sweep spares
+    /// whatever came after the request.
+    fn carry_out(&self, intent: Key, whole_user: bool, swept_up_to: Option<Micros>) -> Result<u64> {
         let subject = Subject { partition: intent.partition(), whole_user };
-        let is_doomed = |head: &Head| subject.owns(head) && head.created_at <= made_by;
+        let is_doomed =
+            |head: &Head| subject.owns(head) && swept_up_to.is_none_or(|at| head.created_at <= at);
+        // Drafts first, so that one which is published meanwhile is found among the sessions.
+        let mut is_publishing = false;
+        for found in self.records::<Head>(subject.range(Space::Draft)) {
+            let (_, draft) = found?;
+            let is_gone = self.discard(&draft, |it| is_doomed(it) && !self.is_publishing(it))?;
+            is_publishing |= is_doomed(&draft) && !is_gone;
+        }
         let mut erased = 0;
         for found in self.records::<Head>(subject.range(Space::Head)) {
             let target = Target::published(&found?.1.key(), None);
             erased += u64::from(self.retire_if(&target, is_doomed)?.is_some());
         }
         for found in self.records::<Head>(subject.range(Space::Draft)) {
-            self.discard(&found?.1, is_doomed)?;
+            self.discard(&found?.1, |_| false)?;
         }
-        self.clear(subject.shared_state())?;
+        if swept_up_to.is_none() {
+            // A last append may have come between the intent and its session's end.
+            self.clear(subject.shared_state())?;
+        }
+        if is_publishing {
+            return Err(Error::unavailable("a fork or an import is being published; erase again"));
+        }
 
         let spaces = Space::ALL.into_iter().filter(|space| space.is_per_session());
         let ranges: Vec<_> = subject

@@ -9,6 +9,7 @@
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind, Read, Write};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use super::io_error;
@@ -165,7 +166,9 @@ pub(super) fn write_durably(path: &Path, bytes: &[u8]) -> Result<()> {
 
 pub(super) fn create_durably(directory: &Path) -> Result<()> {
     let missing = directory.ancestors().take_while(|path| !path.exists()).count();
-    fs::create_dir_all(directory).map_err(io_error(directory))?;
+    // Sessions are people's conversations, so only the store's owner may read them.
+    let made = fs::DirBuilder::new().recursive(true).mode(0o700).create(directory);
+    made.map_err(io_error(directory))?;
     directory.ancestors().skip(1).take(missing).try_for_each(sync)
 }
 
