@@ -16,7 +16,12 @@ demo:
 build:
 	scripts/setup.sh build python
 	$(ENV) cargo build --release --locked
-	$(ENV) VIRTUAL_ENV=$(CURDIR)/.venv .venv/bin/maturin develop --release
+	python/wheel.sh install
+
+# Leaves a self-contained wheel in dist/, and runs the examples on it outside the checkout.
+wheel:
+	scripts/setup.sh python
+	python/wheel.sh check
 
 test: lint test-rust test-python
 
@@ -35,9 +40,7 @@ test-rust: demo
 
 test-python:
 	scripts/setup.sh build postgres python
-	$(ENV) cargo build --locked
-	$(ENV) VIRTUAL_ENV=$(CURDIR)/.venv .venv/bin/maturin develop
-	.venv/bin/pytest
+	python/test.sh
 
 fuzz:
 	scripts/setup.sh build fuzz

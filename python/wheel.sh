@@ -9,12 +9,8 @@ cd "$(dirname "$0")/.."
 repo=$PWD
 venv=${LONGLOG_VENV:-$repo/.venv}
 
-# A shared RocksDB would have to be on the user's machine too, so the wheel links the archive.
-scripts/setup.sh bundled
+scripts/setup.sh build
 . scripts/env.sh
-unset RUSTFLAGS
-export ROCKSDB_LIB_DIR="$LONGLOG_CACHE/rocksdb-11.8.1-bundled" ROCKSDB_STATIC=1
-export CARGO_TARGET_DIR="$repo/target/wheel"
 
 rm -f dist/longlog-*.whl
 "$venv/bin/maturin" build --release --locked --auditwheel check --interpreter "$venv/bin/python" --out dist

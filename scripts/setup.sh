@@ -1,8 +1,7 @@
 #!/usr/bin/env bash
 # Installs what a build or a test run lacks. Usage: scripts/setup.sh PART...
 #
-#   build      a C++ compiler, libclang, and one copy of RocksDB for every profile
-#   bundled    the RocksDB that the rocksdb crate bundles, as a static archive
+#   build      a C++ compiler, libclang, and one static RocksDB for every profile and the wheel
 #   python     .venv, with the tools that build and test the Python package
 #   postgres   a PostgreSQL server
 #   fuzz       cargo-fuzz
@@ -31,21 +30,32 @@ compilers() {
 
 build() {
     compilers
-    [ -z "${ROCKSDB_LIB_DIR:-}" ] || return 0
-    # conda-forge has the very version that the crate bundles, and it installs in seconds.
-    has micromamba &&
-        micromamba create -q -y -p "$LONGLOG_CACHE/rocksdb-11.8.1" --override-channels -c conda-forge rocksdb=11.8.1 ||
-        bundled
+    [ ! -e "$ROCKSDB_LIB_DIR/librocksdb.a" ] || return 0
+    local work="$ROCKSDB_LIB_DIR/work"
+    rm -rf "$work"
+    mkdir -p "$work"
+    rocksdb_from_conda "$work" || rocksdb_from_source "$work"
+    mv "$work/librocksdb.a" "$ROCKSDB_LIB_DIR"
+    rm -rf "$work"
 }
 
-bundled() {
-    local dir="$LONGLOG_CACHE/rocksdb-11.8.1-bundled"
-    [ ! -e "$dir/librocksdb.a" ] || return 0
-    compilers
+# conda-forge has the very version that the crate bundles, and it installs in seconds. Its archive
+# needs zlib, a newer libstdc++ than most systems have, and one function of Snappy's: all go into it.
+rocksdb_from_conda() {
+    has micromamba && [ "$(uname -sm)" = "Linux x86_64" ] &&
+        micromamba create -q -y -p "$1/env" --override-channels -c conda-forge \
+            rocksdb=11.8.1 zlib libstdcxx-devel_linux-64 &&
+        c++ -fPIC -c scripts/snappy_overload.cc -o "$1/overload.o" &&
+        (
+            cd "$1" && cp env/lib/{librocksdb,libz}.a . && cp env/lib/gcc/*/*/libstdc++.a libcxx.a &&
+                printf '%s\n' 'open librocksdb.a' 'addlib libz.a' 'addlib libcxx.a' 'addmod overload.o' save end | ar -M
+        )
+}
+
+rocksdb_from_source() {
     echo "Compiling RocksDB, once. It takes about 12 minutes on two cores." >&2
-    env -u ROCKSDB_LIB_DIR -u RUSTFLAGS cargo build --release --package librocksdb-sys --target-dir "$dir/build"
-    mv "$dir"/build/release/build/librocksdb-sys-*/out/librocksdb.a "$dir"
-    rm -r "$dir/build"
+    env -u ROCKSDB_LIB_DIR cargo build --release --locked --package librocksdb-sys --target-dir "$1"
+    mv "$1"/release/build/librocksdb-sys-*/out/librocksdb.a "$1"
 }
 
 python() {
@@ -60,7 +70,7 @@ postgres() {
 }
 
 fuzz() {
-    has cargo-fuzz || env -u RUSTFLAGS cargo install --locked --debug cargo-fuzz@0.13.2
+    has cargo-fuzz || cargo install --locked --debug cargo-fuzz@0.13.2
 }
 
 for part in "$@"; do
