@@ -28,8 +28,11 @@ test: lint test-rust test-python
 lint:
 	scripts/setup.sh build python
 	cargo fmt --all --check
+	cargo fmt --check --manifest-path fuzz/Cargo.toml
 	$(ENV) cargo clippy --workspace --all-targets --locked -- -D warnings
-	$(ENV) cargo clippy --no-default-features -- -D warnings
+	@# The fuzzers take the library without its default features, so this checks that build too.
+	cp -p Cargo.lock fuzz/
+	$(ENV) CLIPPY_CONF_DIR=$(CURDIR) cargo clippy --manifest-path fuzz/Cargo.toml --target-dir target --all-targets -- -D warnings
 	.venv/bin/ruff check
 	.venv/bin/ruff format --check
 	.venv/bin/mypy

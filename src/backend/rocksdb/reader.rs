@@ -1,6 +1,6 @@
 //! Reads, from a snapshot or from the latest commit.
 
-use bytes::Bytes;
+use bytes::{Bytes, BytesMut};
 use parking_lot::MappedRwLockReadGuard;
 use rocksdb::{ReadOptions, Snapshot};
 
@@ -53,7 +53,7 @@ impl Reader for View<'_> {
         options.set_iterate_upper_bound(scan.range.end.as_bytes());
         let family = Family::holding(&scan.range.start).of(&database.db);
         let mut cursor = database.db.raw_iterator_cf_opt(family, options);
-        let mut started = false;
+        let (mut started, mut slab) = (false, BytesMut::new());
         let rows = std::iter::from_fn(|| {
             match (std::mem::replace(&mut started, true), scan.backward) {
                 (false, false) => cursor.seek_to_first(),
@@ -62,12 +62,21 @@ impl Reader for View<'_> {
                 (true, true) => cursor.prev(),
             }
             match cursor.item() {
-                Some((key, value)) => {
-                    Some(Ok((Key::from_bytes(key), Bytes::copy_from_slice(value))))
-                }
+                Some((key, value)) => Some(Ok((Key::from_bytes(key), carve(&mut slab, value)))),
                 None => cursor.status().map_err(storage_error).err().map(Err),
             }
         });
         database.collector.watch(scan, || scan.fill(rows))
     }
+}
+
+/// Copies a value out of RocksDB. Neighbours share an allocation, since one each was a quarter of
+/// a replay's time; it is small, since any one of them keeps it alive.
+fn carve(slab: &mut BytesMut, value: &[u8]) -> Bytes {
+    const SLAB_BYTES: usize = 16 << 10;
+    if slab.capacity() < value.len() {
+        *slab = BytesMut::with_capacity(value.len().max(SLAB_BYTES));
+    }
+    slab.extend_from_slice(value);
+    slab.split().freeze()
 }

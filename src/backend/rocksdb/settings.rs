@@ -159,7 +159,9 @@ fn family_options(family: Family, store: &Options, cache: &Cache) -> Result<rock
         // Events repeat each other far more than themselves, so they compress in large blocks.
         Family::Log => (store.memory_budget_bytes / 16, 32 << 10),
     };
-    let mut options = parse(&format!("merge_operator={}", tally::MERGE_OPERATOR))?;
+    // A session's next record goes beside its last, so each space and partition keeps its place.
+    let hints = "memtable_insert_with_hint_prefix_extractor=rocksdb.CappedPrefix.17";
+    let mut options = parse(&format!("merge_operator={};{hints}", tally::MERGE_OPERATOR))?;
     options.set_write_buffer_size(buffer_bytes);
     // Writers go on while one buffer is flushed and another waits.
     options.set_max_write_buffer_number(3);
@@ -167,7 +169,10 @@ fn family_options(family: Family, store: &Options, cache: &Cache) -> Result<rock
     // erasure, which rewrites whole ones, short.
     let table_bytes = (2 * buffer_bytes).max(1 << 20) as u64;
     options.set_target_file_size_base(table_bytes);
-    options.set_max_bytes_for_level_base(2 * table_bytes);
+    // Events are many and large, so twice as many of their flushes are merged at a time.
+    let flushes = if family == Family::Log { 8 } else { 4 };
+    options.set_level_zero_file_num_compaction_trigger(flushes);
+    options.set_max_bytes_for_level_base(flushes as u64 * table_bytes / 2);
 
     // The last level holds nine tenths of the data, and is rewritten least.
     let (upper, last) = match store.compression {
