@@ -9,7 +9,7 @@ mod compaction;
 mod context;
 mod engine;
 mod error;
-#[cfg(fuzzing)]
+#[cfg(feature = "__fuzzing")]
 mod fuzzing;
 mod invocation;
 mod json;
