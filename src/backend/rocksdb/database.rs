@@ -1,9 +1,10 @@
 //! One opening of RocksDB, from recovery to its close or its first failed write.
 
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use bytes::Bytes;
-use rocksdb::{DB, FlushOptions, WriteBatch, WriteOptions};
+use rocksdb::{DB, ErrorKind, FlushOptions, WriteBatch, WriteOptions};
 
 use super::directory::{self, Directory};
 use super::group::{Group, Groups};
@@ -58,6 +59,8 @@ impl Database {
     fn new(db: DB, commits: u64, guard: Option<GuardFile>) -> Self {
         let mut synced = WriteOptions::default();
         synced.set_sync(true);
+        // A write that RocksDB held back would wait for as long as the disk is full. See `persist`.
+        synced.set_no_slowdown(true);
         let db = Arc::new(db);
         let (collector, groups) = (Collector::new(Arc::clone(&db)), Groups::after(commits));
         Self { db, collector, groups, guard, synced, failure: OnceLock::new() }
@@ -88,7 +91,7 @@ impl Database {
             return Err(Error::OutcomeUnknown { cause: cause.clone() });
         }
         tally::record(&self.db, &mut batch, commits, total);
-        if let Err(error) = self.db.write_opt(batch, &self.synced) {
+        if let Err(error) = self.persist(&batch) {
             return Err(Error::OutcomeUnknown { cause: self.fail(error) });
         }
         if let Some(Err(error)) = self.guard.as_ref().map(|guard| guard.advance(total)) {
@@ -96,6 +99,22 @@ impl Database {
             self.fail(format!("the guard file cannot be written: {error}"));
         }
         Ok(())
+    }
+
+    /// Writes a batch, waiting while flushes catch up, but not for one that has failed.
+    fn persist(&self, batch: &WriteBatch) -> Result<(), String> {
+        const STALL_POLL: Duration = Duration::from_millis(1);
+        loop {
+            match self.db.write_opt(WriteBatch::from_data(batch.data()), &self.synced) {
+                Err(stall) if stall.kind() == ErrorKind::Incomplete => {}
+                written => return written.map_err(rocksdb::Error::into_string),
+            }
+            self.notice_background_errors();
+            if let Some(cause) = self.failure.get() {
+                return Err(cause.clone());
+            }
+            std::thread::sleep(STALL_POLL);
+        }
     }
 
     /// Moves everything from the write-ahead log into tables.
