@@ -34,7 +34,7 @@ class Connection:
     """One user's share of an open store. It closes when it is collected, or at exit."""
 
     def __init__(self, location: str | os.PathLike[str], options: _native.Options) -> None:
-        location = os.fspath(location)
+        location = os.path.expanduser(location)
         is_directory = location not in ("", "memory:") and "://" not in location
         self.location = os.path.realpath(location) if is_directory else location
         with _lock:

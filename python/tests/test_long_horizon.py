@@ -10,12 +10,14 @@ from google.adk.apps.app import EventsCompactionConfig
 from google.adk.apps.base_events_summarizer import BaseEventsSummarizer
 from google.adk.apps.llm_event_summarizer import LlmEventSummarizer
 from google.adk.errors import InvocationNotFoundError
+from google.adk.models import LlmResponse
 from google.adk.platform import time as adk_time
 from google.adk.sessions import BaseSessionService
 from google.genai import types
+from google.genai.types import FinishReason
 
 from longlog import Store, errors
-from longlog.adk import LongHorizonPlugin, ResumePlugin, app_from_env
+from longlog.adk import LongHorizonPlugin, LonglogSessionService, ResumePlugin, app_from_env
 from scripted import (
     APP,
     SESSION,
@@ -25,6 +27,7 @@ from scripted import (
     Model,
     assistant,
     event,
+    message,
     obey,
     parts,
     said,
@@ -324,3 +327,27 @@ async def test_one_helper_builds_the_app_from_the_environment(reopen, monkeypatc
     assert chat.app.resumability_config.is_resumable == is_on
     assert any(isinstance(plugin, ResumePlugin) for plugin in chat.app.plugins) == is_on
     assert (len(ranges(service)), len(list(service.store.invocations()))) == (1, 2 * is_on)
+
+
+class CutOff(Model):
+    async def generate_content_async(self, llm_request, stream=False):
+        yield LlmResponse(content=message("The us"), finish_reason=FinishReason.MAX_TOKENS)
+
+
+async def test_a_summary_that_was_cut_off_replaces_nothing(service, caplog):
+    plugin = LongHorizonPlugin(CutOff(), compaction_interval=1, event_retention_size=2)
+    await Chat(service, assistant(Model()), plugin).chatter(3)
+    assert (ranges(service), "MAX_TOKENS" in caplog.text) == ([], True)
+
+
+async def test_a_later_worker_does_not_end_a_kept_history(service):
+    settings = {"compaction_interval": 1, "event_retention_size": 2}
+    await horizon(service, keep_history=True, **settings).chatter(3)
+    await horizon(service, **settings).chatter(3)
+    assert ranges(service)
+    assert log(service).info().pruned_events == 0
+
+
+def test_the_service_refuses_a_setting_that_only_the_plugin_reads():
+    with pytest.raises(errors.InvalidError, match=r"keep_history.*LongHorizonPlugin"):
+        LonglogSessionService("memory:", keep_history=True)

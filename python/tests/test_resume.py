@@ -246,3 +246,25 @@ async def test_with_resumability_off_nothing_is_recorded_and_a_resume_says_why(s
 async def test_the_plugin_refuses_another_session_service():
     with pytest.raises(RuntimeError, match="need a LonglogSessionService, not InMemory"):
         await Bank(fail).chat(InMemorySessionService()).say("pay")
+
+
+async def test_a_turn_that_its_user_has_moved_past_is_resumed_only_by_name(service):
+    bank = Bank(fail)
+    chat = bank.chat(service)
+    with pytest.raises(ConnectionError):
+        await chat.say("pay")
+    await chat.say("pay, I said")
+    assert (await resume_all(chat.runner), len(bank.keys)) == ([], 2)
+    assert len(await resume_all(chat.runner, await service.list_resumable())) == 1
+
+
+async def test_an_invocation_that_always_fails_is_not_tried_for_ever(service):
+    bank = Bank(fail)
+    chat = bank.chat(service)
+    with pytest.raises(ConnectionError):
+        await chat.say("pay")
+    tried = []
+    for _ in range(4):
+        bank.keys.clear()
+        tried.append(len(await resume_all(chat.runner, max_attempts=3)))
+    assert tried == [1, 1, 0, 0]

@@ -130,7 +130,8 @@ class _Turn:
         if self._options.keep_history and info is None:
             labels = {_working_set.MODE_LABEL: _working_set.LONG_HORIZON}
             await start(self._native.edit({"labels": labels}))
-        elif not self._options.keep_history and (info is None or info.keep_history):
+        elif not self._options.keep_history and info is None:
+            # A session's first long-horizon turn decides, so no later worker ends a kept history.
             await start(self._native.prune())
         if info is None:
             await self._reload()

@@ -124,6 +124,15 @@ async def _claim(runner: Runner, invocation: InvocationInfo) -> _native.Journal:
     return journal
 
 
+async def _is_superseded(runner: Runner, invocation: InvocationInfo) -> bool:
+    try:
+        session = await _load(runner, invocation, None)
+    except SessionNotFoundError:
+        return True
+    said = (each for each in reversed(session.events) if each.author == "user" and each.content)
+    return next((each.invocation_id for each in said), invocation.id) != invocation.id
+
+
 @dataclass
 class Resumed:
     """What became of one invocation in `resume_all`."""
@@ -139,11 +148,14 @@ async def resume_all(
     invocations: Iterable[InvocationInfo] | None = None,
     *,
     concurrency: int = 8,
+    max_attempts: int = 5,
     run_config: RunConfig | None = None,
 ) -> list[Resumed]:
     """Claims and resumes invocations: by default, all the interrupted ones of the runner's app.
 
-    Any number of workers may call this at once. What another has claimed is left out.
+    Any number of workers may call this at once. What another has claimed is left out. So, unless
+    they are named, are those that have had `max_attempts` owners, and those whose user has spoken
+    since in another invocation, perhaps to ask for the same thing again.
     """
     if concurrency < 1:
         raise InvalidError("concurrency must be at least 1")
@@ -152,7 +164,13 @@ async def resume_all(
         if not isinstance(service, LonglogSessionService):
             raise InvalidError("this runner has no LonglogSessionService, so name the invocations")
         found = await service.list_resumable(app_name=runner.app_name)
-        invocations = (each for each in found if each.status == "interrupted")
+        invocations = [
+            each
+            for each in found
+            if each.status == "interrupted"
+            and each.epoch < max_attempts
+            and not await _is_superseded(runner, each)
+        ]
     # Two runs in one session would be rivals, so a session's invocations go one after another.
     by_session: dict[int, list[InvocationInfo]] = {}
     for invocation in invocations:

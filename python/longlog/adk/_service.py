@@ -17,7 +17,7 @@ from google.adk.sessions.base_session_service import GetSessionConfig, ListSessi
 from longlog import errors
 from longlog._loop import start
 from longlog._records import AdkPage, InvocationInfo, SessionKey
-from longlog._settings import Settings
+from longlog._settings import HorizonSettings, Settings
 from longlog._store import Store
 from longlog.adk import _codec, _origins, _progress
 from longlog.adk._history import Histories, History, unshare_answered_calls
@@ -57,7 +57,11 @@ class LonglogSessionService(BaseSessionService):
             cache_bytes: How much event JSON to keep parsed. With 0, no event is ever shared
                 between two `Session` objects.
         """
-        location = os.path.expanduser(os.fspath(uri).removeprefix(_SCHEME))
+        if misplaced := sorted(settings.keys() & HorizonSettings.__optional_keys__):
+            raise errors.InvalidError(
+                f"{misplaced[0]} would have no effect here; give it to LongHorizonPlugin"
+            )
+        location = os.fspath(uri).removeprefix(_SCHEME)
         self.store = Store.from_env(None if uri == _SCHEME else location, **settings)
         self._connection = self.store._connection
         name = self._connection.location if location != "memory:" else uuid.uuid4().hex
