@@ -90,6 +90,10 @@ async def test_a_live_run_is_not_listed_and_a_cancelled_one_is(service, shape):
 
     running.cancel()
     await asyncio.wait([running])
+    # The thread that renews leases may be the one to notice, and to let go of this one.
+    async with asyncio.timeout(20):
+        while statuses(service) == ["running"]:
+            await asyncio.sleep(0.01)
     assert statuses(service) == ["interrupted"]
     await resume_all(chat.runner)
     assert statuses(service) == ["completed"]

@@ -4,7 +4,7 @@
 //! variant, so nothing can be added to a type and left off the wire.
 
 // Without the server, its half of each exchange is unused.
-#![cfg_attr(not(feature = "server"), allow(dead_code))]
+#![cfg_attr(not(feature = "server"), allow(dead_code, unused_imports))]
 
 #[macro_use]
 mod convert;
