@@ -40,7 +40,8 @@ class Connection:
         with _lock:
             opened = _directories.get(self.location)
             if opened is None:
-                opened = _Opened(_native.Store.open(self.location, options).wait())
+                # As it was typed, or a mistyped address would pass for a directory.
+                opened = _Opened(_native.Store.open(location, options).wait())
             self._store = opened.store.with_options(options)
             opened.users += 1
             if is_directory:

@@ -10,6 +10,7 @@ from longlog._connection import Connection
 from longlog._records import Expired, InvocationInfo, SessionInfo, SessionPage, Stats
 from longlog._session import Session
 from longlog._settings import Details, Settings
+from longlog.errors import InvalidError
 
 
 class Store:
@@ -29,7 +30,9 @@ class Store:
     ) -> Self:
         """Opens a store, taking what is not given here from the environment."""
         store = cls.__new__(cls)
-        where = os.environ.get("LONGLOG_STORE", "") if location is None else location
+        where = location if location is not None else (os.environ.get("LONGLOG_STORE") or None)
+        if where is None:
+            raise InvalidError("no store is named; give its location, or set LONGLOG_STORE")
         store._connection = Connection(where, _native.Options(settings, from_env=True))
         return store
 

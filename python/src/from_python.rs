@@ -9,7 +9,7 @@ use longlog::{
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyBytes, PyString};
+use pyo3::types::{PyBytes, PyString, PyType};
 
 use crate::error;
 
@@ -21,7 +21,14 @@ pub type Key = (String, String, String);
 pub type Before = (Option<u64>, Option<String>, Option<String>);
 
 fn field<'py, T: FromPyObjectOwned<'py>>(object: &Any<'py>, name: &str) -> PyResult<T> {
-    object.getattr(name)?.extract().map_err(Into::into)
+    object.getattr(name)?.extract::<T>().map_err(|error| {
+        let error: PyErr = error.into();
+        let py = object.py();
+        match error.is_instance_of::<PyTypeError>(py) {
+            true => PyTypeError::new_err(format!("{name}: {}", error.value(py))),
+            false => error,
+        }
+    })
 }
 
 fn each<T>(object: &Any, name: &str, convert: fn(&Any) -> PyResult<T>) -> PyResult<Vec<T>> {
@@ -45,6 +52,13 @@ pub fn replacements(mapping: &Any) -> PyResult<StateDelta> {
 }
 
 pub fn event(object: &Any) -> PyResult<Event> {
+    static EVENT: PyOnceLock<Py<PyType>> = PyOnceLock::new();
+    if !object.is_instance(EVENT.import(object.py(), "longlog._records", "Event")?)? {
+        return Err(PyTypeError::new_err(format!(
+            "append takes each longlog.Event or step as an argument of its own, and got a {}",
+            object.get_type().fully_qualified_name()?
+        )));
+    }
     let (content, kind) =
         (object.getattr("content")?, field::<Option<String>>(object, "content_type")?);
     let mut event = match (content.cast::<PyBytes>(), kind) {

@@ -228,6 +228,29 @@ def test_the_environment_is_read_only_when_asked(directory, monkeypatch):
         Store(directory, compaction_intreval=3)
 
 
+@pytest.mark.parametrize("typed", ["localhost:7464", "postgres:/ada@db/x", "host=db"])
+def test_a_mistyped_address_makes_no_directory(typed, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(errors.InvalidError, match="no URL"):
+        Store(typed)
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_missing_location_names_its_variable(monkeypatch):
+    monkeypatch.delenv("LONGLOG_STORE", raising=False)
+    with pytest.raises(errors.InvalidError, match="LONGLOG_STORE"):
+        Store.from_env()
+
+
+def test_a_wrong_argument_to_append_is_named():
+    log = Store("memory:").create_session("app", "ada")
+    with pytest.raises(TypeError, match=r"argument of its own, and got a list"):
+        log.append([Event("user", "hello")])
+    with pytest.raises(TypeError, match="state_remove"):
+        log.append(Event("user", state_remove="key"))
+    assert log.info().last_seq == 0
+
+
 def test_the_stores_warnings_reach_logging(caplog):
     Store("memory:")
     assert "nothing in a memory: store survives" in caplog.text
