@@ -28,18 +28,16 @@ test: lint test-rust test-python
 lint:
 	scripts/setup.sh build python
 	cargo fmt --all --check
-	cargo fmt --check --manifest-path fuzz/Cargo.toml
 	$(ENV) cargo clippy --workspace --all-targets --locked -- -D warnings
-	@# The fuzzers take the library without its default features, so this checks that build too.
-	cp -p Cargo.lock fuzz/
-	$(ENV) CLIPPY_CONF_DIR=$(CURDIR) cargo clippy --manifest-path fuzz/Cargo.toml --target-dir target --all-targets -- -D warnings
 	.venv/bin/ruff check
 	.venv/bin/ruff format --check
 	.venv/bin/mypy
 
-test-rust: demo
+test-rust:
 	scripts/setup.sh build postgres
 	$(ENV) cargo test --locked
+	@# The demo, as that has just built it.
+	target/debug/examples/agent
 
 test-python:
 	scripts/setup.sh build postgres python

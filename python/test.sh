@@ -5,7 +5,7 @@ cd "$(dirname "$0")/.."
 . scripts/env.sh
 
 # With the examples, dependencies have the features that `cargo test` has already built them with.
-cargo build --workspace --lib --bins --examples --locked
+cargo build --workspace --exclude longlog-fuzz --lib --bins --examples --locked
 install target/debug/lib_native.so python/longlog/_native.abi3.so
 
 PYTHONPATH=$PWD/python exec "${LONGLOG_VENV:-.venv}/bin/pytest" "$@"
