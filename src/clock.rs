@@ -10,7 +10,8 @@ pub trait Clock: Send + Sync {
 
 /// Where generated ids and incarnations come from.
 pub trait IdSource: Send + Sync {
-    /// A value that differs from all earlier ones, in its low 64 bits too.
+    /// A value that no process has ever given this store, in its low 64 bits too. A counter that
+    /// starts again after a restart would give two sessions the same records.
     fn next_id(&self) -> u128;
 }
 

@@ -5,7 +5,10 @@ use crate::{Epoch, Seq, SessionKey, Status};
 /// The result of a store operation.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// Why an operation failed. Nothing was stored, except perhaps after [`Error::OutcomeUnknown`].
+/// Why an operation failed.
+///
+/// Nothing was stored, except perhaps after [`Error::OutcomeUnknown`], or by a call that takes
+/// [several commits](crate::Store). A variant's fields are final: a new fact gets a new variant.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each variant's text explains its fields")]

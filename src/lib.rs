@@ -1,4 +1,16 @@
-#![doc = include_str!("../README.md")]
+//! An event-sourced storage engine for AI agents that run for hours or months.
+//!
+//! Open a [`Store`], and take a [`Session`] from it. A turn then goes like this:
+//!
+//! 1. [`Session::begin`] gives the [`Lease`] on an invocation.
+//! 2. [`Session::context`] gives what the model is shown: summaries, and the events after them.
+//! 3. [`Session::append`] stores [`Event`]s, their state changes and [`Step`]s in one commit.
+//! 4. [`Session::compact`] has a [`Summarizer`] cover older events, when that is due.
+//!
+//! After a crash, [`Session::resume`] says what was done and what is still pending. [`Options`] has
+//! the settings, and each [`Error`] says what to do next.
+//!
+//! The package's `README.md` starts with a whole program, and `docs/` is the manual.
 
 pub mod adk;
 mod backend;
@@ -59,3 +71,7 @@ pub use session::{
 };
 pub use state::{State, StateDelta};
 pub use store::Store;
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

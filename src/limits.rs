@@ -17,10 +17,13 @@ pub const LABELS_MAX: usize = 32;
 /// Entries in one page of a read or a listing.
 pub const PAGE_MAX_ENTRIES: usize = 1000;
 /// A page of events ends with the one that reaches this size.
+#[doc(hidden)]
 pub const PAGE_MAX_BYTES: usize = 1 << 20;
 /// Events given to a summarizer in one window.
+#[doc(hidden)]
 pub const WINDOW_MAX_EVENTS: usize = 256;
 /// Payload bytes in one window, unless its only event is larger.
+#[doc(hidden)]
 pub const WINDOW_MAX_BYTES: usize = 1 << 20;
 
 pub(crate) fn check(what: &str, actual: usize, limit: usize) -> Result<()> {

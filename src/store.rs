@@ -18,7 +18,10 @@ use crate::{
 
 /// A store of sessions. Clones share one connection, and may be used from any thread.
 ///
-/// Every call blocks. A write returns once it is durable, and is atomic under any crash.
+/// Every call blocks. A write returns once it is durable, and is atomic under any crash. Work of
+/// no bounded size takes several commits: erasing, expiring, pruning and seeding shared state. If
+/// such a call fails it may be partly done, and repeating it finishes it.
+///
 /// Beside the errors that each method names, any call can fail with [`Error::Unavailable`],
 /// [`Error::Corrupt`] or [`Error::Closed`], and any write with [`Error::OutcomeUnknown`].
 #[derive(Clone)]

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use longlog::server::{Config, Server};
-use longlog::{Edit, Expiry, ExtractiveSummarizer, NewSession, Store};
+use longlog::{Edit, Expiry, ExtractiveSummarizer, NewSession, Options, Store};
 
 use crate::contenders::{BareRocksDb, Contender, Floor, Longlog, Sqlite};
 use crate::report::{Report, Target};
@@ -97,7 +97,9 @@ pub fn many_writers(report: &mut Report) -> Result {
 /// The server and its clients share this process, and so its cores. They talk over loopback.
 pub fn served(report: &mut Report) -> Result {
     let [a, b] = [scratch()?, scratch()?];
-    let server = Server::start(Store::open(b.path())?, Config::default())?;
+    let mut options = Options::default();
+    options.remote_owners = true;
+    let server = Server::start(Store::open_with(b.path(), options)?, Config::default())?;
     let client = || Ok(Store::open(server.url())?);
     let contenders: [(_, &dyn Contender); 3] = [
         ("longlog, embedded", &Longlog::shared(&Store::open(a.path())?, WRITERS)?),

@@ -17,6 +17,8 @@ pub use export::export;
 #[cfg(feature = "import")]
 pub use import::import_file;
 pub use import::{Outcome, Progress, Report, Skip, import_json};
+// For the Python package, which is built with this crate. No part of the API.
+#[doc(hidden)]
 pub use steps::{Run, idempotency_key, steps};
 
 /// The content type of an event whose payload is ADK's event JSON.

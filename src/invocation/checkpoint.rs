@@ -15,7 +15,7 @@ pub struct Checkpoint {
     pub step: Step,
 }
 
-/// What a [`Checkpoint`] says.
+/// What a [`Checkpoint`] says. A variant's fields are final: a new fact gets a new variant.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each variant's text explains its fields")]

@@ -74,6 +74,9 @@ impl Server {
         if !config.is_local() && config.tls.is_none() {
             tracing::warn!("without TLS, tokens and sessions cross the network in the clear");
         }
+        if !store.options().remote_owners {
+            tracing::warn!("without remote_owners, a restart ends the leases of live clients");
+        }
         let listeners = Listeners::bind(&config)?;
         let (address, metrics_address) = listeners.addresses();
         let shared = Arc::new(Shared {

@@ -10,16 +10,22 @@ use crate::{Error, SessionKey};
 #[allow(missing_docs, reason = "each variant's text explains its fields")]
 pub enum Progress<'a> {
     /// So many events of a JSON file have been read. How many there are is not known yet.
+    #[non_exhaustive]
     Reading { events: u64 },
     /// The input holds so many sessions and events. This comes once, before any is stored.
+    #[non_exhaustive]
     Found { sessions: u64, events: u64 },
     /// `done` of a session's `total` events are in its draft.
+    #[non_exhaustive]
     Storing { session: &'a SessionKey, done: u64, total: u64 },
     /// A session's event is an exact repeat of its `first`, and is left out. Both count from 1.
+    #[non_exhaustive]
     Repeated { session: &'a SessionKey, event: u64, first: u64 },
     /// A shared key of an app, or of one of its users, has another value already, and keeps it.
+    #[non_exhaustive]
     KeyKept { app: &'a str, user: Option<&'a str>, key: &'a str },
     /// A session has been dealt with.
+    #[non_exhaustive]
     Finished { session: &'a SessionKey, outcome: &'a Outcome },
 }
 
@@ -29,8 +35,10 @@ pub enum Progress<'a> {
 #[allow(missing_docs, reason = "each variant's text explains its fields")]
 pub enum Outcome {
     /// It is stored, with so many events.
+    #[non_exhaustive]
     Imported { events: u64 },
     /// It replaced an earlier import whose events it continues, and has so many in all.
+    #[non_exhaustive]
     Extended { events: u64 },
     /// The same session was imported before, so nothing was written.
     Unchanged,

@@ -102,7 +102,7 @@ impl<'a> Reporter<'a> {
 
     fn take(&mut self, progress: Progress) {
         match progress {
-            Progress::Reading { events } if events % 1000 == 0 => {
+            Progress::Reading { events, .. } if events % 1000 == 0 => {
                 let path = escape(self.path.display());
                 self.bar.set_message(format!("Reading {path}: {}", count(events, "event")));
             }
@@ -111,19 +111,19 @@ impl<'a> Reporter<'a> {
                 self.bar.set_message(format!("events of {}", escape(self.path.display())));
             }
             Progress::Storing { .. } => self.bar.inc(1),
-            Progress::Repeated { session, event, first } => self.print(|this| {
+            Progress::Repeated { session, event, first, .. } => self.print(|this| {
                 let note =
                     format!("{session}: event {event} repeats event {first}, and is left out");
                 Ok(this.shell.out.note(note)?)
             }),
-            Progress::KeyKept { app, user, key } => self.print(|this| {
+            Progress::KeyKept { app, user, key, .. } => self.print(|this| {
                 let owner = user.map_or(app.to_owned(), |user| format!("{app}/{user}"));
                 Ok(this
                     .shell
                     .out
                     .note(format!("skipped {key:?} of {owner}: it has another value already"))?)
             }),
-            Progress::Finished { session, outcome } => {
+            Progress::Finished { session, outcome, .. } => {
                 self.print(|this| this.conclude(session, outcome))
             }
             _ => {}
@@ -132,8 +132,8 @@ impl<'a> Reporter<'a> {
 
     fn conclude(&mut self, session: &SessionKey, outcome: &Outcome) -> Result {
         let (verb, events, reason) = match outcome {
-            Outcome::Imported { events } => ("imported", Some(*events), None),
-            Outcome::Extended { events } => ("extended", Some(*events), None),
+            Outcome::Imported { events, .. } => ("imported", Some(*events), None),
+            Outcome::Extended { events, .. } => ("extended", Some(*events), None),
             Outcome::Skipped(reason) => ("skipped", None, Some(reason.to_string())),
             Outcome::Refused(error) => ("refused", None, Some(error.to_string())),
             _ => ("unchanged", None, None),
