@@ -73,10 +73,10 @@ pub(super) struct Settings {
 }
 
 impl Settings {
-    /// Half of the memory budget is the block cache, and at most 9/32 are write buffers. The rest
-    /// is left for compaction and the allocator.
+    /// A quarter of the memory budget is the block cache, and at most 9/32 are write buffers. The
+    /// rest is for compaction, and for glibc, whose arenas hold on to blocks that the cache evicts.
     pub fn new(options: &Options) -> Result<Self> {
-        let cache = Cache::new_lru_cache(options.memory_budget_bytes / 2);
+        let cache = Cache::new_lru_cache(options.memory_budget_bytes / 4);
         let [index, log] = Family::ALL.map(|family| family_options(family, options, &cache));
         Ok(Self { database: database_options()?, families: [index?, log?] })
     }
