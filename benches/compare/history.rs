@@ -50,6 +50,6 @@ pub fn measure(report: &mut Report) -> Result {
     report.race("Events replayed a second", "SQLite", sqlite, "");
     report.race("Events replayed a second", "longlog", longlog, "");
     report.measure("Full replay, events a second", longlog, Target::AtLeast(500_000.0), "");
-    report.measure("Full replay, against SQLite", longlog / sqlite, Target::None, "");
+    report.measure("Full replay, against SQLite", longlog / sqlite, Target::AtLeast(1.5), "");
     Ok(())
 }
