@@ -53,7 +53,7 @@ rocksdb_from_conda() {
 }
 
 rocksdb_from_source() {
-    echo "Compiling RocksDB, once. It takes about 12 minutes on two cores." >&2
+    echo "Compiling RocksDB, once. It takes 12 to 20 minutes on two cores." >&2
     env -u ROCKSDB_LIB_DIR cargo build --release --locked --package librocksdb-sys --target-dir "$1"
     mv "$1"/release/build/librocksdb-sys-*/out/librocksdb.a "$1"
 }
