@@ -7,6 +7,7 @@ mod adk;
 mod append;
 mod backup;
 mod compact;
+mod golden;
 mod import;
 mod invocations;
 mod lifecycle;
