@@ -6,7 +6,7 @@ SHELL := bash
 ENV := . scripts/env.sh &&
 FUZZ_SECONDS ?= 60
 
-.PHONY: demo build test lint test-rust test-python fuzz wheel bench
+.PHONY: demo build test lint test-rust test-python compat fuzz wheel bench
 
 demo:
 	@scripts/setup.sh build
@@ -29,6 +29,9 @@ lint:
 	scripts/setup.sh build python
 	cargo fmt --all --check
 	$(ENV) cargo clippy --workspace --all-targets --locked -- -D warnings
+	$(ENV) for feature in "" client server postgres import cli; do \
+		cargo clippy --locked --no-default-features --features "$$feature" -- -D warnings; \
+	done
 	.venv/bin/ruff check
 	.venv/bin/ruff format --check
 	.venv/bin/mypy
@@ -42,6 +45,12 @@ test-rust:
 test-python:
 	scripts/setup.sh build postgres python
 	python/test.sh
+	PYTHONPATH=python .venv/bin/python -m mypy.stubtest longlog._native
+
+# Checks this tree against the latest release, which it builds from git.
+compat:
+	scripts/setup.sh build postgres python
+	scripts/compat.sh
 
 fuzz:
 	scripts/setup.sh build fuzz

@@ -5,6 +5,7 @@
 #   python     .venv, with the tools that build and test the Python package
 #   postgres   a PostgreSQL server
 #   fuzz       cargo-fuzz
+#   semver     cargo-semver-checks
 set -euo pipefail
 cd "$(dirname "$0")/.."
 . scripts/env.sh
@@ -71,6 +72,10 @@ postgres() {
 
 fuzz() {
     has cargo-fuzz || cargo install --locked --debug cargo-fuzz@0.13.2
+}
+
+semver() {
+    has cargo-semver-checks || cargo install --locked --debug cargo-semver-checks@0.51.0
 }
 
 for part in "$@"; do
