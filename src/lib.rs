@@ -13,64 +13,59 @@
 //! The package's `README.md` starts with a whole program, and `docs/` is the manual.
 
 pub mod adk;
+mod api;
 mod backend;
 #[cfg(feature = "client")]
 mod client;
-mod clock;
-mod compaction;
-mod context;
 mod engine;
-mod error;
-#[cfg(feature = "__fuzzing")]
-mod fuzzing;
-mod invocation;
-mod json;
-mod lifecycle;
-pub mod limits;
-mod location;
-mod log;
-mod maintenance;
-mod options;
-mod paging;
-mod record;
+mod format;
+mod ledger;
+mod rules;
 #[cfg(feature = "server")]
 pub mod server;
 mod service;
-mod session;
-mod state;
-mod store;
-mod view;
+mod summarizers;
+mod types;
 #[cfg(feature = "client")]
 mod wire;
 
 pub use bytes::Bytes;
 
+pub use api::draft::Draft;
+pub use api::events::Events;
+pub use api::session::Session;
+pub use api::store::Store;
+pub use api::subscription::Subscription;
 pub use backend::Repair;
-pub use clock::{Clock, IdSource};
-pub use compaction::{
-    CommandSummarizer, Compacted, CompactionPolicy, ExtractiveSummarizer, Plan, Summarizer,
-    SummarizerError, Summary, Ticket,
-};
-pub use context::{Context, Meter, Usage, WorkingSet};
-pub use error::{Error, Result};
-pub use invocation::{
-    Checkpoint, CompletedCall, Epoch, InvocationInfo, InvocationPage, InvocationQuery, Lease,
-    PendingCall, Replay, Status, Step,
-};
-pub use json::Json;
-pub use lifecycle::{Draft, Expired, Expiry, Publication, RecordStats, Stats};
-pub use log::{
-    Append, Appended, Call, CallResult, Entry, Event, Events, LoggedEvent, Page, Point, Position,
-    Read, Seq, Subscription, TokenUsage, Update,
-};
-pub use maintenance::{Activity, Backup, Problem, Progress, Verification};
-pub use options::Options;
-pub use session::{
-    Cursor, Edit, Imported, Incarnation, NewSession, Session, SessionInfo, SessionKey, SessionPage,
-    SessionQuery,
-};
-pub use state::{State, StateDelta};
-pub use store::Store;
+pub use rules::compaction::commit::Compacted;
+pub use rules::compaction::plan::Plan;
+pub use rules::compaction::summary::Summary;
+pub use rules::compaction::ticket::Ticket;
+pub use rules::context::prompt::Context;
+pub use rules::context::working_set::WorkingSet;
+pub use rules::invocation::listing::{InvocationInfo, InvocationPage, InvocationQuery};
+pub use rules::invocation::replay::{CompletedCall, PendingCall, Replay};
+pub use rules::log::read::{Page, Read};
+pub use rules::session::listing::{Cursor, SessionPage, SessionQuery};
+pub use service::feed::Update;
+pub use service::lifecycle::{Expired, Expiry, Publication, RecordStats, Stats};
+pub use service::report::{Activity, Backup, Problem, Progress, Verification};
+pub use summarizers::command::CommandSummarizer;
+pub use summarizers::extractive::ExtractiveSummarizer;
+pub use summarizers::{Summarizer, SummarizerError};
+pub use types::append::{Append, Appended, Entry, Position};
+pub use types::checkpoint::{Checkpoint, Step};
+pub use types::clock::{Clock, IdSource};
+pub use types::error::{Error, Result};
+pub use types::event::{Call, CallResult, Event, LoggedEvent, Point, Seq, TokenUsage};
+pub use types::json::Json;
+pub use types::lease::{Epoch, Lease, Status};
+pub use types::limits;
+pub use types::meter::{Meter, Usage};
+pub use types::options::Options;
+pub use types::policy::CompactionPolicy;
+pub use types::session::{Edit, Imported, Incarnation, NewSession, SessionInfo, SessionKey};
+pub use types::state::{State, StateDelta};
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]

@@ -1,7 +1,7 @@
 //! The anchor keys of an ADK event: what ADK looks for in a history, however far back.
 
 use super::shape::{Shape, named};
-use crate::limits;
+use crate::types::limits;
 
 pub(super) fn of(shape: &Shape) -> Vec<String> {
     let artifacts = shape.actions.artifact_delta.iter().flat_map(|delta| delta.keys());

@@ -5,7 +5,9 @@ use serde::Deserialize;
 
 use super::shape::{Function, Shape, named};
 use super::{CONTENT_TYPE, anchors};
-use crate::{Call, CallResult, Event, Point, Result, TokenUsage, limits};
+use crate::types::error::Result;
+use crate::types::event::{Call, CallResult, Event, Point, TokenUsage};
+use crate::types::limits;
 
 /// ADK's own calls that only a person can answer.
 const REQUESTS: [&str; 3] =

@@ -6,7 +6,10 @@ use base64::prelude::{BASE64_URL_SAFE, Engine};
 use serde::{Deserialize, Serialize};
 
 use super::CONTENT_TYPE;
-use crate::{Error, Event, Json, LoggedEvent, Point, Result, StateDelta};
+use crate::types::error::{Error, Result};
+use crate::types::event::{Event, LoggedEvent, Point};
+use crate::types::json::Json;
+use crate::types::state::StateDelta;
 
 /// An event as JSON that ADK parses. One that came from ADK is returned as it came.
 ///

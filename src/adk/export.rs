@@ -4,7 +4,13 @@ use std::io::{self, Write};
 use std::time::UNIX_EPOCH;
 
 use super::event_to_json;
-use crate::{Json, LoggedEvent, Point, Read, Result, Seq, Session, SessionInfo, State};
+use crate::api::session::Session;
+use crate::rules::log::read::Read;
+use crate::types::error::Result;
+use crate::types::event::{LoggedEvent, Point, Seq};
+use crate::types::json::Json;
+use crate::types::session::SessionInfo;
+use crate::types::state::State;
 
 /// Writes a session's state and stored events as the JSON of an ADK `Session`, an event a line
 /// and a page at a time. Returns the session as it was when the export began, which tells

@@ -7,7 +7,9 @@ use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
 use super::CONTENT_TYPE;
-use crate::{Error, Event, Result, StateDelta};
+use crate::types::error::{Error, Result};
+use crate::types::event::Event;
+use crate::types::state::StateDelta;
 
 /// The keys of an object.
 type Keys = Option<BTreeMap<String, IgnoredAny>>;

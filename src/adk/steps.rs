@@ -5,8 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::value::RawValue;
 
 use super::shape::{Shape, named};
-use crate::invocation::Start;
-use crate::{Event, Incarnation, Json, Result, Seq, Step};
+use crate::rules::invocation::replay::Start;
+use crate::types::checkpoint::Step;
+use crate::types::error::Result;
+use crate::types::event::{Event, Seq};
+use crate::types::json::Json;
+use crate::types::session::Incarnation;
 
 /// The steps that one ADK event implies, to commit after it. Any other event implies none.
 ///

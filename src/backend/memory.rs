@@ -6,8 +6,10 @@ use std::ops::Deref;
 use bytes::Bytes;
 use parking_lot::{MappedRwLockReadGuard, RwLock, RwLockReadGuard};
 
-use super::{Backend, Change, Consistency, Key, KeyRange, Outcome, Reader, Row, Scan};
-use crate::{Error, Result};
+use super::{Backend, Change, Consistency, Outcome, Reader, Scan};
+use crate::format::Row;
+use crate::format::key::{Key, KeyRange};
+use crate::types::error::{Error, Result};
 
 type Records = BTreeMap<Key, Bytes>;
 

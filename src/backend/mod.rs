@@ -2,8 +2,6 @@
 //!
 //! Backends know no rule. They see keys and framed bytes.
 
-mod frame;
-mod key;
 mod latch;
 mod memory;
 #[cfg(feature = "postgres")]
@@ -14,19 +12,17 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-pub(crate) use frame::{frame, reframe, unframe};
-pub(crate) use key::{Key, KeyRange, Partition, Space, digest};
 pub(crate) use latch::Latches;
 
-pub use self::rocksdb::Repair;
+pub use self::rocksdb::repair::Repair;
+pub(crate) use self::rocksdb::repair::repair;
 
-use crate::{Clock, Options, Result};
-
-/// The layout of keys and records. Each backend records it, and refuses a newer one untouched.
-pub(crate) const FORMAT_VERSION: u32 = 1;
-
-/// A key and its framed value.
-pub(crate) type Row = (Key, Bytes);
+use crate::format::Row;
+use crate::format::key::{Key, KeyRange};
+use crate::types::clock::Clock;
+use crate::types::error::Result;
+use crate::types::location::Location;
+use crate::types::options::Options;
 
 pub(crate) trait Backend: Send + Sync {
     /// A view of the committed records.
@@ -124,7 +120,7 @@ pub(crate) struct Change {
 
 /// A key that must have exactly this value, or none. The change always writes that key too.
 ///
-/// Writes to a guarded key are themselves guarded, except in [`Space::is_shared`] spaces.
+/// Writes to a guarded key are themselves guarded, except in [shared](crate::format::key::Space::is_shared) spaces.
 #[derive(Clone, Debug)]
 pub(crate) struct Guard {
     pub key: Key,
@@ -140,11 +136,7 @@ pub(crate) enum Outcome {
 }
 
 /// Opens the backend that a store's location names.
-pub(crate) fn open(
-    location: &crate::location::Location,
-    options: &Options,
-) -> Result<Box<dyn Backend>> {
-    use crate::location::Location;
+pub(crate) fn open(location: &Location, options: &Options) -> Result<Box<dyn Backend>> {
     match location {
         Location::Memory => Ok(Box::new(memory::Memory::default())),
         Location::Directory(path) => Ok(Box::new(rocksdb::RocksDb::open(path, options)?)),

@@ -8,9 +8,11 @@ use tonic::{Status, Streaming};
 
 use super::link::{Link, Stub};
 use super::retry::{Backoff, Effect, Failure};
-use crate::service::{Feed, Target};
+use crate::rules::session::target::Target;
+use crate::service::feed::{Feed, Update};
+use crate::types::error::Result;
+use crate::types::event::{LoggedEvent, Seq};
 use crate::wire::{Wire, api};
-use crate::{LoggedEvent, Result, Seq, Update};
 
 type Stream = Streaming<api::SubscribeResponse>;
 

@@ -11,9 +11,10 @@ use tonic::service::interceptor::InterceptedService;
 use tonic::transport::{Certificate, Channel, ClientTlsConfig, Endpoint, Uri};
 use tonic::{Request, Status};
 
+use crate::types::error::{Error, Result};
+use crate::types::options::Options;
 use crate::wire::api::longlog_client::LonglogClient;
 use crate::wire::describe;
-use crate::{Error, Options, Result};
 
 pub(super) type Stub = LonglogClient<InterceptedService<Channel, Bearer>>;
 

@@ -13,8 +13,12 @@ use tonic::{Response, Status, Streaming};
 
 use self::link::{CONNECT_TIMEOUT, Link, Stub};
 use self::retry::{Effect, Failure};
+use crate::types::append::{Append, Entry};
+use crate::types::clock::IdSource;
+use crate::types::error::{Error, Result};
+use crate::types::limits;
+use crate::types::options::Options;
 use crate::wire::{Parted, api};
-use crate::{Append, Entry, Error, IdSource, Options, Result, limits};
 
 pub(crate) struct Client {
     link: Arc<Link>,

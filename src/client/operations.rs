@@ -5,18 +5,31 @@ use std::sync::Arc;
 use super::feed::RemoteFeed;
 use super::retry::{Effect, Failure};
 use super::{Client, joined};
-use crate::backend::{FORMAT_VERSION, Row};
-use crate::context::Tokens;
-use crate::invocation::Claim;
-use crate::service::{Feed, Service, Target};
+use crate::format::{FORMAT_VERSION, Row};
+use crate::rules::compaction::commit::Compacted;
+use crate::rules::compaction::plan::Plan;
+use crate::rules::compaction::ticket::Ticket;
+use crate::rules::context::prompt::Context;
+use crate::rules::context::working_set::WorkingSet;
+use crate::rules::invocation::listing::{InvocationPage, InvocationQuery};
+use crate::rules::invocation::replay::Replay;
+use crate::rules::log::read::{Page, Read};
+use crate::rules::session::listing::{SessionPage, SessionQuery};
+use crate::rules::session::target::Target;
+use crate::service::Service;
+use crate::service::feed::Feed;
+use crate::service::lifecycle::{Expired, Expiry, Publication, Stats};
+use crate::service::report::{Progress, Verification};
+use crate::types::append::{Append, Appended, Position};
+use crate::types::error::{Error, Result};
+use crate::types::event::{Point, Seq};
+use crate::types::lease::{Claim, Lease};
+use crate::types::meter::{Tokens, Usage};
+use crate::types::policy::CompactionPolicy;
+use crate::types::session::{Edit, NewSession, SessionInfo, SessionKey};
+use crate::types::state::{State, StateDelta};
 use crate::wire::api::erase_request::Subject;
 use crate::wire::{Wire, api};
-use crate::{
-    Append, Appended, Compacted, CompactionPolicy, Context, Edit, Error, Expired, Expiry,
-    InvocationPage, InvocationQuery, Lease, NewSession, Page, Plan, Point, Position, Progress,
-    Publication, Read, Replay, Result, Seq, SessionInfo, SessionKey, SessionPage, SessionQuery,
-    State, StateDelta, Stats, Ticket, Usage, Verification, WorkingSet,
-};
 
 /// Calls a method until it is answered, and gives the answer or returns the error.
 macro_rules! rpc {

@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 use tonic::{Code, ConnectError, Status};
 
 use super::link::{Link, Stub};
+use crate::types::error::{Error, Result};
 use crate::wire::{describe, from_status};
-use crate::{Error, Result};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(10);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);

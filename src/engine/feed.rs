@@ -8,9 +8,13 @@ use std::time::{Duration, Instant};
 use parking_lot::RwLock;
 
 use super::Engine;
-use crate::backend::Partition;
-use crate::service::{Feed, Service, Target};
-use crate::{Error, Read, Result, Seq, Update};
+use crate::format::key::Partition;
+use crate::rules::log::read::Read;
+use crate::rules::session::target::Target;
+use crate::service::Service;
+use crate::service::feed::{Feed, Update};
+use crate::types::error::{Error, Result};
+use crate::types::event::Seq;
 
 /// How soon a subscriber notices another process's commit, or that the store has closed.
 const POLL: Duration = Duration::from_millis(200);

@@ -1,6 +1,8 @@
 //! The engine: it reads for a rule, runs it, and commits what it changed. It holds no rule itself.
 
 mod feed;
+mod lifecycle;
+pub(crate) mod maintenance;
 mod operations;
 #[cfg(test)]
 mod tests;
@@ -12,16 +14,20 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use prost::Message;
 
-use crate::backend::{
-    Backend, Change, Consistency, Guard, Key, KeyRange, Latches, Outcome, Partition, Row, unframe,
-};
-use crate::clock::{Micros, Present, System, micros, to_micros};
-use crate::paging::paged;
-use crate::record::Head;
-use crate::service::Target;
-use crate::session::{Keys, Ledger, head, listing};
-use crate::view::View;
-use crate::{Clock, Error, IdSource, NewSession, Options, Result, SessionInfo};
+use crate::backend::{Backend, Change, Consistency, Guard, Latches, Outcome};
+use crate::format::Row;
+use crate::format::frame::unframe;
+use crate::format::key::{Key, KeyRange, Partition};
+use crate::format::record::Head;
+use crate::ledger::view::View;
+use crate::ledger::{Keys, Ledger};
+use crate::rules::session::target::Target;
+use crate::rules::session::{head, listing};
+use crate::types::clock::{Clock, IdSource, Micros, Present, System, micros, to_micros};
+use crate::types::error::{Error, Result};
+use crate::types::options::Options;
+use crate::types::paging::paged;
+use crate::types::session::{NewSession, SessionInfo};
 
 pub(crate) struct Engine {
     this: Weak<Self>,

@@ -1,21 +1,37 @@
 //! Each operation of a store, as the rule that decides it.
 
-use super::Engine;
 use super::feed::LocalFeed;
-use crate::backend::{Row, Space};
-use crate::compaction::{commit, plan, retention};
-use crate::context::{Tokens, prompt, working_set};
-use crate::invocation::{self, Claim, ownership};
-use crate::log::append::Prepared;
-use crate::log::{read, rewind};
-use crate::service::{Feed, Service, Target};
-use crate::session::{head, listing};
-use crate::{
-    Append, Appended, Compacted, CompactionPolicy, Context, Edit, Expired, Expiry, InvocationPage,
-    InvocationQuery, Lease, NewSession, Page, Plan, Point, Position, Progress, Publication, Read,
-    Replay, Result, Seq, SessionInfo, SessionKey, SessionPage, SessionQuery, State, StateDelta,
-    Stats, Ticket, Verification, WorkingSet, maintenance, state,
-};
+use super::{Engine, maintenance};
+use crate::format::Row;
+use crate::format::key::Space;
+use crate::rules::compaction::commit::{self, Compacted};
+use crate::rules::compaction::plan::{self, Plan};
+use crate::rules::compaction::retention;
+use crate::rules::compaction::ticket::Ticket;
+use crate::rules::context::prompt::{self, Context};
+use crate::rules::context::working_set::{self, WorkingSet};
+use crate::rules::invocation::listing::{InvocationPage, InvocationQuery};
+use crate::rules::invocation::replay::Replay;
+use crate::rules::invocation::{self, ownership};
+use crate::rules::log::append::Prepared;
+use crate::rules::log::read::{self, Page, Read};
+use crate::rules::log::rewind;
+use crate::rules::session::head;
+use crate::rules::session::listing::{self, SessionPage, SessionQuery};
+use crate::rules::session::target::Target;
+use crate::rules::state;
+use crate::service::Service;
+use crate::service::feed::Feed;
+use crate::service::lifecycle::{Expired, Expiry, Publication, Stats};
+use crate::service::report::{Progress, Verification};
+use crate::types::append::{Append, Appended, Position};
+use crate::types::error::Result;
+use crate::types::event::{Point, Seq};
+use crate::types::lease::{Claim, Lease};
+use crate::types::meter::Tokens;
+use crate::types::policy::CompactionPolicy;
+use crate::types::session::{Edit, NewSession, SessionInfo, SessionKey};
+use crate::types::state::{State, StateDelta};
 
 impl Service for Engine {
     fn create(&self, key: &SessionKey, new: &NewSession, token: u64) -> Result<SessionInfo> {
@@ -169,11 +185,11 @@ impl Service for Engine {
     }
 
     fn dump(&self, sink: &mut dyn FnMut(Vec<Row>) -> Result<()>) -> Result<()> {
-        maintenance::each_page(self.backend(), sink)
+        maintenance::load::each_page(self.backend(), sink)
     }
 
     fn verify(&self, progress: &mut dyn FnMut(Progress) -> Result<()>) -> Result<Verification> {
-        maintenance::verify(self.backend(), progress)
+        maintenance::verify::verify(self.backend(), progress)
     }
 
     fn vacuum(&self) -> Result<()> {
@@ -186,26 +202,5 @@ impl Service for Engine {
 
     fn close(&self) -> Result<()> {
         self.backend.close()
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::{Error, Event, Store};
-
-    #[test]
-    fn a_token_makes_one_session_however_often_it_is_used() -> Result<()> {
-        let store = Store::open("memory:")?;
-        let (service, new) = (store.service()?, NewSession::default());
-        let [parent, child] = ["parent", "child"].map(|id| SessionKey::from(("app", "user", id)));
-        service.create(&parent, &new, 7)?;
-        store.session(&parent)?.append(Event::text("user", "hello"))?;
-        assert!(matches!(service.draft(&parent, &new, 7), Err(Error::Invalid { .. })));
-
-        let fork = |token| service.fork(&Target::published(&parent, None), None, &child, token);
-        assert_eq!(fork(8)?, fork(8)?);
-        assert_eq!(fork(9), Err(Error::SessionExists { key: child.clone() }));
-        Ok(())
     }
 }

@@ -7,16 +7,23 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 
 use super::Engine;
-use crate::backend::{
-    self, Backend, Change, Consistency, Key, KeyRange, Outcome, Reader, Row, Scan, Space,
-};
-use crate::location::Location;
-use crate::record::Stage;
-use crate::service::{Service, Target};
-use crate::{
-    Append, Checkpoint, CompactionPolicy, Error, Event, Expiry, NewSession, Options, Publication,
-    Result, Seq, SessionQuery, Step,
-};
+use crate::backend::{self, Backend, Change, Consistency, Outcome, Reader, Scan};
+use crate::format::Row;
+use crate::format::key::{Key, KeyRange, Space};
+use crate::format::record::Stage;
+use crate::rules::session::listing::SessionQuery;
+use crate::rules::session::target::Target;
+use crate::service::Service;
+use crate::service::lifecycle::{Expiry, Publication};
+use crate::types::append::Append;
+use crate::types::checkpoint::{Checkpoint, Step};
+use crate::types::error::{Error, Result};
+use crate::types::event::{Event, Seq};
+use crate::types::location::Location;
+use crate::types::options::Options;
+use crate::types::policy::CompactionPolicy;
+use crate::types::session::NewSession;
+use crate::types::session::SessionKey;
 
 /// A store in memory, and the controls of the probe that it is seen through.
 fn start() -> (Arc<Engine>, Arc<Controls>) {
@@ -234,4 +241,18 @@ impl Reader for Probe<Box<dyn Reader + '_>> {
     fn scan(&self, scan: &Scan) -> Result<Vec<Row>> {
         self.0.scan(scan).inspect(|rows| self.1.note(rows.iter().cloned()))
     }
+}
+
+#[test]
+fn a_token_makes_one_session_however_often_it_is_used() -> Result<()> {
+    let ((engine, _), new) = (start(), NewSession::default());
+    let [parent, child] = ["parent", "child"].map(|id| SessionKey::from(("app", "user", id)));
+    engine.create(&parent, &new, 7)?;
+    engine.append(&Target::published(&parent, None), &Event::text("user", "hello").into())?;
+    assert!(matches!(engine.draft(&parent, &new, 7), Err(Error::Invalid { .. })));
+
+    let fork = |token| engine.fork(&Target::published(&parent, None), None, &child, token);
+    assert_eq!(fork(8)?, fork(8)?);
+    assert_eq!(fork(9), Err(Error::SessionExists { key: child.clone() }));
+    Ok(())
 }

@@ -7,9 +7,12 @@ use tokio::sync::OwnedSemaphorePermit;
 
 use super::token::Grant;
 use super::{Access, Apps, Shared};
-use crate::service::Target;
+use crate::api::session::Session;
+use crate::api::store::Store;
+use crate::rules::session::target::Target;
+use crate::types::error::{Error, Result};
+use crate::types::session::SessionKey;
 use crate::wire::{api, field};
-use crate::{Error, Result, Session, SessionKey, Store};
 
 pub(super) struct Call {
     shared: Arc<Shared>,
@@ -98,7 +101,7 @@ impl Call {
         let options = self.shared.store.options();
         Ok(api::ServerInfo {
             version: env!("CARGO_PKG_VERSION").to_owned(),
-            format: crate::backend::FORMAT_VERSION,
+            format: crate::format::FORMAT_VERSION,
             request_max_bytes: self.shared.config.request_max_bytes as u64,
             resumability: options.resumability,
             lease: options.lease.try_into().ok(),

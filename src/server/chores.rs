@@ -12,8 +12,10 @@ use tonic_health::ServingStatus;
 use tonic_health::server::HealthReporter;
 
 use super::Shared;
+use crate::rules::compaction::plan::Plan;
+use crate::types::error::Error;
+use crate::types::session::SessionKey;
 use crate::wire::api::longlog_server::SERVICE_NAME;
-use crate::{Error, Plan, SessionKey};
 
 const HEALTH_INTERVAL: Duration = Duration::from_secs(1);
 /// However busy a session is, or however often its summarizer fails, it is tried once in this time.

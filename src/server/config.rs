@@ -6,7 +6,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Token;
-use crate::{Error, Expiry, Result, Summarizer, limits};
+use crate::service::lifecycle::Expiry;
+use crate::summarizers::Summarizer;
+use crate::types::error::{Error, Result};
+use crate::types::limits;
 
 /// Settings for [`Server::start`](super::Server::start). Start from the default, and assign to
 /// the fields.

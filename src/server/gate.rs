@@ -16,7 +16,7 @@ use tonic::{Code, Status};
 use super::call::Call;
 use super::token::Grant;
 use super::{Access, Shared, intake};
-use crate::Error;
+use crate::types::error::Error;
 use crate::wire::to_status;
 
 /// A bound on how many of something go on at once. One too many is refused, and does not queue.

@@ -14,8 +14,9 @@ use tokio_stream::StreamExt;
 use tonic::body::Body;
 use tonic::{Code, Status};
 
+use crate::types::error::{Error, Result};
+use crate::types::limits;
 use crate::wire::{api, to_status};
-use crate::{Error, Result, limits};
 
 /// Before a gRPC message stand a flag that says if it is compressed, and its length.
 const PREFIX_BYTES: usize = 5;

@@ -37,7 +37,8 @@ use self::chores::Backlog;
 use self::gate::Slots;
 use self::metrics::Metrics;
 use self::serving::{Listeners, Stop};
-use crate::{Result, Store};
+use crate::api::store::Store;
+use crate::types::error::Result;
 
 /// Each holds a snapshot, and on PostgreSQL a connection beyond the pool.
 const SCANS_MAX: usize = 4;

@@ -5,13 +5,18 @@
 
 use super::Access::{Read, Write};
 use super::call::Call;
-use crate::invocation::Claim;
+use crate::api::session::Session;
+use crate::api::store::Store;
+use crate::rules::invocation::listing::{InvocationPage, InvocationQuery};
+use crate::rules::session::listing::{SessionPage, SessionQuery};
+use crate::service::lifecycle::Expiry;
+use crate::types::append::Append;
+use crate::types::error::{Error, Result};
+use crate::types::event::{Point, Seq};
+use crate::types::lease::Claim;
+use crate::types::session::{NewSession, SessionKey};
 use crate::wire::api::erase_request::Subject;
 use crate::wire::{Wire, api, field, with_defaults};
-use crate::{
-    Append, Error, Expiry, InvocationPage, InvocationQuery, NewSession, Point, Result, Seq,
-    Session, SessionKey, SessionPage, SessionQuery, Store,
-};
 
 /// A request without a nonce gets one, and so cannot be told from its repeat.
 fn nonce(store: &Store, given: u64) -> u64 {

@@ -10,10 +10,10 @@ use tonic::{Request, Response, Status};
 
 use super::call::Call;
 use super::streams::Outlet;
+use crate::types::error::{Error, Result};
 use crate::wire::Parted;
 use crate::wire::api::longlog_server::Longlog;
 use crate::wire::api::*;
-use crate::{Error, Result};
 
 pub(super) struct Methods;
 

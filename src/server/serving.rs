@@ -15,9 +15,9 @@ use tonic_health::server::HealthReporter;
 use super::gate::Gate;
 use super::rpc::Methods;
 use super::{Config, Shared, Tls, chores, metrics};
+use crate::types::error::{Error, Result};
 use crate::wire::api::longlog_server::LonglogServer;
 use crate::wire::{api, describe, read_pem};
-use crate::{Error, Result};
 
 /// Finds the clients that vanished, whose subscriptions would otherwise keep their slots.
 const PING_INTERVAL: Duration = Duration::from_secs(60);

@@ -10,9 +10,13 @@ use tonic::Status;
 
 use super::Access;
 use super::call::Call;
-use crate::limits::{PAGE_MAX_BYTES, PAGE_MAX_ENTRIES};
+use crate::api::subscription::Subscription;
+use crate::service::feed::Update;
+use crate::service::report::Activity;
+use crate::types::error::{Error, Result};
+use crate::types::event::Seq;
+use crate::types::limits::{PAGE_MAX_BYTES, PAGE_MAX_ENTRIES};
 use crate::wire::{Wire, api};
-use crate::{Activity, Error, Result, Seq, Subscription, Update};
 
 /// How soon an idle subscription notices that its client has gone, or that the server is stopping.
 const PATIENCE: Duration = Duration::from_millis(200);

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use encoding_rs_io::DecodeReaderBytes;
 use serde::Deserialize;
 
-use crate::{Error, Result};
+use crate::types::error::{Error, Result};
 
 const SECRET_MIN_CHARS: usize = 16;
 

@@ -3,9 +3,15 @@
 use bytes::Bytes;
 
 use super::{Wire, api};
-use crate::{
-    Compacted, CompactionPolicy, Context, Plan, Result, Summary, Ticket, Usage, WorkingSet,
-};
+use crate::rules::compaction::commit::Compacted;
+use crate::rules::compaction::plan::Plan;
+use crate::rules::compaction::summary::Summary;
+use crate::rules::compaction::ticket::Ticket;
+use crate::rules::context::prompt::Context;
+use crate::rules::context::working_set::WorkingSet;
+use crate::types::error::Result;
+use crate::types::meter::Usage;
+use crate::types::policy::CompactionPolicy;
 
 message!(Summary = api::Summary { first_seq, last_seq, text, overlap, state, created_at });
 message!(Usage = api::Usage { tokens, estimated, model, window, percent });

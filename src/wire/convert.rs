@@ -6,7 +6,12 @@ use std::time::{Duration, SystemTime};
 use bytes::Bytes;
 use prost::Message;
 
-use crate::{Cursor, Epoch, Error, Incarnation, Json, Result, Seq};
+use crate::rules::session::listing::Cursor;
+use crate::types::error::{Error, Result};
+use crate::types::event::Seq;
+use crate::types::json::Json;
+use crate::types::lease::Epoch;
+use crate::types::session::Incarnation;
 
 /// A value that crosses the wire as a `W`.
 pub(crate) trait Wire<W>: Sized {
@@ -37,8 +42,10 @@ macro_rules! required {
                 Some(self.to_wire())
             }
 
-            fn from_wire(wire: Option<$wire>) -> $crate::Result<Self> {
-                Self::from_wire(wire.ok_or_else(|| $crate::Error::invalid("it is missing"))?)
+            fn from_wire(wire: Option<$wire>) -> $crate::types::error::Result<Self> {
+                Self::from_wire(
+                    wire.ok_or_else(|| $crate::types::error::Error::invalid("it is missing"))?,
+                )
             }
         }
     };
@@ -83,7 +90,7 @@ macro_rules! message {
                 fill!($wire { $($field $(as $name)?),* })
             }
 
-            fn from_wire(wire: $wire) -> $crate::Result<Self> {
+            fn from_wire(wire: $wire) -> $crate::types::error::Result<Self> {
                 Ok(Self { $($field: take!(wire.$field $(as $name)?)),* })
             }
         }
@@ -105,7 +112,7 @@ macro_rules! variants {
                 )*}
             }
 
-            fn from_wire(wire: $module::$oneof) -> $crate::Result<Self> {
+            fn from_wire(wire: $module::$oneof) -> $crate::types::error::Result<Self> {
                 Ok(match wire {$(
                     $module::$oneof::$variant(_wire) => {
                         Self::$variant { $($field: take!(_wire.$field $(as $name)?)),* }
@@ -129,10 +136,10 @@ macro_rules! choice {
                 Message { kind }
             }
 
-            fn from_wire(wire: $wire) -> $crate::Result<Self> {
+            fn from_wire(wire: $wire) -> $crate::types::error::Result<Self> {
                 match wire.kind {
                     $(Some($module::Kind::$variant(value)) => Wire::from_wire(value).map(Self::$variant),)*
-                    None => Err($crate::Error::invalid("it is empty")),
+                    None => Err($crate::types::error::Error::invalid("it is empty")),
                 }
             }
         }
@@ -150,10 +157,10 @@ macro_rules! enumeration {
                 }
             }
 
-            fn from_wire(wire: i32) -> $crate::Result<Self> {
+            fn from_wire(wire: i32) -> $crate::types::error::Result<Self> {
                 match <$wire>::try_from(wire) {
                     $(Ok(<$wire>::$variant) => Ok(Self::$variant),)*
-                    _ => Err($crate::Error::invalid(format!("this build knows no value {wire}"))),
+                    _ => Err($crate::types::error::Error::invalid(format!("this build knows no value {wire}"))),
                 }
             }
         }
@@ -169,8 +176,8 @@ macro_rules! scalar {
                 to(self)
             }
 
-            fn from_wire(wire: $wire) -> $crate::Result<Self> {
-                let from: fn($wire) -> $crate::Result<Self> = $from;
+            fn from_wire(wire: $wire) -> $crate::types::error::Result<Self> {
+                let from: fn($wire) -> $crate::types::error::Result<Self> = $from;
                 from(wire)
             }
         }

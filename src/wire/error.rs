@@ -3,9 +3,9 @@
 use prost::Message;
 use tonic::{Code, Status};
 
-use super::api::error;
-use super::{Wire, api};
-use crate::Error;
+use super::Wire;
+use super::api::{self, error};
+use crate::types::error::Error;
 
 const TYPE_URL: &str = "type.googleapis.com/longlog.api.v1.Error";
 /// A status travels in a header, and clients refuse large ones.

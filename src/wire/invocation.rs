@@ -1,12 +1,11 @@
 //! Checkpoints, leases and replays.
 
-use super::api::checkpoint;
-use super::{Wire, api};
-use crate::invocation::Claim;
-use crate::{
-    Checkpoint, CompletedCall, InvocationInfo, InvocationPage, InvocationQuery, Lease, PendingCall,
-    Replay, Status, Step,
-};
+use super::Wire;
+use super::api::{self, checkpoint};
+use crate::rules::invocation::listing::{InvocationInfo, InvocationPage, InvocationQuery};
+use crate::rules::invocation::replay::{CompletedCall, PendingCall, Replay};
+use crate::types::checkpoint::{Checkpoint, Step};
+use crate::types::lease::{Claim, Lease, Status};
 
 message!(Checkpoint = api::Checkpoint { id, invocation_id, step });
 variants! {

@@ -1,10 +1,10 @@
 //! Drafts, expiry, and the store as a whole.
 
 use super::{Wire, api};
-use crate::backend::{Key, Row};
-use crate::{
-    Activity, Expired, Expiry, Problem, Progress, Publication, RecordStats, Stats, Verification,
-};
+use crate::format::Row;
+use crate::format::key::Key;
+use crate::service::lifecycle::{Expired, Expiry, Publication, RecordStats, Stats};
+use crate::service::report::{Activity, Problem, Progress, Verification};
 
 message!(Publication = api::PublishDraftRequest { source, state, replace });
 message!(Expiry = api::ExpireRequest { default_ttl, abandon_after, dry_run });

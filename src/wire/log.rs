@@ -2,13 +2,13 @@
 
 use bytes::Bytes;
 
+use super::Wire;
 use super::api::event::Payload;
-use super::api::{entry, point};
-use super::{Wire, api};
-use crate::{
-    Append, Appended, Call, CallResult, Entry, Event, LoggedEvent, Page, Point, Position, Read,
-    Result, TokenUsage,
-};
+use super::api::{self, entry, point};
+use crate::rules::log::read::{Page, Read};
+use crate::types::append::{Append, Appended, Entry, Position};
+use crate::types::error::Result;
+use crate::types::event::{Call, CallResult, Event, LoggedEvent, Point, TokenUsage};
 
 message! {
     Event = api::Event {

@@ -3,7 +3,7 @@
 use prost::Message;
 
 use super::api;
-use crate::limits::PAGE_MAX_BYTES;
+use crate::types::limits::PAGE_MAX_BYTES;
 
 pub(crate) trait Parted: Message + Default + 'static {
     /// No part is larger than a page, unless it holds a single item.

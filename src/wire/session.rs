@@ -1,11 +1,12 @@
 //! Sessions, their listings and their state.
 
 use super::{Wire, api, field};
-use crate::service::Target;
-use crate::{
-    Edit, Error, Imported, Json, NewSession, Result, SessionInfo, SessionKey, SessionPage,
-    SessionQuery, State, StateDelta,
-};
+use crate::rules::session::listing::{SessionPage, SessionQuery};
+use crate::rules::session::target::Target;
+use crate::types::error::{Error, Result};
+use crate::types::json::Json;
+use crate::types::session::{Edit, Imported, NewSession, SessionInfo, SessionKey};
+use crate::types::state::{State, StateDelta};
 
 message!(SessionKey = api::SessionRef { app, user, id });
 message!(Imported = api::Imported { source, changed });

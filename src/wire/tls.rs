@@ -5,7 +5,7 @@ use std::path::Path;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
-use crate::{Error, Result};
+use crate::types::error::{Error, Result};
 
 /// The text of a PEM file, without the byte order mark that would hide its first section.
 pub(crate) fn read_pem(path: &Path) -> Result<String> {

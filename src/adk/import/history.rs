@@ -10,7 +10,11 @@ use super::Events;
 use super::waiting::{Mark, Waiting};
 use crate::adk::Run;
 use crate::adk::shape::Shape;
-use crate::{Append, Checkpoint, Draft, Entry, Event, Point, Result, Step};
+use crate::api::draft::Draft;
+use crate::types::append::{Append, Entry};
+use crate::types::checkpoint::{Checkpoint, Step};
+use crate::types::error::Result;
+use crate::types::event::{Event, Point};
 
 const BATCH_ENTRIES: usize = 4096;
 const BATCH_BYTES: usize = 4 << 20;

@@ -14,7 +14,10 @@ use serde_json::value::RawValue;
 use tempfile::SpooledTempFile;
 
 use super::{Events, Progress, SPOOL_MEMORY_BYTES, Source, located, minified, spool_error};
-use crate::{Error, Json, Result, State, limits};
+use crate::types::error::{Error, Result};
+use crate::types::json::Json;
+use crate::types::limits;
+use crate::types::state::State;
 
 const BUFFER_BYTES: usize = 64 << 10;
 

@@ -18,10 +18,12 @@ pub use report::{Outcome, Progress, Report, Skip};
 use self::history::History;
 use self::repeats::Repeats;
 use self::signature::{Signature, Signer};
-use crate::{
-    Error, Incarnation, Json, NewSession, Publication, Result, SessionInfo, SessionKey, State,
-    StateDelta, Store,
-};
+use crate::api::store::Store;
+use crate::service::lifecycle::Publication;
+use crate::types::error::{Error, Result};
+use crate::types::json::Json;
+use crate::types::session::{Incarnation, NewSession, SessionInfo, SessionKey};
+use crate::types::state::{State, StateDelta};
 
 /// How much of a temporary file is kept in memory instead.
 const SPOOL_MEMORY_BYTES: usize = 4 << 20;

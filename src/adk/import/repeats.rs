@@ -8,7 +8,8 @@ use std::io::{self, Read, Seek, SeekFrom, Write};
 use tempfile::SpooledTempFile;
 
 use super::{SPOOL_MEMORY_BYTES, spool_error};
-use crate::{Error, Event, Result};
+use crate::types::error::{Error, Result};
+use crate::types::event::Event;
 
 /// A digest of the id, one of the payload, and the event's number. A free slot is all zeros.
 type Slot = [[u8; 16]; 3];

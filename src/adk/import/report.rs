@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-use crate::{Error, SessionKey};
+use crate::types::error::Error;
+use crate::types::session::SessionKey;
 
 /// News of an import that is under way.
 #[derive(Clone, Copy, Debug)]

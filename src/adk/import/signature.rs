@@ -4,8 +4,8 @@ use std::fmt;
 
 use blake3::{Hash, Hasher};
 
-use crate::state::scope::Scope;
-use crate::{Json, State};
+use crate::types::json::Json;
+use crate::types::state::{Scope, State};
 
 pub(super) struct Signature {
     pub count: u64,

@@ -6,7 +6,11 @@ use rusqlite::{Connection, OpenFlags, OptionalExtension, Row};
 use tempfile::TempDir;
 
 use super::{Events, Importer, Outcome, Progress, Source, located, minified, unreadable};
-use crate::{Error, Json, Result, SessionKey, State, StateDelta, limits};
+use crate::types::error::{Error, Result};
+use crate::types::json::Json;
+use crate::types::limits;
+use crate::types::session::SessionKey;
+use crate::types::state::{State, StateDelta};
 
 /// Enough of a file to tell a database, and its journal mode.
 pub(super) const HEADER_BYTES: u64 = 20;

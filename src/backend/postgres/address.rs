@@ -11,7 +11,9 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::failure::describe;
 use super::tls;
-use crate::{Error, Options, Result, limits};
+use crate::types::error::{Error, Result};
+use crate::types::limits;
+use crate::types::options::Options;
 
 const DEFAULT_POOL_SIZE: usize = 16;
 const DEFAULT_PORT: u16 = 5432;

@@ -4,7 +4,8 @@ use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use parking_lot::RwLock;
 
-use crate::{Clock, Result};
+use crate::types::clock::Clock;
+use crate::types::error::Result;
 
 /// Clocks drift by well under a millisecond in this time.
 const READING_MAX_AGE: Duration = Duration::from_secs(10);

@@ -9,8 +9,9 @@ use tokio_postgres::types::ToSql;
 use super::failure::{commit_failure, is_contention};
 use super::pool::Pool;
 use super::sql;
-use crate::Result;
-use crate::backend::{Change, Outcome, Space};
+use crate::backend::{Change, Outcome};
+use crate::format::key::Space;
+use crate::types::error::Result;
 
 /// Only a stranger's transaction, or a distributed database, makes a second one necessary.
 const ATTEMPTS: usize = 5;

@@ -13,7 +13,7 @@ use super::address::Address;
 use super::failure::{Failure, describe, refusal};
 use super::reactor::{Reactor, block_on, poll_once};
 use super::sql;
-use crate::{Error, Result};
+use crate::types::error::{Error, Result};
 
 /// A plan made for a table of a few rows may read all of it, and the server would keep that plan
 /// until the table is next analyzed.

@@ -4,7 +4,7 @@ use std::error::Error as _;
 
 use tokio_postgres::error::{Severity, SqlState};
 
-use crate::Error;
+use crate::types::error::Error;
 
 pub(super) type Failure = tokio_postgres::Error;
 

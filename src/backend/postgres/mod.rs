@@ -18,8 +18,11 @@ use address::Address;
 use pool::Pool;
 use reader::{Latest, Snapshot};
 
-use super::{Backend, Change, Consistency, KeyRange, Outcome, Reader};
-use crate::{Clock, Error, Options, Result};
+use super::{Backend, Change, Consistency, Outcome, Reader};
+use crate::format::key::KeyRange;
+use crate::types::clock::Clock;
+use crate::types::error::{Error, Result};
+use crate::types::options::Options;
 
 pub(super) struct Postgres {
     pool: Pool,

@@ -11,7 +11,7 @@ use super::clock::DatabaseClock;
 use super::connection::Connection;
 use super::reactor::Reactor;
 use super::sql;
-use crate::{Error, Result};
+use crate::types::error::{Error, Result};
 
 /// How long a call waits for a connection to come back.
 const PATIENCE: Duration = Duration::from_secs(30);

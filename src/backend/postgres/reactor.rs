@@ -10,7 +10,7 @@ use std::thread::{self, Thread};
 use tokio::runtime::{Builder, EnterGuard, Runtime};
 use tokio::task::coop::unconstrained;
 
-use crate::{Error, Result};
+use crate::types::error::{Error, Result};
 
 /// `None` only while it is dropped.
 pub(super) struct Reactor(Option<Runtime>);

@@ -8,8 +8,10 @@ use tokio_postgres::types::ToSql;
 use super::failure::{Failure, refusal};
 use super::pool::{Loan, Pool};
 use super::sql;
-use crate::backend::{Key, Reader, Row, Scan};
-use crate::{Error, Result};
+use crate::backend::{Reader, Scan};
+use crate::format::Row;
+use crate::format::key::Key;
+use crate::types::error::{Error, Result};
 
 type Parameters<'a> = &'a [&'a (dyn ToSql + Sync)];
 type Rows = Vec<tokio_postgres::Row>;

@@ -4,8 +4,8 @@ use super::address::Address;
 use super::connection::Connection;
 use super::failure::refusal;
 use super::sql;
-use crate::backend::FORMAT_VERSION;
-use crate::{Error, Result};
+use crate::format::FORMAT_VERSION;
+use crate::types::error::{Error, Result};
 
 pub(super) fn establish(
     connection: &mut Connection,

@@ -15,7 +15,7 @@ use rustls::{
 };
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use crate::{Error, Result};
+use crate::types::error::{Error, Result};
 
 /// Accepts a certificate for the host's name, from the system's authorities or those of a file.
 pub(super) fn verifying(authorities: Option<&Path>) -> Result<MakeRustlsConnect> {

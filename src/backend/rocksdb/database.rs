@@ -12,8 +12,9 @@ use super::guard::GuardFile;
 use super::settings::{Access, Family, Settings};
 use super::tombstones::Collector;
 use super::{recovery, storage_error, tally};
-use crate::backend::{Guard, Key};
-use crate::{Error, Result};
+use crate::backend::Guard;
+use crate::format::key::Key;
+use crate::types::error::{Error, Result};
 
 pub(super) struct Database {
     pub db: Arc<DB>,

@@ -14,8 +14,8 @@ use std::path::{Path, PathBuf};
 
 use super::io_error;
 use super::threads::Threads;
-use crate::backend::FORMAT_VERSION;
-use crate::{Error, Result};
+use crate::format::FORMAT_VERSION;
+use crate::types::error::{Error, Result};
 
 const FORMAT: &str = "FORMAT";
 /// `FORMAT` while the store is being made. Whatever lies beside it holds no commit.

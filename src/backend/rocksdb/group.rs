@@ -8,7 +8,7 @@ use std::sync::{Arc, OnceLock};
 use parking_lot::Mutex;
 use rocksdb::WriteBatch;
 
-use crate::Result;
+use crate::types::error::Result;
 
 pub(super) struct Groups {
     forming: Mutex<Option<Forming>>,

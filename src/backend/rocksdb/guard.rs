@@ -14,7 +14,7 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use super::io_error;
-use crate::{Error, Result};
+use crate::types::error::{Error, Result};
 
 /// Half of the second that is promised, which leaves the other half for the sync itself.
 const SYNC_INTERVAL: Duration = Duration::from_millis(500);

@@ -8,7 +8,7 @@ mod group;
 mod guard;
 mod reader;
 mod recovery;
-mod repair;
+pub(super) mod repair;
 mod salvage;
 mod scrub;
 mod settings;
@@ -22,13 +22,13 @@ use std::time::Duration;
 
 use parking_lot::{MappedRwLockReadGuard, Mutex, RwLock, RwLockReadGuard};
 
-pub use repair::Repair;
-
 use self::database::Database;
 use self::directory::Directory;
 use self::settings::Settings;
-use super::{Backend, Change, Consistency, Key, KeyRange, Latches, Outcome, Reader};
-use crate::{Error, Options, Result};
+use super::{Backend, Change, Consistency, Latches, Outcome, Reader};
+use crate::format::key::{Key, KeyRange};
+use crate::types::error::{Error, Result};
+use crate::types::options::Options;
 
 /// How long a reopening holds new calls up, while it waits for those in progress.
 const REOPEN_PATIENCE: Duration = Duration::from_millis(250);

@@ -7,8 +7,10 @@ use rocksdb::{ReadOptions, Snapshot};
 use super::database::Database;
 use super::settings::Family;
 use super::storage_error;
-use crate::Result;
-use crate::backend::{Consistency, Key, Reader, Row, Scan};
+use crate::backend::{Consistency, Reader, Scan};
+use crate::format::Row;
+use crate::format::key::Key;
+use crate::types::error::Result;
 
 type Moment<'a> = Option<Snapshot<'a>>;
 

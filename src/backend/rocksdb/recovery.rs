@@ -8,7 +8,7 @@ use super::directory::{self, Directory};
 use super::guard::GuardFile;
 use super::settings::{Access, Settings};
 use super::{salvage, storage_error, tally};
-use crate::{Error, Result};
+use crate::types::error::{Error, Result};
 
 pub(super) fn recover(directory: &Directory, settings: &Settings) -> Result<DB> {
     // RocksDB's recovery deletes the log that it has read, so the look for damage comes first.

@@ -8,9 +8,10 @@ use super::directory::{self, Directory};
 use super::guard::GuardFile;
 use super::settings::{Access, Family, Settings};
 use super::{recovery, salvage, storage_error, tally};
-use crate::{Error, Options, Result, Store};
+use crate::types::error::{Error, Result};
+use crate::types::options::Options;
 
-/// What [`Store::repair`] did. A commit is one atomic write, such as an append or a summary.
+/// What [`Store::repair`](crate::Store::repair) did. A commit is one atomic write, such as an append or a summary.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Repair {
@@ -24,31 +25,22 @@ pub struct Repair {
     pub commits_lost: Option<u64>,
 }
 
-impl Store {
-    /// Makes an embedded store open again after it has lost acknowledged writes, by going back to
-    /// the last commit before the damage. The store must be closed. It reads every table.
-    ///
-    /// # Errors
-    /// [`Error::Corrupt`] if the damage leaves no whole prefix of the commits, as that to a
-    /// table does: nothing is changed, and a backup is the remedy.
-    /// [`Error::StoreInUse`]; [`Error::StoreNotFound`]; [`Error::NewerFormat`].
-    pub fn repair(path: impl AsRef<Path>) -> Result<Repair> {
-        let directory = Directory::lock(path.as_ref(), false)?;
-        if !directory.holds_store()? {
-            return Err(Error::StoreNotFound { location: path.as_ref().display().to_string() });
-        }
-        let settings = Settings::new(&Options::default())?;
-        repair(&directory, &settings).map_err(|error| match error {
-            Error::Corrupt { detail } => {
-                Error::corrupt(format!("{detail}. A repair cannot mend this; restore a backup"))
-            }
-            other => other,
-        })
+pub(crate) fn repair(path: &Path) -> Result<Repair> {
+    let directory = Directory::lock(path, false)?;
+    if !directory.holds_store()? {
+        return Err(Error::StoreNotFound { location: path.display().to_string() });
     }
+    let settings = Settings::new(&Options::default())?;
+    bring_back(&directory, &settings).map_err(|error| match error {
+        Error::Corrupt { detail } => {
+            Error::corrupt(format!("{detail}. A repair cannot mend this; restore a backup"))
+        }
+        other => other,
+    })
 }
 
 /// Each step can be repeated after a crash, and the store refuses to open until the last.
-fn repair(directory: &Directory, settings: &Settings) -> Result<Repair> {
+fn bring_back(directory: &Directory, settings: &Settings) -> Result<Repair> {
     let acknowledged = GuardFile::read(&directory.guard()).ok();
     match recovery::inspect(directory, settings) {
         Ok(db) => {

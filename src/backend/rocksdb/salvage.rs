@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use super::directory::{self, Directory};
 use super::io_error;
 use super::settings::FileKind;
-use crate::Result;
+use crate::types::error::Result;
 
 const BLOCK_BYTES: usize = 32 << 10;
 const HEADER_BYTES: usize = 7;

@@ -9,8 +9,8 @@ use rocksdb::{BottommostLevelCompaction, CompactOptions, DB};
 use super::database::Database;
 use super::settings::{Family, FileKind};
 use super::{directory, storage_error};
-use crate::Result;
-use crate::backend::KeyRange;
+use crate::format::key::KeyRange;
+use crate::types::error::Result;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(2);
 

@@ -8,8 +8,9 @@ use rocksdb::{
 };
 
 use super::{storage_error, tally, threads};
-use crate::backend::{Key, Space};
-use crate::{Error, Options, Result};
+use crate::format::key::{Key, Space};
+use crate::types::error::{Error, Result};
+use crate::types::options::Options;
 
 /// A column family. Which one holds a space is part of the format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -8,7 +8,7 @@ use rocksdb::{DB, WriteBatch};
 
 use super::settings::Family;
 use super::storage_error;
-use crate::{Error, Result};
+use crate::types::error::{Error, Result};
 
 // These lie before every space, where no scan goes.
 const TOTAL: &[u8] = b"\0total";

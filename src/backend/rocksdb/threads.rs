@@ -6,7 +6,7 @@
 
 use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::SeqCst};
 
-use crate::{Error, Result};
+use crate::types::error::{Error, Result};
 
 /// The process in which the threads run, or 0 if there are none.
 static OWNER: AtomicU32 = AtomicU32::new(0);

@@ -12,8 +12,10 @@ use parking_lot::Mutex;
 use rocksdb::{DB, PerfContext, PerfMetric};
 
 use super::scrub;
-use crate::Result;
-use crate::backend::{KeyRange, Row, Scan};
+use crate::backend::Scan;
+use crate::format::Row;
+use crate::format::key::KeyRange;
+use crate::types::error::Result;
 
 /// Stepping over this many takes a few hundred microseconds.
 const TOMBSTONES_TOLERATED: u64 = 1000;

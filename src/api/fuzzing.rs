@@ -1,0 +1,28 @@
+//! The fuzzers' way past the rules, to put arbitrary bytes where a record should be.
+
+use std::any::Any;
+
+use bytes::Bytes;
+
+use super::store::Store;
+use crate::engine::Engine;
+use crate::format::key::Key;
+use crate::types::error::Result;
+
+#[doc(hidden)]
+impl Store {
+    pub fn raw_records(&self) -> Result<Vec<(Vec<u8>, Bytes)>> {
+        let mut records = Vec::new();
+        self.service()?.dump(&mut |rows| {
+            records.extend(rows.into_iter().map(|(key, value)| (key.as_bytes().to_vec(), value)));
+            Ok(())
+        })?;
+        Ok(records)
+    }
+
+    pub fn put_raw_record(&self, key: &[u8], value: Vec<u8>) -> Result<()> {
+        let service: &dyn Any = self.service()?;
+        let engine: &Engine = service.downcast_ref().expect("fuzzers use local stores");
+        engine.write(vec![(Key::from_bytes(key), Some(value.into()))])
+    }
+}

@@ -1,0 +1,106 @@
+//! Looking after a whole store: verifying it, backing it up, restoring, copying and repairing it.
+
+use std::ffi::OsStr;
+use std::path::Path;
+
+use super::store::Store;
+use crate::backend::{self, Repair};
+use crate::engine::maintenance::reporter::Reporter;
+use crate::engine::maintenance::{archive, load};
+use crate::service::report::{Activity, Backup, Progress, Verification};
+use crate::types::error::Result;
+use crate::types::options::Options;
+
+/// Each of these calls `progress` often, on the caller's thread, and works in bounded memory.
+impl Store {
+    /// Checks one snapshot of the store, while writers go on: every record's checksum, and every
+    /// session's log, receipts, summaries, state, invocations and index entries against each other.
+    ///
+    /// # Errors
+    /// Only those of any call. Damage is not an error here: it is in the report.
+    pub fn verify(&self, mut progress: impl FnMut(Progress)) -> Result<Verification> {
+        self.service()?.verify(&mut unfailing(&mut progress))
+    }
+
+    /// Writes one snapshot of the store to a new file, while writers go on. The file gets its name
+    /// only once it is whole and on disk.
+    ///
+    /// # Errors
+    /// [`Error::Invalid`](crate::Error::Invalid) if the name is taken;
+    /// [`Error::Corrupt`](crate::Error::Corrupt) if a record fails its checksum.
+    pub fn backup(
+        &self,
+        file: impl AsRef<Path>,
+        mut progress: impl FnMut(Progress),
+    ) -> Result<Backup> {
+        let mut progress = unfailing(&mut progress);
+        let mut reporter = Reporter::new(Activity::Copying, &mut progress);
+        let mut archive = archive::Writer::create(file.as_ref())?;
+        self.service()?.dump(&mut |rows| {
+            rows.iter().try_for_each(|row| archive.add(row))?;
+            reporter.count(&rows)
+        })?;
+        archive.finish()
+    }
+
+    /// Makes a store from a backup, which is only read, and verifies it. The destination is a
+    /// directory or a `postgres://` URL that holds no record; `memory:` only tries the backup out.
+    ///
+    /// A store that a restore did not finish refuses to open.
+    ///
+    /// # Errors
+    /// [`Error::Invalid`](crate::Error::Invalid) if the destination is not empty;
+    /// [`Error::Corrupt`](crate::Error::Corrupt) if the file is damaged or cut short, in which case
+    /// the destination is not touched, or if it is a true copy of a damaged store.
+    pub fn restore(
+        file: impl AsRef<Path>,
+        destination: impl AsRef<OsStr>,
+        options: &Options,
+        mut progress: impl FnMut(Progress),
+    ) -> Result<Verification> {
+        let (file, mut progress) = (file.as_ref(), unfailing(&mut progress));
+        let mut reporter = Reporter::new(Activity::CheckingBackup, &mut progress);
+        archive::read(file, &mut |rows| reporter.count(&rows))?;
+        load::load(|sink| archive::read(file, sink), destination.as_ref(), options, &mut progress)
+    }
+
+    /// Makes a store from one snapshot of this one, and verifies it. What is written here after
+    /// the copy has begun is not in it. The destination is as for [`Store::restore`], and is opened
+    /// with this store's options.
+    ///
+    /// # Errors
+    /// As [`Store::restore`].
+    pub fn copy_to(
+        &self,
+        destination: impl AsRef<OsStr>,
+        mut progress: impl FnMut(Progress),
+    ) -> Result<Verification> {
+        let source = self.service()?;
+        load::load(
+            |sink| source.dump(sink),
+            destination.as_ref(),
+            self.options(),
+            &mut unfailing(&mut progress),
+        )
+    }
+}
+
+impl Store {
+    /// Makes an embedded store open again after it has lost acknowledged writes, by going back to
+    /// the last commit before the damage. The store must be closed. It reads every table.
+    ///
+    /// # Errors
+    /// [`Error::Corrupt`](crate::Error::Corrupt) if the damage leaves no whole prefix of the commits, as that to a
+    /// table does: nothing is changed, and a backup is the remedy.
+    /// [`Error::StoreInUse`](crate::Error::StoreInUse); [`Error::StoreNotFound`](crate::Error::StoreNotFound); [`Error::NewerFormat`](crate::Error::NewerFormat).
+    pub fn repair(path: impl AsRef<Path>) -> Result<Repair> {
+        backend::repair(path.as_ref())
+    }
+}
+
+fn unfailing(progress: &mut impl FnMut(Progress)) -> impl FnMut(Progress) -> Result<()> {
+    move |so_far| {
+        progress(so_far);
+        Ok(())
+    }
+}

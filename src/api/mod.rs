@@ -1,0 +1,10 @@
+//! All that a caller holds: the handles on a store, a session and a draft, and the iterators.
+
+pub(crate) mod draft;
+pub(crate) mod events;
+#[cfg(feature = "__fuzzing")]
+mod fuzzing;
+mod maintenance;
+pub(crate) mod session;
+pub(crate) mod store;
+pub(crate) mod subscription;

@@ -1,0 +1,353 @@
+//! The handle on one session.
+
+use super::events::Events;
+use super::store::Store;
+use super::subscription::Subscription;
+use crate::rules::compaction::commit::Compacted;
+use crate::rules::compaction::plan::Plan;
+use crate::rules::compaction::ticket::Ticket;
+use crate::rules::context::prompt::Context;
+use crate::rules::context::working_set::WorkingSet;
+use crate::rules::invocation::replay::Replay;
+use crate::rules::log::read::{Page, Read};
+use crate::rules::session::target::Target;
+use crate::service::Service;
+use crate::summarizers::Summarizer;
+use crate::types::append::{Append, Appended, Entry, Position};
+use crate::types::checkpoint::{Checkpoint, Step};
+use crate::types::error::{Error, Result};
+use crate::types::event::{Point, Seq, TokenUsage};
+use crate::types::lease::{Claim, Epoch, Lease};
+use crate::types::meter::{Tokens, Usage};
+use crate::types::policy::CompactionPolicy;
+use crate::types::session::{Edit, Incarnation, SessionInfo, SessionKey};
+use crate::types::state::State;
+
+/// One incarnation of a session. The handle is cheap to clone, and caches nothing.
+///
+/// Once the session is deleted, every call fails with [`Error::SessionNotFound`], or with
+/// [`Error::SessionReplaced`] if its name was used again. See [`Store`] for the other errors
+/// that any call can give.
+#[derive(Clone, Debug)]
+pub struct Session {
+    store: Store,
+    target: Target,
+}
+
+impl Session {
+    pub(crate) fn new(store: Store, target: Target) -> Self {
+        Self { store, target }
+    }
+
+    pub(crate) fn bind(&mut self, incarnation: Incarnation) {
+        self.target.incarnation = Some(incarnation);
+    }
+
+    /// The session's name.
+    pub fn key(&self) -> &SessionKey {
+        &self.target.key
+    }
+
+    /// The incarnation that the handle is bound to.
+    pub fn incarnation(&self) -> Option<Incarnation> {
+        self.target.incarnation
+    }
+
+    /// The session as it is now.
+    ///
+    /// # Errors
+    /// Only those of any call.
+    pub fn info(&self) -> Result<SessionInfo> {
+        self.service()?.info(&self.target)
+    }
+
+    /// Changes the title, labels or time to live. No append conflicts with this.
+    ///
+    /// # Errors
+    /// [`Error::LimitExceeded`].
+    pub fn edit(&self, edit: &Edit) -> Result<SessionInfo> {
+        self.service()?.edit(&self.target, edit)
+    }
+
+    /// Deletes the session. One commit makes it vanish; its records are then removed in batches.
+    /// Shared state stays. Returns whether it existed.
+    ///
+    /// # Errors
+    /// Only those of any write.
+    pub fn delete(&self) -> Result<bool> {
+        self.service()?.delete(&self.target)
+    }
+
+    fn service(&self) -> Result<&dyn Service> {
+        self.store.service()
+    }
+}
+
+/// The log and the state.
+impl Session {
+    /// Appends events and checkpoints with their state changes, all or nothing. On return they
+    /// survive a crash or a power cut.
+    ///
+    /// An event whose id and content are already stored is a retry, and gets its first position.
+    ///
+    /// # Errors
+    /// [`Error::Conflict`] if the log does not end where expected; [`Error::IdReused`] or
+    /// [`Error::Rewound`] for an id that is not a retry; [`Error::Fenced`] or
+    /// [`Error::InvocationStatus`] for an invocation that is not the caller's to write;
+    /// [`Error::LimitExceeded`].
+    pub fn append(&self, append: impl Into<Append>) -> Result<Appended> {
+        let mut append = append.into();
+        if !self.store.options().resumability {
+            append.entries.retain(|entry| matches!(entry, Entry::Event(_)));
+            append.lease = None;
+        }
+        self.service()?.append(&self.target, &append)
+    }
+
+    /// One page of the log, from one snapshot.
+    ///
+    /// # Errors
+    /// [`Error::Pruned`] if the read names its start and meets a position that retention removed.
+    pub fn read(&self, read: &Read) -> Result<Page> {
+        self.service()?.read(&self.target, read)
+    }
+
+    /// The events of a read, fetched a page at a time, up to where the log ended at the first page.
+    pub fn events(&self, read: Read) -> Events {
+        Events::new(self.clone(), read)
+    }
+
+    /// Catches up from `from`, or from where the log is unbroken, and then follows it live.
+    /// A slow subscriber holds one page, and no writer up.
+    ///
+    /// # Errors
+    /// Only those of any call. A pruned position is reported by the subscription.
+    pub fn subscribe(&self, from: impl Into<Option<Seq>>) -> Result<Subscription> {
+        let feed = self.service()?.subscribe(&self.target, from.into())?;
+        Ok(Subscription::new(self.store.clone(), feed))
+    }
+
+    /// The session's keys, merged with its user's and its app's.
+    ///
+    /// # Errors
+    /// Only those of any call.
+    pub fn state(&self) -> Result<State> {
+        self.service()?.state(&self.target)
+    }
+
+    /// The session's own keys as they were after the event at `seq`, by replay.
+    ///
+    /// # Errors
+    /// [`Error::Pruned`] names the oldest position that can still be replayed.
+    pub fn state_at(&self, seq: Seq) -> Result<State> {
+        self.service()?.state_at(&self.target, seq)
+    }
+
+    /// Undoes everything from a point on, by appending a marker, whose position is returned.
+    /// State, summaries and checkpoints are as they were before the point. Shared keys stay.
+    ///
+    /// # Errors
+    /// [`Error::Pruned`] names the oldest possible point; [`Error::Rewound`] if it is already
+    /// undone; [`Error::EventNotFound`]; [`Error::InvocationNotFound`].
+    pub fn rewind(&self, before: impl Into<Point>) -> Result<Position> {
+        let marker = self.store.options().ids.uuid();
+        self.service()?.rewind(&self.target, &before.into(), &marker)
+    }
+
+    /// Copies the session, whole or up to a point, into a new one of the same app and user that
+    /// shares nothing with it. An empty id is replaced by a UUID.
+    ///
+    /// # Errors
+    /// [`Error::SessionExists`], and those of [`Session::rewind`].
+    pub fn fork(&self, id: &str, before: Option<Point>) -> Result<Session> {
+        let id = if id.is_empty() { self.store.options().ids.uuid() } else { id.to_owned() };
+        let child = SessionKey { id, ..self.key().clone() };
+        let info =
+            self.service()?.fork(&self.target, before.as_ref(), &child, self.store.token())?;
+        Ok(self.store.attach(info.key, info.incarnation))
+    }
+}
+
+/// Context and compaction.
+impl Session {
+    /// What a model is shown, trimmed by the store's `context_filter_keep`.
+    ///
+    /// # Errors
+    /// Only those of any call.
+    pub fn context(&self) -> Result<Context> {
+        self.context_keeping(self.store.options().context_filter_keep)
+    }
+
+    /// The context, with the raw events of the last `invocations` invocations; 0 means all.
+    ///
+    /// # Errors
+    /// Only those of any call.
+    pub fn context_keeping(&self, invocations: usize) -> Result<Context> {
+        let (mut context, tokens) = self.service()?.context(&self.target, invocations)?;
+        context.usage = self.measure(tokens, context.session.incarnation);
+        Ok(context)
+    }
+
+    /// Measures a model's own count against its window, and warns as a context read would.
+    pub fn observe(&self, usage: &TokenUsage) -> Usage {
+        self.measure(usage.into(), self.incarnation().unwrap_or(Incarnation(0)))
+    }
+
+    fn measure(&self, tokens: Tokens, incarnation: Incarnation) -> Usage {
+        let meter = &self.store.options().meter;
+        let usage = meter.measure(tokens);
+        if meter.is_alarming(&usage) && self.store.is_first_warning(incarnation) {
+            let (session, percent) = (self.key().to_string(), usage.percent);
+            tracing::warn!(?session, percent, "the context is filling the model's window");
+        }
+        usage
+    }
+
+    /// The summaries, and every event that is uncovered or pinned, untrimmed: what an agent
+    /// framework needs in order to build a prompt of its own.
+    ///
+    /// # Errors
+    /// Only those of any call.
+    pub fn working_set(&self) -> Result<WorkingSet> {
+        self.service()?.working_set(&self.target)
+    }
+
+    /// Compacts by the store's policy if that is due: plans, summarizes and commits, window by
+    /// window, until the backlog is gone. Appends go on meanwhile. Returns what each window did.
+    ///
+    /// # Errors
+    /// [`Error::Summarizer`]. The windows committed before it stay.
+    pub fn compact(&self, summarizer: &dyn Summarizer) -> Result<Vec<Compacted>> {
+        self.compact_with(&self.store.options().compaction, summarizer)
+    }
+
+    /// As [`Session::compact`], by another policy.
+    ///
+    /// # Errors
+    /// As [`Session::compact`].
+    pub fn compact_with(
+        &self,
+        policy: &CompactionPolicy,
+        summarizer: &dyn Summarizer,
+    ) -> Result<Vec<Compacted>> {
+        let mut done = Vec::new();
+        while let Some(plan) = self.plan_compaction(policy)? {
+            let text = summarizer
+                .summarize(&plan)
+                .map_err(|error| Error::Summarizer { reason: error.to_string() })?;
+            match self.commit_compaction(&plan.ticket, &text) {
+                Ok(compacted) => done.push(compacted),
+                Err(Error::StalePlan) => continue,
+                Err(error) => return Err(error),
+            }
+            if !plan.has_more() {
+                break;
+            }
+        }
+        Ok(done)
+    }
+
+    /// The next window to summarize, if a compaction is due. It changes and locks nothing.
+    ///
+    /// # Errors
+    /// [`Error::Invalid`] for a policy that makes no sense.
+    pub fn plan_compaction(&self, policy: &CompactionPolicy) -> Result<Option<Plan>> {
+        self.service()?.plan(&self.target, policy)
+    }
+
+    /// Stores a plan's summary and prunes what it covers, in one commit.
+    ///
+    /// # Errors
+    /// [`Error::StalePlan`]; [`Error::Summarizer`] if the text is empty.
+    pub fn commit_compaction(&self, ticket: &Ticket, text: &str) -> Result<Compacted> {
+        self.service()?.commit_summary(&self.target, ticket, text)
+    }
+
+    /// Stops keeping history, and removes the covered events that nothing needs. Returns how many.
+    ///
+    /// # Errors
+    /// Only those of any write. It works in batches, and the next call goes on after a crash.
+    pub fn prune(&self) -> Result<u64> {
+        self.service()?.prune(&self.target)
+    }
+}
+
+/// Resumable invocations.
+impl Session {
+    /// Begins an invocation. Every write under the lease renews it.
+    ///
+    /// # Errors
+    /// [`Error::InvocationStatus`] if it has begun before.
+    pub fn begin(&self, invocation: &str) -> Result<Lease> {
+        let appended = self.append(Checkpoint::new(invocation, Step::Began))?;
+        // With resumability off nothing was stored, and the lease is never looked at.
+        Ok(appended.lease.unwrap_or_else(|| Lease::new(invocation, Epoch(0))))
+    }
+
+    /// What the checkpoints say of an invocation, without claiming it.
+    ///
+    /// # Errors
+    /// [`Error::InvocationNotFound`]; [`Error::Pruned`] for an ended one whose records are gone;
+    /// [`Error::ResumabilityOff`].
+    pub fn replay(&self, invocation: &str) -> Result<Replay> {
+        self.resumable()?.replay(&self.target, invocation)
+    }
+
+    /// Claims a paused or interrupted invocation, and fences its earlier owner out.
+    ///
+    /// # Errors
+    /// [`Error::InvocationStatus`] if it is running, as it is for the loser of two claimants, or
+    /// has ended; and those of [`Session::replay`].
+    pub fn resume(&self, invocation: &str) -> Result<(Lease, Replay)> {
+        self.claim(invocation, None)
+    }
+
+    /// As [`Session::resume`], but even if the holder of `epoch` still seems to be running it.
+    ///
+    /// # Errors
+    /// As [`Session::resume`], and [`Error::Fenced`] if the epoch has moved on.
+    pub fn take_over(&self, invocation: &str, epoch: Epoch) -> Result<(Lease, Replay)> {
+        self.claim(invocation, Some(epoch))
+    }
+
+    fn claim(&self, invocation: &str, from: Option<Epoch>) -> Result<(Lease, Replay)> {
+        let claim = Claim { invocation: invocation.to_owned(), from, token: self.store.token() };
+        let lease = self.resumable()?.claim(&self.target, &claim)?;
+        Ok((lease, self.replay(invocation)?))
+    }
+
+    /// Keeps an invocation running through a long step that writes nothing.
+    ///
+    /// # Errors
+    /// [`Error::Fenced`] if someone else has claimed it.
+    pub fn renew(&self, lease: &Lease) -> Result<()> {
+        self.hold(lease, true)
+    }
+
+    /// Ends a lease now, so that the invocation is interrupted and can be resumed at once.
+    ///
+    /// # Errors
+    /// As [`Session::renew`].
+    pub fn release(&self, lease: &Lease) -> Result<()> {
+        self.hold(lease, false)
+    }
+
+    fn hold(&self, lease: &Lease, hold: bool) -> Result<()> {
+        if !self.store.options().resumability {
+            return Ok(());
+        }
+        self.service()?.renew(&self.target, lease, hold)
+    }
+
+    /// Gives a paused or interrupted invocation up, which frees the events that it pinned.
+    ///
+    /// # Errors
+    /// [`Error::InvocationStatus`] if it is running or has ended otherwise.
+    pub fn abandon(&self, invocation: &str) -> Result<()> {
+        self.service()?.abandon(&self.target, invocation)
+    }
+
+    pub(crate) fn resumable(&self) -> Result<&dyn Service> {
+        if self.store.options().resumability { self.service() } else { Err(Error::ResumabilityOff) }
+    }
+}

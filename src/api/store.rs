@@ -1,0 +1,341 @@
+//! The handle on a store.
+
+use std::collections::HashSet;
+use std::ffi::OsStr;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::draft::Draft;
+use super::session::Session;
+use crate::backend;
+use crate::engine::{Engine, maintenance};
+use crate::rules::invocation::listing::{InvocationInfo, InvocationPage, InvocationQuery};
+use crate::rules::session::listing::{SessionPage, SessionQuery};
+use crate::rules::session::target::Target;
+use crate::service::Service;
+use crate::service::lifecycle::{Expired, Expiry, Stats};
+use crate::types::error::{Error, Result};
+use crate::types::location::Location;
+use crate::types::options::Options;
+use crate::types::paging::paged;
+use crate::types::session::{Incarnation, NewSession, SessionInfo, SessionKey};
+use crate::types::state::{State, StateDelta};
+
+/// A store of sessions. Clones share one connection, and may be used from any thread.
+///
+/// Every call blocks. A write returns once it is durable, and is atomic under any crash. Work of
+/// no bounded size takes several commits: erasing, expiring, pruning and seeding shared state. If
+/// such a call fails it may be partly done, and repeating it finishes it.
+///
+/// Beside the errors that each method names, any call can fail with [`Error::Unavailable`],
+/// [`Error::Corrupt`] or [`Error::Closed`], and any write with [`Error::OutcomeUnknown`].
+#[derive(Clone)]
+pub struct Store {
+    shared: Arc<Shared>,
+    options: Arc<Options>,
+}
+
+struct Shared {
+    service: Arc<dyn Service>,
+    process: u32,
+    /// Sessions that the meter has warned about.
+    warned: Mutex<HashSet<Incarnation>>,
+}
+
+impl Store {
+    /// Opens a store with the default [`Options`], making it if there is none.
+    ///
+    /// The location is a directory, `memory:`, `postgres://…`, or a server's `http(s)://…`.
+    ///
+    /// # Errors
+    /// [`Error::StoreInUse`] if another process has the directory; [`Error::NewerFormat`];
+    /// [`Error::Corrupt`] if acknowledged writes are missing.
+    pub fn open(location: impl AsRef<OsStr>) -> Result<Self> {
+        Self::open_with(location, Options::default())
+    }
+
+    /// Opens a store.
+    ///
+    /// # Errors
+    /// As [`Store::open`], and [`Error::StoreNotFound`] if the options forbid making one.
+    pub fn open_with(location: impl AsRef<OsStr>, options: Options) -> Result<Self> {
+        options.compaction.check()?;
+        let location = Location::parse(location.as_ref())?;
+        #[cfg(feature = "client")]
+        if let Location::Server(url) = &location {
+            let client = crate::client::Client::connect(url, &options)?;
+            let options = Options { lease: client.lease().unwrap_or(options.lease), ..options };
+            return Ok(Self::over(Arc::new(client), options));
+        }
+        if matches!(location, Location::Memory) && options.resumability {
+            tracing::warn!(
+                "resumability is on, but nothing in a memory: store survives its process"
+            );
+        }
+        let backend = backend::open(&location, &options)?;
+        maintenance::load::check_is_whole(&*backend)?;
+        Ok(Self::over(Engine::start(backend, &options), options))
+    }
+
+    fn over(service: Arc<dyn Service>, options: Options) -> Self {
+        let (process, warned) = (std::process::id(), Mutex::default());
+        Self { shared: Arc::new(Shared { service, process, warned }), options: Arc::new(options) }
+    }
+
+    /// A clone that has other settings for compaction, history, the context, the meter and
+    /// resumability. The rest of the options took effect when the store was opened.
+    ///
+    /// # Errors
+    /// [`Error::Invalid`] for a policy that makes no sense.
+    pub fn with_options(&self, options: Options) -> Result<Self> {
+        options.compaction.check()?;
+        Ok(Self { shared: Arc::clone(&self.shared), options: Arc::new(options) })
+    }
+
+    /// The options that the store was opened with.
+    pub fn options(&self) -> &Options {
+        &self.options
+    }
+
+    /// Makes a session. An empty id in the key is replaced by a UUID.
+    ///
+    /// # Errors
+    /// [`Error::SessionExists`], in which case no shared state is written either.
+    pub fn create_session(&self, key: impl Into<SessionKey>, new: NewSession) -> Result<Session> {
+        let (key, new) = self.with_defaults(key.into(), new);
+        let info = self.service()?.create(&key, &new, self.token())?;
+        Ok(self.attach(info.key, info.incarnation))
+    }
+
+    /// Opens an existing session.
+    ///
+    /// # Errors
+    /// [`Error::SessionNotFound`].
+    pub fn session(&self, key: impl Into<SessionKey>) -> Result<Session> {
+        let info = self.attach(key, None).info()?;
+        Ok(self.attach(info.key, info.incarnation))
+    }
+
+    /// Opens a session, making it if it is missing.
+    ///
+    /// # Errors
+    /// [`Error::LimitExceeded`] for a name that is too long.
+    pub fn session_or_create(&self, key: impl Into<SessionKey>) -> Result<Session> {
+        let key = key.into();
+        loop {
+            match self.session(key.clone()) {
+                Err(Error::SessionNotFound { .. }) => {}
+                found => return found,
+            }
+            match self.create_session(key.clone(), NewSession::default()) {
+                Err(Error::SessionExists { .. }) => {}
+                made => return made,
+            }
+        }
+    }
+
+    /// A handle made without reading anything. Without an incarnation, each call goes to
+    /// whichever session has the name at that moment.
+    pub fn attach(
+        &self,
+        key: impl Into<SessionKey>,
+        incarnation: impl Into<Option<Incarnation>>,
+    ) -> Session {
+        let target = Target { key: key.into(), incarnation: incarnation.into(), draft: false };
+        Session::new(self.clone(), target)
+    }
+
+    /// Starts a session that nobody can see until it is published. Imports are built on this.
+    ///
+    /// # Errors
+    /// [`Error::LimitExceeded`].
+    pub fn draft_session(&self, key: impl Into<SessionKey>, new: NewSession) -> Result<Draft> {
+        let (key, new) = self.with_defaults(key.into(), new);
+        let info = self.service()?.draft(&key, &new, self.token())?;
+        let target = Target { key, incarnation: Some(info.incarnation), draft: true };
+        Ok(Draft::new(self.clone(), target))
+    }
+
+    /// One page of sessions, the most recently written first. It reads no event.
+    ///
+    /// # Errors
+    /// [`Error::Invalid`] for a user without an app, or a cursor from another query.
+    pub fn session_page(&self, query: &SessionQuery) -> Result<SessionPage> {
+        self.service()?.sessions(query)
+    }
+
+    /// All the sessions of a query, fetched a page at a time.
+    pub fn sessions(
+        &self,
+        mut query: SessionQuery,
+    ) -> impl Iterator<Item = Result<SessionInfo>> + use<> {
+        let store = self.clone();
+        paged(move || {
+            let page = store.session_page(&query)?;
+            query.after = page.next;
+            Ok((page.sessions, query.after.is_some()))
+        })
+    }
+
+    /// One page of invocations, in no particular order. It may be empty before the last.
+    ///
+    /// # Errors
+    /// [`Error::Invalid`] for a cursor from another query.
+    pub fn invocation_page(&self, query: &InvocationQuery) -> Result<InvocationPage> {
+        self.service()?.invocations(query)
+    }
+
+    /// All the invocations of a query, fetched a page at a time.
+    pub fn invocations(
+        &self,
+        mut query: InvocationQuery,
+    ) -> impl Iterator<Item = Result<InvocationInfo>> + use<> {
+        let store = self.clone();
+        paged(move || {
+            let page = store.invocation_page(&query)?;
+            query.after = page.next;
+            Ok((page.invocations, query.after.is_some()))
+        })
+    }
+
+    /// An app's `app:` keys, and a user's `user:` keys if one is named, with their prefixes.
+    ///
+    /// # Errors
+    /// Only those of any call.
+    pub fn shared_state(&self, app: &str, user: Option<&str>) -> Result<State> {
+        self.service()?.shared_state(app, user)
+    }
+
+    /// Sets those `app:` and `user:` keys of `state` that do not exist yet, each atomically.
+    /// Returns the keys that were left because they hold another value.
+    ///
+    /// # Errors
+    /// [`Error::LimitExceeded`].
+    pub fn seed_shared_state(
+        &self,
+        app: &str,
+        user: &str,
+        state: &StateDelta,
+    ) -> Result<Vec<String>> {
+        self.service()?.seed_shared_state(app, user, state)
+    }
+
+    /// Deletes a session, and rewrites the files that held it, even if it was deleted before.
+    /// Returns whether it existed. After a crash, the next opening or sweep finishes the job.
+    ///
+    /// # Errors
+    /// Only those of any write.
+    pub fn erase_session(&self, key: impl Into<SessionKey>) -> Result<bool> {
+        let key = key.into();
+        Ok(self.service()?.erase(&key.app, &key.user, Some(&key.id))? > 0)
+    }
+
+    /// As [`Store::erase_session`], for all of a user's sessions and `user:` state.
+    /// Returns the number of sessions.
+    ///
+    /// # Errors
+    /// Only those of any write.
+    pub fn erase_user(&self, app: &str, user: &str) -> Result<u64> {
+        self.service()?.erase(app, user, None)
+    }
+
+    /// Deletes the sessions whose time to live has run out, unless they have an unfinished
+    /// invocation, and sweeps away what crashed imports and deletions left.
+    ///
+    /// # Errors
+    /// Only those of any write. Each session is deleted atomically.
+    pub fn expire(&self, expiry: &Expiry) -> Result<Expired> {
+        self.service()?.expire(expiry)
+    }
+
+    /// Where the space goes, with the `largest` sessions. It reads the whole store.
+    ///
+    /// # Errors
+    /// Only those of any call.
+    pub fn stats(&self, largest: usize) -> Result<Stats> {
+        self.service()?.stats(largest)
+    }
+
+    /// Rewrites an embedded store's files now, as it would in time by itself, to free the space
+    /// of what was deleted or pruned.
+    ///
+    /// # Errors
+    /// Only those of any write.
+    pub fn vacuum(&self) -> Result<()> {
+        self.service()?.vacuum()
+    }
+
+    /// Succeeds if the store can take writes.
+    ///
+    /// # Errors
+    /// [`Error::Unavailable`], with the cause.
+    pub fn health(&self) -> Result<()> {
+        self.service()?.health()
+    }
+
+    /// Closes the store for every clone. Dropping the last one does the same, but cannot report.
+    ///
+    /// # Errors
+    /// [`Error::Unavailable`] if the close was not clean. Acknowledged writes are safe even then.
+    pub fn close(&self) -> Result<()> {
+        self.service()?.close()
+    }
+
+    pub(crate) fn service(&self) -> Result<&dyn Service> {
+        if self.shared.is_inherited() {
+            return Err(Error::Forked);
+        }
+        Ok(&*self.shared.service)
+    }
+
+    pub(crate) fn token(&self) -> u64 {
+        self.options().ids.token()
+    }
+
+    /// True the first time that it is asked about a session.
+    pub(crate) fn is_first_warning(&self, session: Incarnation) -> bool {
+        /// Past this many, a repeated warning is better than a leak.
+        const REMEMBERED: usize = 100_000;
+        let mut warned = self.shared.warned.lock();
+        if warned.len() >= REMEMBERED {
+            warned.clear();
+        }
+        warned.insert(session)
+    }
+
+    pub(crate) fn with_defaults(
+        &self,
+        mut key: SessionKey,
+        mut new: NewSession,
+    ) -> (SessionKey, NewSession) {
+        if key.id.is_empty() {
+            key.id = self.options().ids.uuid();
+        }
+        new.keep_history.get_or_insert(self.options().keep_history);
+        (key, new)
+    }
+}
+
+impl std::fmt::Debug for Store {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Store").finish_non_exhaustive()
+    }
+}
+
+impl Shared {
+    fn is_inherited(&self) -> bool {
+        self.process != std::process::id()
+    }
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        if self.is_inherited() {
+            // The threads that a close waits for, and the files, are the parent's.
+            std::mem::forget(Arc::clone(&self.service));
+        } else if let Err(error) = self.service.close() {
+            tracing::warn!(%error, "the store did not close cleanly");
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! Erasing: deleting, and then rewriting every file that held what was deleted.
+
+use crate::engine::Engine;
+use crate::format::frame::frame;
+use crate::format::key::{Key, KeyRange, Partition, Space};
+use crate::format::record::{Erasure, Head};
+use crate::rules::session::target::Target;
+use crate::types::clock::Micros;
+use crate::types::error::{Error, Result};
+
+/// A session or a user, known by digest alone, so that erasing it writes no name to disk.
+#[derive(Clone, Copy)]
+struct Subject {
+    partition: Partition,
+    whole_user: bool,
+}
+
+impl Subject {
+    fn range(self, space: Space) -> KeyRange {
+        if self.whole_user { self.partition.user_range(space) } else { self.partition.range(space) }
+    }
+
+    fn owns(self, head: &Head) -> bool {
+        !self.whole_user || Partition::of_user(&head.app, &head.user) == self.partition
+    }
+
+    fn shared_state(self) -> Option<KeyRange> {
+        self.whole_user.then(|| self.partition.range(Space::UserState))
+    }
+}
+
+impl Engine {
+    pub(crate) fn erase_subject(
+        &self,
+        app: &str,
+        user: &str,
+        session: Option<&str>,
+    ) -> Result<u64> {
+        let partition = session.map_or_else(
+            || Partition::of_user(app, user),
+            |id| Partition::of(&(app, user, id).into()),
+        );
+        let intent = Erasure { whole_user: session.is_none(), requested_at: self.present().now };
+        let key = Key::new(Space::Erasure, partition).number(self.token());
+        // The user's state goes with the intent, since a sweep could not tell it from newer state.
+        // So do failed attempts, which this one supersedes.
+        let subject = Subject { partition, whole_user: intent.whole_user };
+        let mut writes = vec![(key.clone(), Some(frame(&key, &intent)))];
+        for range in subject.shared_state().into_iter().chain([partition.range(Space::Erasure)]) {
+            for page in self.pages(range) {
+                writes.extend(page?.into_iter().map(|(key, _)| (key, None)));
+            }
+        }
+        self.write(writes)?;
+        self.carry_out(key, intent.whole_user, None)
+    }
+
+    pub(super) fn finish_erasures(&self) -> Result<()> {
+        for found in self.records::<Erasure>(Space::Erasure.range()) {
+            let (key, intent) = found?;
+            self.carry_out(key, intent.whole_user, Some(intent.requested_at))?;
+        }
+        Ok(())
+    }
+
+    /// Erases the sessions and then the intent, and returns how many there were. A sweep spares
+    /// whatever came after the request.
+    fn carry_out(&self, intent: Key, whole_user: bool, swept_up_to: Option<Micros>) -> Result<u64> {
+        let subject = Subject { partition: intent.partition(), whole_user };
+        let is_doomed =
+            |head: &Head| subject.owns(head) && swept_up_to.is_none_or(|at| head.created_at <= at);
+        // Drafts first, so that one which is published meanwhile is found among the sessions.
+        let mut is_publishing = false;
+        for found in self.records::<Head>(subject.range(Space::Draft)) {
+            let (_, draft) = found?;
+            let is_gone = self.discard(&draft, |it| is_doomed(it) && !self.is_publishing(it))?;
+            is_publishing |= is_doomed(&draft) && !is_gone;
+        }
+        let mut erased = 0;
+        for found in self.records::<Head>(subject.range(Space::Head)) {
+            let target = Target::published(&found?.1.key(), None);
+            erased += u64::from(self.retire_if(&target, is_doomed)?.is_some());
+        }
+        for found in self.records::<Head>(subject.range(Space::Draft)) {
+            self.discard(&found?.1, |_| false)?;
+        }
+        if swept_up_to.is_none() {
+            // A last append may have come between the intent and its session's end.
+            self.clear(subject.shared_state())?;
+        }
+        if is_publishing {
+            return Err(Error::unavailable("a fork or an import is being published; erase again"));
+        }
+
+        let spaces = Space::ALL.into_iter().filter(|space| space.is_per_session());
+        let ranges: Vec<_> = subject
+            .shared_state()
+            .into_iter()
+            .chain(spaces.map(|space| subject.range(space)))
+            .collect();
+        self.backend().scrub(&ranges)?;
+        self.write(vec![(intent, None)])?;
+        Ok(erased)
+    }
+}

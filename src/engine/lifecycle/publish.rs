@@ -1,0 +1,95 @@
+//! Publishing a draft.
+
+use super::delete::{leave_to_sweep, retire};
+use crate::engine::Engine;
+use crate::format::record::{Head, Import, Stage};
+use crate::ledger::Ledger;
+use crate::rules::session::listing;
+use crate::rules::session::target::Target;
+use crate::rules::state::replay::{add_baseline, state_at};
+use crate::rules::state::scope;
+use crate::service::lifecycle::Publication;
+use crate::types::error::{Error, Result};
+use crate::types::limits;
+use crate::types::session::SessionInfo;
+use crate::types::state::{Scope, State, StateDelta};
+
+impl Engine {
+    pub(crate) fn publish_draft(
+        &self,
+        draft: &Target,
+        publication: &Publication,
+    ) -> Result<SessionInfo> {
+        limits::check_name(
+            "an import's source",
+            publication.source.as_deref().unwrap_or_default(),
+        )?;
+        // A commit has one guard, and this takes two heads. Sealing the draft under its own guard
+        // keeps every other writer off it. If there is none to seal, this may be a repeat.
+        let sealed = self.update(draft, |ledger| {
+            publication.state.iter().try_for_each(|state| reconcile(ledger, state))?;
+            ledger.head.set_stage(Stage::Sealed);
+            Ok(())
+        });
+        if !matches!(sealed, Err(Error::SessionNotFound { .. })) {
+            sealed?;
+        }
+
+        let (draft_key, head_key) =
+            (draft.head_key(), Target::published(&draft.key, None).head_key());
+        let partition = head_key.partition();
+        let (outcome, retired) = self.transact(&head_key, |view| {
+            let present: Option<Head> = view.get(&head_key)?;
+            if let Some(head) =
+                present.as_ref().filter(|head| head.incarnation == draft_key.incarnation())
+            {
+                return Ok((Ok(head.info()), None));
+            }
+            let sealed = view.get::<Head>(&draft_key)?.filter(|head| head.stage() == Stage::Sealed);
+            let mut head =
+                sealed.ok_or_else(|| Error::SessionNotFound { key: draft.key.clone() })?;
+            if present.as_ref().is_some_and(|present| !may_replace(publication, present)) {
+                return Ok((Err(Error::SessionExists { key: draft.key.clone() }), Some(head)));
+            }
+
+            let replaced = present.inspect(|present| retire(view, partition, present.clone()));
+            head.set_stage(Stage::Published);
+            head.version += 1;
+            head.import =
+                publication.source.clone().map(|source| Import { source, version: head.version });
+            self.stamp(&mut head, self.present().now);
+            listing::update(view, partition, None, Some(&head));
+            view.delete(draft_key.clone());
+            view.put(head_key.clone(), &head);
+            Ok((Ok(head.info()), replaced))
+        })?;
+        if let Some(head) = retired {
+            leave_to_sweep(self.discard(&head, |_| true));
+        }
+        outcome
+    }
+}
+
+fn may_replace(publication: &Publication, present: &Head) -> bool {
+    publication.replace.is_some_and(|meant| meant.0 == present.incarnation)
+        && present.is_as_imported()
+}
+
+/// Makes the state `wanted`, in a way that replay agrees with. Keys that no event set must have
+/// been there from the start; any other difference is a correction at the end.
+fn reconcile(ledger: &mut Ledger, wanted: &State) -> Result<()> {
+    let mut wanted = wanted.clone();
+    wanted.retain(|key, _| Scope::of(key) == Scope::Session);
+    StateDelta::from(wanted.clone()).check()?;
+
+    let (folded, mut initial) = (scope::own(ledger)?, wanted.clone());
+    initial.retain(|key, _| !folded.contains_key(key));
+    let end = ledger.head.last_seq;
+    let replayed = if initial.is_empty() {
+        folded
+    } else {
+        add_baseline(ledger, 0, &initial.into())?;
+        state_at(ledger, end)?
+    };
+    add_baseline(ledger, end, &StateDelta::between(&replayed, &wanted))
+}

@@ -1,0 +1,60 @@
+//! Where the space goes.
+
+use std::cmp::Reverse;
+
+use crate::engine::Engine;
+use crate::format::frame::unframe;
+use crate::format::key::Space;
+use crate::format::record::Head;
+use crate::service::lifecycle::{RecordStats, Stats};
+use crate::types::error::Result;
+use crate::types::limits;
+
+fn kind(space: Space) -> &'static str {
+    match space {
+        Space::AppState => "app state",
+        Space::UserState => "user state",
+        Space::State => "session state",
+        Space::Baseline => "initial state",
+        Space::Head => "sessions",
+        Space::Draft => "unpublished sessions",
+        Space::Listing => "session index",
+        Space::Event => "events",
+        Space::Receipt => "id receipts",
+        Space::Rewind => "rewinds",
+        Space::Summary => "summaries",
+        Space::Pins => "pins",
+        Space::Invocation => "invocations",
+        Space::Unfinished => "unfinished index",
+        Space::Checkpoint => "checkpoints",
+        Space::Erasure => "erasures in progress",
+    }
+}
+
+impl Engine {
+    pub(crate) fn count(&self, largest: usize) -> Result<Stats> {
+        let largest = largest.min(limits::PAGE_MAX_ENTRIES);
+        let mut stats = Stats { disk_bytes: self.backend().disk_bytes()?, ..Stats::default() };
+        for space in Space::ALL {
+            let mut records =
+                RecordStats { kind: kind(space).to_owned(), ..RecordStats::default() };
+            for page in self.pages(space.range()) {
+                for (key, value) in page? {
+                    records.count += 1;
+                    records.bytes += (key.as_bytes().len() + value.len()) as u64;
+                    if space == Space::Head {
+                        let session = unframe::<Head>(&key, &value)?.info();
+                        stats.sessions += 1;
+                        stats.payload_bytes += session.payload_bytes;
+                        stats.largest.push(session);
+                    }
+                }
+                stats.largest.sort_by_key(|session| Reverse(session.payload_bytes));
+                stats.largest.truncate(largest);
+            }
+            stats.records.extend(Some(records).filter(|records| records.count > 0));
+        }
+        stats.records.sort_by_key(|records| Reverse(records.bytes));
+        Ok(stats)
+    }
+}

@@ -1,0 +1,255 @@
+//! The layout of keys: `space (1) | partition (16) | rest`.
+//!
+//! Names are length-prefixed and then hashed, so keys are short and bounded, and no name reaches
+//! a backend's own metadata. The records hold the names. Numbers are big-endian, to sort.
+
+use std::fmt;
+use std::ops::Range;
+
+use crate::types::session::SessionKey;
+
+/// A kind of record. The comments give the rest of the key; `inc` is the incarnation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[repr(u8)]
+pub(crate) enum Space {
+    /// `Assignment`: digest of the state key. The partition is the app's.
+    AppState = b'A',
+    /// `Mark`: `[app digest]`, inverted time, session. The partition is the listing's.
+    Listing = b'L',
+    /// `Assignment`: digest of the state key. The partition is the user's.
+    UserState = b'U',
+    /// `Erasure`: a token. The partition is the session's or the user's.
+    Erasure = b'X',
+    /// `Baseline`: inc, position.
+    Baseline = b'b',
+    /// `Checkpoint`: inc, the end of the log when it was written, its number.
+    Checkpoint = b'c',
+    /// `Head` of an unpublished or retired incarnation: inc.
+    Draft = b'd',
+    /// `Event`: inc, position.
+    Event = b'e',
+    /// `Head`: nothing more.
+    Head = b'h',
+    /// `Invocation`: inc, digest of its id.
+    Invocation = b'i',
+    /// `Receipt`: inc, digest of the event's or checkpoint's id.
+    Receipt = b'k',
+    /// `Summary`: inc, its last position.
+    Summary = b'm',
+    /// `Pins`: inc.
+    Pins = b'p',
+    /// `Rewind`: inc, the marker's position.
+    Rewind = b'r',
+    /// `Assignment`: inc, digest of the state key.
+    State = b's',
+    /// `Mark`: as the `Invocation` that has not ended.
+    Unfinished = b'u',
+}
+
+impl Space {
+    /// In key order.
+    pub const ALL: [Self; 16] = [
+        Self::AppState,
+        Self::Listing,
+        Self::UserState,
+        Self::Erasure,
+        Self::Baseline,
+        Self::Checkpoint,
+        Self::Draft,
+        Self::Event,
+        Self::Head,
+        Self::Invocation,
+        Self::Receipt,
+        Self::Summary,
+        Self::Pins,
+        Self::Rewind,
+        Self::State,
+        Self::Unfinished,
+    ];
+
+    /// Whether its keys begin with a session's partition.
+    pub fn is_per_session(self) -> bool {
+        (self as u8).is_ascii_lowercase()
+    }
+
+    /// Whether its records belong to one incarnation's head.
+    pub fn is_per_incarnation(self) -> bool {
+        self.is_per_session() && !matches!(self, Self::Head | Self::Draft)
+    }
+
+    /// Whether many sessions write its keys, without a guard on them.
+    pub fn is_shared(self) -> bool {
+        matches!(self, Self::AppState | Self::UserState)
+    }
+
+    /// Every key of the space.
+    pub fn range(self) -> KeyRange {
+        Key(vec![self as u8]).range()
+    }
+}
+
+/// The first 16 bytes of the BLAKE3 hash of length-prefixed names.
+pub(crate) fn digest(names: &[&str]) -> [u8; 16] {
+    let mut hasher = blake3::Hasher::new();
+    for name in names {
+        hasher.update(&(name.len() as u64).to_be_bytes());
+        hasher.update(name.as_bytes());
+    }
+    let mut digest = [0; 16];
+    hasher.finalize_xof().fill(&mut digest);
+    digest
+}
+
+/// What all the records of one session have in common.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) struct Partition(pub [u8; 16]);
+
+impl Partition {
+    /// A user's sessions share their first bytes, so that erasing the user can find even those
+    /// that were deleted before.
+    const USER_PREFIX_BYTES: usize = 6;
+
+    pub fn of(session: &SessionKey) -> Self {
+        let mut bytes = digest(&[&session.app, &session.user, &session.id]);
+        let Self(user) = Self::of_user(&session.app, &session.user);
+        bytes[..Self::USER_PREFIX_BYTES].copy_from_slice(&user[..Self::USER_PREFIX_BYTES]);
+        Self(bytes)
+    }
+
+    pub fn of_user(app: &str, user: &str) -> Self {
+        Self(digest(&[app, user]))
+    }
+
+    pub fn of_app(app: &str) -> Self {
+        Self(digest(&[app]))
+    }
+
+    /// The partition's keys in a space.
+    pub fn range(self, space: Space) -> KeyRange {
+        Key::new(space, self).range()
+    }
+
+    /// The keys of all this user's sessions in a space. Rarely, another user's fall in it too.
+    pub fn user_range(self, space: Space) -> KeyRange {
+        Key(vec![space as u8]).bytes(&self.0[..Self::USER_PREFIX_BYTES]).range()
+    }
+}
+
+/// A record's key, or a bound of a range of them. Keys order as their bytes do.
+#[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) struct Key(Vec<u8>);
+
+/// Half-open, and within one space: the end is at most the next space's bare first byte.
+pub(crate) type KeyRange = Range<Key>;
+
+impl Key {
+    pub fn new(space: Space, partition: Partition) -> Self {
+        let mut bytes = Vec::with_capacity(48);
+        bytes.push(space as u8);
+        Self(bytes).bytes(&partition.0)
+    }
+
+    pub fn from_bytes(bytes: impl Into<Vec<u8>>) -> Self {
+        Self(bytes.into())
+    }
+
+    pub fn as_bytes(&self) -> &[u8] {
+        &self.0
+    }
+
+    pub fn bytes(mut self, bytes: &[u8]) -> Self {
+        self.0.extend_from_slice(bytes);
+        self
+    }
+
+    pub fn number(self, number: u64) -> Self {
+        self.bytes(&number.to_be_bytes())
+    }
+
+    pub fn name(self, name: &str) -> Self {
+        self.bytes(&digest(&[name]))
+    }
+
+    /// `None` for a key that this format does not write.
+    pub fn space(&self) -> Option<Space> {
+        Space::ALL.into_iter().find(|space| self.0.first() == Some(&(*space as u8)))
+    }
+
+    /// The same key in another space.
+    pub fn in_space(&self, space: Space) -> Self {
+        Self(vec![space as u8]).bytes(self.0.get(1..).unwrap_or_default())
+    }
+
+    pub fn partition(&self) -> Partition {
+        Partition(self.array(1))
+    }
+
+    /// What follows the partition.
+    pub fn rest(&self) -> &[u8] {
+        self.0.get(17..).unwrap_or_default()
+    }
+
+    pub fn incarnation(&self) -> u64 {
+        u64::from_be_bytes(self.array(17))
+    }
+
+    /// The number that follows the incarnation.
+    pub fn position(&self) -> u64 {
+        u64::from_be_bytes(self.array(25))
+    }
+
+    /// The last `N` bytes.
+    pub fn suffix<const N: usize>(&self) -> [u8; N] {
+        self.array(self.0.len().saturating_sub(N))
+    }
+
+    /// Zeros for a key too short, which its record's checksum then rejects.
+    fn array<const N: usize>(&self, at: usize) -> [u8; N] {
+        self.0.get(at..).and_then(|rest| rest.first_chunk().copied()).unwrap_or([0; N])
+    }
+
+    /// The least key after this one.
+    pub fn successor(&self) -> Self {
+        self.clone().bytes(&[0])
+    }
+
+    /// Every key that begins with this one.
+    pub fn range(self) -> KeyRange {
+        let mut end = self.0.clone();
+        while end.pop_if(|byte| *byte == u8::MAX).is_some() {}
+        *end.last_mut().expect("no space is 0xff") += 1;
+        self..Self(end)
+    }
+}
+
+impl fmt::Debug for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.space() {
+            Some(space) => write!(f, "{space:?} ")?,
+            None => f.write_str("unknown ")?,
+        }
+        self.0.iter().skip(1).try_for_each(|byte| write!(f, "{byte:02x}"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn spaces_are_listed_in_key_order() {
+        assert!(Space::ALL.is_sorted());
+    }
+
+    #[test]
+    fn names_cannot_run_into_each_other() {
+        assert_ne!(digest(&["ab", "c"]), digest(&["a", "bc"]));
+        assert_ne!(digest(&["a", ""]), digest(&["a"]));
+    }
+
+    #[test]
+    fn a_prefix_of_high_bytes_has_a_range() {
+        let prefix = Key::new(Space::Event, Partition([0xff; 16]));
+        assert!(prefix.clone().range().contains(&prefix.number(u64::MAX)));
+    }
+}

@@ -1,0 +1,158 @@
+//! What covered events leave open: calls, tasks, anchors and invocations.
+//!
+//! Each summary stores this as of its end, so nothing ever looks behind the newest summary.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
+
+use crate::format::record::{CarriedCalls, Carry, Invocation, Task};
+use crate::ledger::Ledger;
+use crate::rules::invocation;
+use crate::types::error::Result;
+use crate::types::event::{Call, LoggedEvent};
+
+/// Moves a [`Carry`] across one window.
+pub(super) struct Fold {
+    calls: BTreeMap<u64, CarriedCalls>,
+    /// The event in `calls` that holds each open call.
+    callers: HashMap<String, u64>,
+    anchors: BTreeMap<String, u64>,
+    tasks: BTreeMap<String, Task>,
+    invocations: BTreeSet<String>,
+    overlap: VecDeque<u64>,
+    overlap_size: u64,
+}
+
+impl Fold {
+    pub fn new(carry: Carry, overlap_size: u64) -> Self {
+        let callers = carry
+            .calls
+            .iter()
+            .flat_map(|each| each.open.iter().map(|call| (call.id.clone(), each.seq)));
+        Self {
+            callers: callers.collect(),
+            calls: carry.calls.into_iter().map(|each| (each.seq, each)).collect(),
+            anchors: carry.anchors,
+            tasks: carry.tasks,
+            invocations: carry.invocations.into_iter().collect(),
+            overlap: VecDeque::new(),
+            overlap_size,
+        }
+    }
+
+    /// Takes the next live event.
+    pub fn take(&mut self, event: &LoggedEvent) {
+        let seq = event.seq.0;
+        match &event.scope {
+            Some(scope) => {
+                let task = self
+                    .tasks
+                    .entry(scope.clone())
+                    .or_insert(Task { first_seq: seq, ..Task::default() });
+                (task.last_seq, task.invocation_id) = (seq, event.invocation_id.clone());
+            }
+            None => self.overlap.push_back(seq),
+        }
+        if self.overlap.len() as u64 > self.overlap_size {
+            self.overlap.pop_front();
+        }
+        self.anchors.extend(event.anchors.iter().map(|key| (key.clone(), seq)));
+        self.invocations.extend(event.invocation_id.clone());
+        self.answer(event);
+        self.open(event);
+    }
+
+    fn answer(&mut self, event: &LoggedEvent) {
+        for result in &event.results {
+            let mut is_final = !result.interim;
+            if let Some(caller) =
+                self.callers.get(&result.id).and_then(|seq| self.calls.get_mut(seq))
+            {
+                caller.answers.insert(result.id.clone(), event.seq.0);
+                // A long-running tool's own answer only says that the work has begun.
+                let is_long_running =
+                    caller.open.iter().any(|call| call.id == result.id && call.long_running);
+                is_final &= !(is_long_running && caller.author == event.author);
+                caller.open.retain(|call| call.id != result.id || !is_final);
+            }
+            if is_final {
+                self.callers.remove(&result.id);
+                self.tasks.remove(&result.id);
+            }
+        }
+    }
+
+    fn open(&mut self, event: &LoggedEvent) {
+        if event.calls.is_empty() {
+            return;
+        }
+        for call in &event.calls {
+            // An earlier call with this id can no longer be answered.
+            let earlier = self.callers.insert(call.id.clone(), event.seq.0);
+            if let Some(earlier) = earlier.and_then(|seq| self.calls.get_mut(&seq)) {
+                earlier.open.retain(|open| open.id != call.id);
+            }
+        }
+        let carried = CarriedCalls {
+            seq: event.seq.0,
+            invocation_id: event.invocation_id.clone(),
+            author: event.author.clone(),
+            scope: event.scope.clone(),
+            open: event.calls.iter().map(Call::to_record).collect(),
+            answers: event.calls.iter().map(|call| (call.id.clone(), 0)).collect(),
+        };
+        self.calls.insert(carried.seq, carried);
+    }
+
+    /// The carry of a summary that ends at `last_seq`. It drops only what no rewind can bring back.
+    pub fn finish(self, ledger: &Ledger, last_seq: u64) -> Result<Carry> {
+        let mut carry = Carry {
+            calls: self.calls.into_values().filter(|each| !each.open.is_empty()).collect(),
+            anchors: self.anchors,
+            tasks: self.tasks,
+            next_overlap: self.overlap.into(),
+            invocations: Vec::new(),
+        };
+        for id in self.invocations {
+            let goes_on = |run: Invocation| {
+                run.is_unfinished() || (run.is_begun() && run.last_seq > last_seq)
+            };
+            if invocation::stored::get(ledger, &id)?.is_some_and(goes_on) {
+                carry.invocations.push(id);
+            }
+        }
+        carry.let_go(ledger, |run| run.is_given_up() && run.last_seq <= last_seq)
+    }
+}
+
+impl Carry {
+    /// What is still waited for: less the calls and tasks of invocations that were given up since.
+    pub fn in_force(self, ledger: &Ledger) -> Result<Self> {
+        self.let_go(ledger, Invocation::is_given_up)
+    }
+
+    fn let_go(mut self, ledger: &Ledger, is_over: impl Fn(&Invocation) -> bool) -> Result<Self> {
+        let calls = self.calls.iter().map(|each| &each.invocation_id);
+        let owners: BTreeSet<_> =
+            calls.chain(self.tasks.values().map(|task| &task.invocation_id)).flatten().collect();
+        let mut over = BTreeSet::new();
+        for id in owners {
+            if invocation::stored::get(ledger, id)?.as_ref().is_some_and(&is_over) {
+                over.insert(id.clone());
+            }
+        }
+        let goes_on = |id: &Option<String>| id.as_ref().is_none_or(|id| !over.contains(id));
+        self.tasks.retain(|_, task| goes_on(&task.invocation_id));
+        self.calls.retain(|each| {
+            let is_in_open =
+                |scope| self.tasks.get(scope).is_some_and(|task| task.first_seq <= each.seq);
+            goes_on(&each.invocation_id) && each.scope.as_ref().is_none_or(is_in_open)
+        });
+        Ok(self)
+    }
+
+    /// The carried calls, each with the latest answers to it and to the calls made beside it.
+    pub fn call_events(&self) -> BTreeSet<u64> {
+        let events = self.calls.iter().flat_map(|each| each.answers.values().chain([&each.seq]));
+        events.copied().filter(|seq| *seq > 0).collect()
+    }
+}

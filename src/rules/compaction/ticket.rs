@@ -1,0 +1,51 @@
+//! What a plan hands to its commit.
+
+use prost::Message;
+
+use crate::types::error::{Error, Result};
+
+/// Names a [`Plan`](crate::Plan) to the commit, which refuses it if the plan no longer holds.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Ticket(pub(super) Terms);
+
+#[derive(Clone, Copy, PartialEq, Eq, Message)]
+pub(super) struct Terms {
+    #[prost(fixed64, tag = "1")]
+    pub plan: u64,
+    #[prost(fixed64, tag = "2")]
+    pub incarnation: u64,
+    /// The window's first position.
+    #[prost(uint64, tag = "3")]
+    pub first_seq: u64,
+    #[prost(uint64, tag = "4")]
+    pub last_seq: u64,
+    #[prost(uint64, tag = "5")]
+    pub last_rewind: u64,
+    #[prost(uint64, tag = "6")]
+    pub overlap_size: u64,
+    /// Those that this compaction answers for. Later ones count toward the next.
+    #[prost(uint64, tag = "7")]
+    pub new_invocations: u64,
+    #[prost(bool, tag = "8")]
+    pub absorbs: bool,
+    #[prost(bool, tag = "9")]
+    pub has_more: bool,
+}
+
+impl Ticket {
+    /// The ticket as opaque bytes, for a summarizer in another process.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        self.0.encode_to_vec()
+    }
+
+    /// The ticket that [`Ticket::to_bytes`] gave.
+    ///
+    /// # Errors
+    /// [`Error::Invalid`] for other bytes.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        let terms = Terms::decode(bytes)
+            .ok()
+            .filter(|terms| (1..=terms.last_seq).contains(&terms.first_seq));
+        terms.map(Self).ok_or_else(|| Error::invalid("that is not a compaction plan's ticket"))
+    }
+}

@@ -1,0 +1,138 @@
+//! The records of an invocation: its own, its entry in the index of the unfinished, its checkpoints.
+
+use std::ops::RangeInclusive;
+
+use crate::format::key::{Key, Space};
+use crate::format::record::{self, Invocation, Mark, Phase};
+use crate::ledger::Ledger;
+use crate::rules::log;
+use crate::types::clock::Present;
+use crate::types::error::{Error, Result};
+use crate::types::event::LoggedEvent;
+use crate::types::lease::{Epoch, Status};
+
+impl Invocation {
+    pub fn is_begun(&self) -> bool {
+        self.phase() != Phase::None
+    }
+
+    pub fn is_unfinished(&self) -> bool {
+        matches!(self.phase(), Phase::Active | Phase::Paused)
+    }
+
+    /// Whether it has ended so that nobody waits for its calls or its tasks.
+    pub fn is_given_up(&self) -> bool {
+        matches!(self.phase(), Phase::Failed | Phase::Abandoned)
+    }
+
+    /// Of one that has begun.
+    pub fn status(&self, present: Present) -> Status {
+        let is_host_alive = [0, present.opening].contains(&self.lease_host);
+        match self.phase() {
+            Phase::Active if is_host_alive && self.lease_until > present.now => Status::Running,
+            Phase::Active | Phase::None => Status::Interrupted,
+            Phase::Paused => Status::Paused,
+            Phase::Completed => Status::Completed,
+            Phase::Failed => Status::Failed,
+            Phase::Abandoned => Status::Abandoned,
+        }
+    }
+
+    /// The error for an operation that its status rules out.
+    pub fn refusal(&self, present: Present) -> Error {
+        let (id, status, epoch) = (self.id.clone(), self.status(present), Epoch(self.epoch));
+        Error::InvocationStatus { id, status, epoch }
+    }
+
+    pub fn fenced(&self) -> Error {
+        Error::Fenced { id: self.id.clone(), current: Epoch(self.epoch) }
+    }
+
+    /// Where its checkpoints lie.
+    pub fn run(&self) -> RangeInclusive<u64> {
+        self.began_after..=self.last_seq
+    }
+}
+
+pub(crate) fn get(ledger: &Ledger, id: &str) -> Result<Option<Invocation>> {
+    ledger.view.get(&ledger.keys.named(Space::Invocation, id))
+}
+
+pub(super) fn begun(ledger: &Ledger, id: &str) -> Result<Invocation> {
+    let begun = get(ledger, id)?.filter(Invocation::is_begun);
+    begun.ok_or_else(|| Error::InvocationNotFound { id: id.to_owned() })
+}
+
+pub(super) fn put(ledger: &mut Ledger, invocation: &Invocation) {
+    ledger.view.put(ledger.keys.named(Space::Invocation, &invocation.id), invocation);
+}
+
+/// Every change of phase goes through here, to keep the index and the head's count in step.
+pub(super) fn enter(ledger: &mut Ledger, invocation: &mut Invocation, phase: Phase, reason: &str) {
+    let was_unfinished = invocation.is_unfinished();
+    invocation.set_phase(phase);
+    reason.clone_into(&mut invocation.reason);
+    let (entry, count) =
+        (ledger.keys.named(Space::Unfinished, &invocation.id), &mut ledger.head.unfinished_count);
+    match (was_unfinished, invocation.is_unfinished()) {
+        (false, true) => {
+            *count += 1;
+            ledger.view.put(entry, &Mark {});
+        }
+        (true, false) => {
+            *count = count.saturating_sub(1);
+            ledger.view.delete(entry);
+        }
+        _ => {}
+    }
+}
+
+/// Stores a checkpoint at the end of the log, and the invocation as that leaves it.
+pub(super) fn push(
+    ledger: &mut Ledger,
+    invocation: &mut Invocation,
+    checkpoint: &record::Checkpoint,
+) {
+    let head = &mut ledger.head;
+    head.checkpoint_count += 1;
+    let key = ledger.keys.at(Space::Checkpoint, head.last_seq).number(head.checkpoint_count);
+    ledger.view.put(key, checkpoint);
+
+    (invocation.last_seq, invocation.updated_at) = (head.last_seq, ledger.present.now);
+    if let Some(phase) = checkpoint.phase() {
+        enter(ledger, invocation, phase, &checkpoint.label);
+    }
+    put(ledger, invocation);
+}
+
+/// The checkpoints of all invocations at some positions, in order.
+pub(crate) fn checkpoints_at(
+    ledger: &Ledger,
+    span: RangeInclusive<u64>,
+) -> impl Iterator<Item = Result<(Key, record::Checkpoint)>> {
+    ledger.view.records(ledger.keys.span(Space::Checkpoint, span))
+}
+
+/// The stored checkpoints of one invocation, in order.
+pub(crate) fn checkpoints(
+    ledger: &Ledger,
+    invocation: &Invocation,
+) -> impl Iterator<Item = Result<(Key, record::Checkpoint)>> {
+    checkpoints_at(ledger, invocation.run()).filter(|found| {
+        found.as_ref().map_or(true, |(_, each)| each.invocation_id == invocation.id)
+    })
+}
+
+/// The stored, live events of an invocation's run, up to a position.
+pub(crate) fn events(
+    ledger: &Ledger,
+    invocation: &Invocation,
+    up_to: u64,
+) -> Result<impl Iterator<Item = Result<LoggedEvent>>> {
+    let last = if invocation.first_seq == 0 { 0 } else { invocation.last_seq.min(up_to) };
+    let is_its = |event: &LoggedEvent| {
+        event.is_live() && event.invocation_id.as_ref() == Some(&invocation.id)
+    };
+    let events = log::stored::forward(ledger, invocation.first_seq.max(1)..=last)?;
+    Ok(events.filter(move |event| event.as_ref().map_or(true, is_its)))
+}

@@ -1,0 +1,187 @@
+//! The rule for an append: retries first, then the expected position, then the lease.
+
+use std::collections::BTreeSet;
+
+use super::receipt::{Borrowed, Identity};
+use super::rewind;
+use super::undone::Undone;
+use crate::format::key::{Key, Space};
+use crate::format::record;
+use crate::ledger::{Keys, Ledger};
+use crate::rules::invocation::ownership::Writer;
+use crate::rules::state;
+use crate::types::append::{Append, Appended, Entry, Position};
+use crate::types::clock::IdSource;
+use crate::types::error::{Error, Result};
+use crate::types::event::{Point, Seq};
+use crate::types::lease::{Epoch, Lease};
+
+/// An append that is checked, encoded and hashed: all that can be done before reading the session.
+pub(crate) struct Prepared<'a> {
+    append: &'a Append,
+    items: Vec<Item<'a>>,
+}
+
+#[allow(clippy::large_enum_variant, reason = "nearly every item is the large one")]
+enum Item<'a> {
+    Event(record::Event, Identity, Option<&'a Point>),
+    Checkpoint(record::Checkpoint, Option<Identity>),
+}
+
+impl Item<'_> {
+    fn identity(&self) -> Option<&Identity> {
+        match self {
+            Self::Event(_, identity, _) => Some(identity),
+            Self::Checkpoint(_, identity) => identity.as_ref(),
+        }
+    }
+
+    /// The receipt of the write that it repeats.
+    fn earlier(&self, ledger: &Ledger) -> Result<Option<record::Receipt>> {
+        match self {
+            Self::Event(_, identity, _) => identity.earlier(ledger),
+            Self::Checkpoint(checkpoint, Some(identity)) => {
+                identity.earlier_checkpoint(ledger, &checkpoint.invocation_id)
+            }
+            Self::Checkpoint(_, None) => Ok(None),
+        }
+    }
+
+    fn invocation(&self) -> Option<&str> {
+        match self {
+            Self::Event(event, ..) => event.invocation_id.as_deref(),
+            Self::Checkpoint(checkpoint, _) => Some(&checkpoint.invocation_id),
+        }
+    }
+}
+
+impl<'a> Prepared<'a> {
+    pub fn new(append: &'a Append, ids: &(dyn IdSource + 'static)) -> Result<Self> {
+        append.check()?;
+        // The event before a checkpoint, or for those that come first, the first event.
+        let mut companion = append.entries.iter().find_map(|entry| match entry {
+            Entry::Event(event) => Some(event.id.as_str()),
+            Entry::Checkpoint(_) => None,
+        });
+        let mut borrowed = Borrowed::default();
+        let items = append.entries.iter().map(|entry| match entry {
+            Entry::Event(event) => {
+                companion = Some(&event.id);
+                let mut record = event.to_record();
+                if record.id.is_empty() {
+                    record.id = ids.uuid();
+                }
+                let identity = Identity::of_event(&record);
+                Item::Event(record, identity, event.rewind.as_ref())
+            }
+            Entry::Checkpoint(checkpoint) => {
+                let (record, companion) =
+                    (checkpoint.to_record(), companion.filter(|id| !id.is_empty()));
+                let identity =
+                    Identity::of_checkpoint(&checkpoint.id, companion, &record, &mut borrowed);
+                Item::Checkpoint(record, identity)
+            }
+        });
+        Ok(Self { append, items: items.collect() })
+    }
+
+    /// The records that the rule is sure to look up.
+    pub fn lookups(&self, keys: Keys) -> Vec<Key> {
+        let leased = self.append.lease.iter().map(|lease| lease.invocation.as_str());
+        let invocations: BTreeSet<_> =
+            self.items.iter().filter_map(Item::invocation).chain(leased).collect();
+        let receipts =
+            self.items.iter().filter_map(Item::identity).map(|identity| identity.key(keys));
+        receipts
+            .chain(invocations.into_iter().map(|id| keys.named(Space::Invocation, id)))
+            .collect()
+    }
+
+    pub fn apply(&self, ledger: &mut Ledger) -> Result<Appended> {
+        self.check_expected(ledger)?;
+        let mut writer = Writer::new(self.append.lease.as_ref());
+        let (mut positions, mut lease) = (Vec::new(), None);
+        if self.items.is_empty() {
+            writer.admit(ledger)?;
+        }
+        for item in &self.items {
+            match (item, item.earlier(ledger)?) {
+                (Item::Event(event, ..), Some(receipt)) => {
+                    if Undone::load(ledger, receipt.seq)?.contains(receipt.seq) {
+                        return Err(Error::Rewound { seq: Seq(receipt.seq) });
+                    }
+                    positions.push(Position {
+                        id: event.id.clone(),
+                        seq: Seq(receipt.seq),
+                        retried: true,
+                    });
+                }
+                (Item::Event(event, identity, rewind), None) => {
+                    writer.admit(ledger)?;
+                    let rewinds_to =
+                        rewind.map(|point| rewind::as_marked(ledger, point)).transpose()?;
+                    let seq = push(ledger, record::Event { rewinds_to, ..event.clone() }, identity);
+                    writer.note_event(ledger, event.invocation_id.as_deref())?;
+                    positions.push(Position { id: event.id.clone(), seq, retried: false });
+                }
+                (Item::Checkpoint(checkpoint, _), Some(receipt)) => {
+                    if checkpoint.step() == record::Step::Began {
+                        let granted = Lease::new(&checkpoint.invocation_id, Epoch(receipt.epoch));
+                        lease = Some(writer.hold(granted));
+                    }
+                }
+                (Item::Checkpoint(checkpoint, identity), None) => {
+                    let Some(under) = writer.checkpoint(ledger, checkpoint)? else { continue };
+                    if let Some(identity) = identity {
+                        identity.record(ledger, under.epoch.0);
+                    }
+                    if checkpoint.step() == record::Step::Began {
+                        lease = Some(under);
+                    }
+                }
+            }
+        }
+        ledger.touched = ledger.view.is_changed() && !self.items.is_empty();
+        Ok(Appended { positions, last_seq: Seq(ledger.head.last_seq), lease })
+    }
+
+    /// The caller's own earlier attempt is no rival, and a pure retry expects nothing.
+    fn check_expected(&self, ledger: &Ledger) -> Result<()> {
+        let actual = Seq(ledger.head.last_seq);
+        let Some(expected) = self.append.expected.filter(|expected| *expected != actual) else {
+            return Ok(());
+        };
+        let (mut own, mut is_retry) = (BTreeSet::new(), !self.items.is_empty());
+        for item in &self.items {
+            match item.earlier(ledger)? {
+                Some(receipt) if matches!(item, Item::Event(..)) => drop(own.insert(receipt.seq)),
+                Some(_) => {}
+                None => is_retry = false,
+            }
+        }
+        if is_retry
+            || (expected < actual && (expected.0 + 1..=actual.0).all(|seq| own.contains(&seq)))
+        {
+            return Ok(());
+        }
+        Err(Error::Conflict { expected, actual })
+    }
+}
+
+/// Puts a new event at the end of the log, with its receipt and its changes of state.
+pub(super) fn push(ledger: &mut Ledger, mut event: record::Event, identity: &Identity) -> Seq {
+    let (head, now) = (&mut ledger.head, ledger.present.now as f64 / 1e6);
+    head.last_timestamp = Some(*event.timestamp.get_or_insert(now));
+    head.last_seq += 1;
+    head.payload_bytes += event.payload.len() as u64;
+
+    let seq = head.last_seq;
+    if let Some(first_seq) = event.rewinds_to {
+        head.last_rewind = seq;
+        ledger.view.put(ledger.keys.at(Space::Rewind, seq), &record::Rewind { first_seq });
+    }
+    ledger.view.put(ledger.keys.at(Space::Event, seq), &event);
+    identity.record(ledger, 0);
+    state::scope::apply(ledger, &event.state_delta);
+    Seq(seq)
+}

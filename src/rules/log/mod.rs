@@ -1,0 +1,8 @@
+//! The log: appending events, reading them and rewinding them.
+
+pub(crate) mod append;
+pub(crate) mod read;
+mod receipt;
+pub(crate) mod rewind;
+pub(crate) mod stored;
+pub(crate) mod undone;

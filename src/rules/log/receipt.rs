@@ -1,0 +1,99 @@
+//! Receipts: how a retry is told from a new write, even after its event was pruned.
+
+use std::collections::HashMap;
+
+use bytes::Bytes;
+use prost::Message;
+
+use super::undone::Undone;
+use crate::format::key::{Key, Space, digest};
+use crate::format::record::{self, Receipt};
+use crate::ledger::{Keys, Ledger};
+use crate::rules::invocation;
+use crate::types::error::{Error, Result};
+use crate::types::event::Seq;
+
+/// A write's id, and a hash of the content that its caller gave.
+pub(super) struct Identity {
+    pub id: String,
+    name: [u8; 16],
+    fingerprint: Bytes,
+}
+
+impl Identity {
+    pub fn of_event(event: &record::Event) -> Self {
+        let fingerprint = fingerprint(event);
+        Self { id: event.id.clone(), name: digest(&[&event.id]), fingerprint }
+    }
+
+    /// A checkpoint without an id borrows one from the event that it is committed with.
+    pub fn of_checkpoint(
+        id: &str,
+        event: Option<&str>,
+        record: &record::Checkpoint,
+        borrowed: &mut Borrowed,
+    ) -> Option<Self> {
+        let fingerprint = fingerprint(record);
+        let name = match id {
+            "" => borrowed.name(event?, &fingerprint),
+            id => digest(&["checkpoint", id]),
+        };
+        Some(Self { id: id.to_owned(), name, fingerprint })
+    }
+
+    pub fn key(&self, keys: Keys) -> Key {
+        keys.prefix(Space::Receipt).bytes(&self.name)
+    }
+
+    /// The receipt of an earlier write that this one repeats.
+    pub fn earlier(&self, ledger: &Ledger) -> Result<Option<Receipt>> {
+        match ledger.view.get::<Receipt>(&self.key(ledger.keys))? {
+            Some(receipt) if receipt.fingerprint != self.fingerprint => {
+                Err(Error::IdReused { id: self.id.clone(), seq: Seq(receipt.seq) })
+            }
+            receipt => Ok(receipt),
+        }
+    }
+
+    /// As [`Identity::earlier`], unless a rewind removed it: it may then be made again.
+    pub fn earlier_checkpoint(&self, ledger: &Ledger, of: &str) -> Result<Option<Receipt>> {
+        let Some(receipt) = self.earlier(ledger)? else { return Ok(None) };
+        let is_in_run = invocation::stored::get(ledger, of)?
+            .is_some_and(|run| run.is_begun() && run.began_after <= receipt.seq);
+        let stands = is_in_run && !Undone::load(ledger, receipt.seq)?.contains(receipt.seq);
+        Ok(stands.then_some(receipt))
+    }
+
+    /// Records the write at the end of the log: a checkpoint with its epoch, an event with 0.
+    pub fn record(&self, ledger: &mut Ledger, epoch: u64) {
+        let (seq, fingerprint) = (ledger.head.last_seq, self.fingerprint.clone());
+        ledger.view.put(self.key(ledger.keys), &Receipt { seq, fingerprint, epoch });
+    }
+}
+
+/// How many checkpoints of one append have borrowed each name.
+#[derive(Default)]
+pub(super) struct Borrowed(HashMap<[u8; 16], u64>);
+
+impl Borrowed {
+    /// Equal checkpoints beside one event are steps of their own, and not retries of the first.
+    fn name(&mut self, event: &str, fingerprint: &[u8]) -> [u8; 16] {
+        let content = blake3::hash(fingerprint).to_hex();
+        let name = digest(&["checkpoint", event, &content]);
+        match self.0.entry(name).and_modify(|earlier| *earlier += 1).or_default() {
+            0 => name,
+            earlier => digest(&["checkpoint", event, &content, &earlier.to_string()]),
+        }
+    }
+}
+
+/// The position of the event with an id.
+pub(super) fn position_of(ledger: &Ledger, id: &str) -> Result<Option<u64>> {
+    let receipt = ledger.view.get::<Receipt>(&ledger.keys.named(Space::Receipt, id))?;
+    Ok(receipt.map(|receipt| receipt.seq))
+}
+
+/// Stable across releases: these messages have no maps, and a field added later is absent unless set.
+fn fingerprint(record: &impl Message) -> Bytes {
+    Bytes::copy_from_slice(&blake3::hash(&record.encode_to_vec()).as_bytes()[..16])
+}

@@ -1,0 +1,83 @@
+//! Events as they are stored, and the ways in which rules read them back.
+
+use std::ops::RangeInclusive;
+
+use super::undone::Undone;
+use crate::format::key::Space;
+use crate::format::record;
+use crate::ledger::Ledger;
+use crate::types::error::{Error, Result};
+use crate::types::event::{LoggedEvent, Seq};
+
+/// The stored events of a span, undone ones included. It skips what retention removed, and
+/// reports any other gap as damage.
+pub(crate) fn events(
+    ledger: &Ledger,
+    span: RangeInclusive<u64>,
+    backward: bool,
+    expecting: usize,
+) -> Result<impl Iterator<Item = Result<LoggedEvent>>> {
+    let undone = Undone::load(ledger, *span.start())?;
+    let rows = ledger.view.rows(ledger.keys.span(Space::Event, span.clone()));
+    let mut records = rows.backward(backward).expecting(expecting).decoded();
+    let mut due = (*span.start()).max(ledger.progress().last_pruned + 1)..=*span.end();
+    Ok(std::iter::from_fn(move || {
+        let event = match records.next().transpose() {
+            Ok(record) => record.map(|(key, record)| logged(key.position(), record, &undone)),
+            Err(error) => return Some(Err(error)),
+        };
+        let is_survivor = event.as_ref().is_some_and(|event| event.seq.0 < *due.start());
+        if is_survivor && (!backward || due.is_empty()) {
+            return event.map(Ok);
+        }
+        match if backward { due.next_back() } else { due.next() } {
+            Some(seq) if event.as_ref().is_none_or(|event| event.seq.0 != seq) => Some(Err(
+                Error::corrupt(format!("event {seq} of {} is missing", ledger.head.key())),
+            )),
+            _ => event.map(Ok),
+        }
+    }))
+}
+
+/// All the stored events of a span, oldest first.
+pub(crate) fn forward(
+    ledger: &Ledger,
+    span: RangeInclusive<u64>,
+) -> Result<impl Iterator<Item = Result<LoggedEvent>>> {
+    events(ledger, span, false, usize::MAX)
+}
+
+/// The live events that no summary covers, newest first.
+pub(crate) fn newest_live(ledger: &Ledger) -> Result<impl Iterator<Item = Result<LoggedEvent>>> {
+    let events = events(ledger, ledger.uncovered(), true, 64)?;
+    Ok(events.filter(|event| event.as_ref().map_or(true, LoggedEvent::is_live)))
+}
+
+/// Every event of a span, oldest first, or [`Error::Pruned`] where one is gone.
+pub(crate) fn unbroken(
+    ledger: &Ledger,
+    span: RangeInclusive<u64>,
+) -> Result<impl Iterator<Item = Result<LoggedEvent>>> {
+    let mut events = forward(ledger, span.clone())?;
+    Ok(span.map(move |seq| {
+        let event = events.next().transpose()?;
+        event.filter(|event| event.seq.0 == seq).ok_or_else(|| pruned(ledger, seq))
+    }))
+}
+
+/// The event at a position, unless retention removed it.
+pub(crate) fn get(ledger: &Ledger, seq: u64) -> Result<Option<LoggedEvent>> {
+    events(ledger, seq..=seq, false, 1)?.next().transpose()
+}
+
+pub(crate) fn pruned(ledger: &Ledger, seq: u64) -> Error {
+    Error::Pruned { requested: Seq(seq), oldest: Seq(ledger.progress().last_pruned + 1) }
+}
+
+pub(crate) fn past_the_end(ledger: &Ledger, seq: u64) -> Error {
+    Error::invalid(format!("there is no position {seq}: the log ends at {}", ledger.head.last_seq))
+}
+
+fn logged(seq: u64, record: record::Event, undone: &Undone) -> LoggedEvent {
+    LoggedEvent { rewound: undone.contains(seq), ..LoggedEvent::from_record(seq, record) }
+}

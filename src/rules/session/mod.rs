@@ -1,0 +1,5 @@
+//! Sessions: their heads, the listings, and which one an operation is about.
+
+pub(crate) mod head;
+pub(crate) mod listing;
+pub(crate) mod target;

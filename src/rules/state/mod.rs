@@ -1,0 +1,4 @@
+//! State: the present values in each scope, and their replay.
+
+pub(crate) mod replay;
+pub(crate) mod scope;

@@ -1,0 +1,80 @@
+//! A session's own state at any position: the nearest snapshot, then the deltas after it.
+//!
+//! Undone events take part, because a rewind's marker carries the delta that takes them back.
+
+use std::ops::RangeInclusive;
+
+use super::scope;
+use crate::format::key::Space;
+use crate::format::record::{self, Baseline};
+use crate::ledger::Ledger;
+use crate::rules::log::stored;
+use crate::types::error::{Error, Result};
+use crate::types::event::Seq;
+use crate::types::state::{Scope, State, StateDelta};
+
+pub(crate) fn state_at(ledger: &Ledger, seq: u64) -> Result<State> {
+    if seq > ledger.head.last_seq {
+        return Err(stored::past_the_end(ledger, seq));
+    }
+    let summaries = ledger.view.rows(ledger.keys.span(Space::Summary, 0..=seq));
+    let nearest = summaries.backward(true).expecting(1).decoded::<record::Summary>().next();
+    let (mut state, first) = match nearest.transpose()? {
+        Some((_, summary)) => (snapshot(summary.state), summary.last_seq + 1),
+        None => (State::new(), 0),
+    };
+    advance(ledger, &mut state, first..=seq).map_err(|error| match error {
+        Error::Pruned { .. } => {
+            Error::Pruned { requested: Seq(seq), oldest: Seq(ledger.progress().covered) }
+        }
+        error => error,
+    })?;
+    Ok(state)
+}
+
+/// Applies what happened at some positions. Position 0 holds the initial state.
+pub(crate) fn advance(ledger: &Ledger, state: &mut State, span: RangeInclusive<u64>) -> Result<()> {
+    let mut next = (*span.start()).max(1);
+    let mut apply_events = |state: &mut State, last| -> Result<()> {
+        for event in stored::unbroken(ledger, next..=last)? {
+            apply(state, &event?.state_delta);
+        }
+        next = last + 1;
+        Ok(())
+    };
+    for baseline in ledger.view.records(ledger.keys.span(Space::Baseline, span.clone())) {
+        let (key, Baseline { delta }) = baseline?;
+        apply_events(state, key.position())?;
+        apply(state, &StateDelta::from_record(delta));
+    }
+    apply_events(state, *span.end())
+}
+
+pub(crate) fn snapshot(assignments: Vec<record::Assignment>) -> State {
+    let mut state = State::new();
+    apply(&mut state, &StateDelta::from_record(assignments));
+    state
+}
+
+fn apply(state: &mut State, delta: &StateDelta) {
+    for (key, value) in delta.iter().filter(|(key, _)| Scope::of(key) == Scope::Session) {
+        match value {
+            Some(value) => state.insert(key.to_owned(), value.clone()),
+            None => state.remove(key),
+        };
+    }
+}
+
+/// Changes the state without an event, and logs the change at a position so that replay finds it.
+pub(crate) fn add_baseline(ledger: &mut Ledger, position: u64, delta: &StateDelta) -> Result<()> {
+    let mut delta = delta.to_record();
+    scope::apply(ledger, &delta);
+    delta.retain(|assignment| Scope::of(&assignment.key) == Scope::Session);
+    if !delta.is_empty() {
+        let key = ledger.keys.at(Space::Baseline, position);
+        let mut baseline: Baseline = ledger.view.get(&key)?.unwrap_or_default();
+        baseline.delta.extend(delta);
+        ledger.view.put(key, &baseline);
+    }
+    Ok(())
+}

@@ -1,0 +1,53 @@
+//! Every bound on input, the same for all backends. Each limit is inclusive.
+
+use super::error::{Error, Result};
+
+/// An event's payload, a state value, a checkpoint's value, or a summary's text.
+pub const PAYLOAD_MAX_BYTES: usize = 64 << 20;
+/// Everything in one append, or a session's initial state.
+pub const BATCH_MAX_BYTES: usize = 256 << 20;
+/// Events and checkpoints in one append.
+pub const BATCH_MAX_ENTRIES: usize = 100_000;
+/// Any name: app, user, session, id, author, state key, label or title.
+pub const NAME_MAX_BYTES: usize = 1024;
+/// Nested arrays and objects in a JSON value.
+pub const JSON_MAX_DEPTH: usize = 256;
+/// Labels on one session.
+pub const LABELS_MAX: usize = 32;
+/// Entries in one page of a read or a listing.
+pub const PAGE_MAX_ENTRIES: usize = 1000;
+/// A page of events ends with the one that reaches this size.
+#[doc(hidden)]
+pub const PAGE_MAX_BYTES: usize = 1 << 20;
+/// Events given to a summarizer in one window.
+#[doc(hidden)]
+pub const WINDOW_MAX_EVENTS: usize = 256;
+/// Payload bytes in one window, unless its only event is larger.
+#[doc(hidden)]
+pub const WINDOW_MAX_BYTES: usize = 1 << 20;
+
+pub(crate) fn check(what: &str, actual: usize, limit: usize) -> Result<()> {
+    if actual <= limit {
+        return Ok(());
+    }
+    Err(Error::LimitExceeded { what: what.to_owned(), limit: limit as u64, actual: actual as u64 })
+}
+
+pub(crate) fn check_name(what: &str, name: &str) -> Result<()> {
+    check_bytes(what, name.len(), NAME_MAX_BYTES)
+}
+
+pub(crate) fn check_bytes(what: &str, actual: usize, limit: usize) -> Result<()> {
+    if actual <= limit {
+        return Ok(());
+    }
+    check(&format!("the size in bytes of {what}"), actual, limit)
+}
+
+/// A page's size as asked for, cut down to the limit.
+pub(crate) fn page_size(asked: usize) -> Result<usize> {
+    match asked {
+        0 => Err(Error::invalid("a page's size must be at least 1")),
+        _ => Ok(asked.min(PAGE_MAX_ENTRIES)),
+    }
+}

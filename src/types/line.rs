@@ -1,0 +1,122 @@
+//! An event as one line of JSON: what the command line prints and reads, and what a summarizer
+//! command is given.
+
+mod parse;
+
+use std::collections::BTreeMap;
+use std::ops::Not;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::{Serialize, Serializer};
+
+use super::event::{Event, LoggedEvent, Seq, TokenUsage};
+use super::json::Json;
+use super::state::StateDelta;
+
+#[derive(Serialize)]
+struct Line<'a> {
+    seq: Seq,
+    id: &'a str,
+    invocation_id: Option<&'a str>,
+    author: &'a str,
+    timestamp: Option<f64>,
+    content: Option<Json>,
+    #[serde(serialize_with = "replacements")]
+    state_delta: &'a StateDelta,
+    calls: Vec<&'a str>,
+    results: Vec<&'a str>,
+
+    #[serde(skip_serializing_if = "Option::is_none")]
+    content_type: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    content_base64: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    state_remove: Vec<&'a str>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    tools: BTreeMap<&'a str, &'a str>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    long_running: Vec<&'a str>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    interim: Vec<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    usage: Option<&'a TokenUsage>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    scope: Option<&'a str>,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    anchors: &'a [String],
+    #[serde(skip_serializing_if = "Not::not")]
+    rewound: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    rewinds_to: Option<Seq>,
+}
+
+fn replacements<S: Serializer>(delta: &StateDelta, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_map(delta.iter().filter_map(|(key, value)| Some((key, value?.minified()))))
+}
+
+/// How a line holds a payload.
+enum Form {
+    /// `content` is the payload.
+    Json,
+    /// `content` is the payload as a string.
+    Text,
+    /// Only `content_base64` can hold it.
+    Opaque,
+}
+
+impl Form {
+    fn of(content_type: &str) -> Self {
+        match content_type.split(';').next().unwrap_or_default().trim() {
+            kind if kind == Event::JSON || kind.ends_with("+json") => Self::Json,
+            kind if kind.starts_with("text/") => Self::Text,
+            _ => Self::Opaque,
+        }
+    }
+}
+
+impl Event {
+    /// The payload as JSON, if its content type is JSON or text and its bytes agree.
+    pub fn content(&self) -> Option<Json> {
+        let text = str::from_utf8(&self.payload).ok()?;
+        match Form::of(&self.content_type) {
+            Form::Json => Json::parse(text).ok(),
+            Form::Text => Some(text.into()),
+            Form::Opaque => None,
+        }
+    }
+}
+
+impl Serialize for LoggedEvent {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let content = self.content().map(|content| content.minified());
+        let is_opaque = content.is_none() && !self.payload.is_empty();
+        let removed = self.state_delta.iter().filter(|(_, value)| value.is_none());
+        let named = self.calls.iter().filter(|call| !call.name.is_empty());
+        let long_running = self.calls.iter().filter(|call| call.long_running);
+        let interim = self.results.iter().filter(|result| result.interim);
+        let line = Line {
+            seq: self.seq,
+            id: &self.id,
+            invocation_id: self.invocation_id.as_deref(),
+            author: &self.author,
+            timestamp: self.timestamp,
+            content,
+            state_delta: &self.state_delta,
+            calls: self.calls.iter().map(|call| call.id.as_str()).collect(),
+            results: self.results.iter().map(|result| result.id.as_str()).collect(),
+            content_type: Some(&*self.content_type)
+                .filter(|kind| !["", Event::JSON].contains(kind)),
+            content_base64: is_opaque.then(|| BASE64_STANDARD.encode(&self.payload)),
+            state_remove: removed.map(|(key, _)| key).collect(),
+            tools: named.map(|call| (call.id.as_str(), call.name.as_str())).collect(),
+            long_running: long_running.map(|call| call.id.as_str()).collect(),
+            interim: interim.map(|result| result.id.as_str()).collect(),
+            usage: self.usage.as_ref(),
+            scope: self.scope.as_deref(),
+            anchors: &self.anchors,
+            rewound: self.rewound,
+            rewinds_to: self.rewinds_to,
+        };
+        line.serialize(serializer)
+    }
+}

@@ -1,0 +1,89 @@
+//! The usage meter. It only observes: it never alters or blocks anything.
+
+use std::collections::BTreeMap;
+
+use encoding_rs_io::DecodeReaderBytes;
+
+use super::event::TokenUsage;
+
+/// The sizes of models' context windows, and when to warn.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Meter {
+    /// Tokens by model name. A provider's prefix, up to the last `/`, is ignored when matching.
+    pub windows: BTreeMap<String, u64>,
+    /// The window of a model that is not listed, or not named.
+    pub default_window: Option<u64>,
+    /// Logs one warning for each session whose usage reaches this percentage.
+    pub warn_percent: Option<f64>,
+}
+
+/// How full a model's window is.
+#[derive(Clone, Debug, Default, PartialEq, serde::Serialize)]
+#[non_exhaustive]
+pub struct Usage {
+    /// The model's own last count, prompt and answer together, or else an estimate.
+    pub tokens: u64,
+    /// Whether `tokens` is an estimate, at four bytes a token.
+    pub estimated: bool,
+    /// The model that counted.
+    pub model: Option<String>,
+    /// Its window, if known.
+    pub window: Option<u64>,
+    /// `tokens` as a percentage of the window.
+    pub percent: Option<f64>,
+}
+
+/// What the log says of a context's size, before any meter is applied.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Tokens {
+    pub count: u64,
+    pub estimated: bool,
+    pub model: Option<String>,
+}
+
+impl From<&TokenUsage> for Tokens {
+    fn from(usage: &TokenUsage) -> Self {
+        Self { count: usage.total(), estimated: false, model: usage.model.clone() }
+    }
+}
+
+impl TokenUsage {
+    pub(crate) fn total(&self) -> u64 {
+        self.input_tokens.saturating_add(self.output_tokens)
+    }
+}
+
+pub(crate) fn estimate_tokens(text: &[u8]) -> u64 {
+    text.len().div_ceil(4) as u64
+}
+
+impl Meter {
+    pub(crate) fn read_windows(path: &str) -> Result<BTreeMap<String, u64>, String> {
+        let file =
+            std::fs::File::open(path).map_err(|error| format!("cannot open {path:?}: {error}"))?;
+        serde_json::from_reader(std::io::BufReader::new(DecodeReaderBytes::new(file))).map_err(
+            |error| format!("{path:?} is not a JSON object from model name to tokens: {error}"),
+        )
+    }
+
+    pub(crate) fn measure(&self, Tokens { count, estimated, model }: Tokens) -> Usage {
+        let listed = model.as_deref().and_then(|model| self.window_of(model));
+        let window = listed.or(self.default_window).filter(|window| *window > 0);
+        let percent =
+            window.map(|window| (count as f64 * 10_000.0 / window as f64).round() / 100.0);
+        Usage { tokens: count, estimated, model, window, percent }
+    }
+
+    pub(crate) fn is_alarming(&self, usage: &Usage) -> bool {
+        usage.percent.zip(self.warn_percent).is_some_and(|(percent, warn_at)| percent >= warn_at)
+    }
+
+    fn window_of(&self, model: &str) -> Option<u64> {
+        fn bare(name: &str) -> &str {
+            name.rsplit_once('/').map_or(name, |(_, bare)| bare)
+        }
+        let like_it = || self.windows.iter().find(|(name, _)| bare(name) == bare(model));
+        self.windows.get_key_value(model).or_else(like_it).map(|(_, window)| *window)
+    }
+}

@@ -1,0 +1,18 @@
+//! The values that every layer speaks of.
+
+pub(crate) mod append;
+pub(crate) mod checkpoint;
+pub(crate) mod clock;
+pub(crate) mod error;
+pub(crate) mod event;
+pub(crate) mod json;
+pub(crate) mod lease;
+pub mod limits;
+mod line;
+pub(crate) mod location;
+pub(crate) mod meter;
+pub(crate) mod options;
+pub(crate) mod paging;
+pub(crate) mod policy;
+pub(crate) mod session;
+pub(crate) mod state;

@@ -1,0 +1,165 @@
+//! How a store is opened, and the environment variables that can say so.
+
+use std::fmt::Display;
+use std::str::FromStr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::clock::{Clock, IdSource, System};
+use super::error::{Error, Result};
+use super::meter::Meter;
+use super::policy::CompactionPolicy;
+
+/// Settings for [`Store::open_with`](crate::Store::open_with). Start from the default, or from
+/// [`Options::from_env`], and assign to the fields.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Options {
+    /// Whether to make the store if there is none. On by default.
+    pub create: bool,
+    /// When and how much to compact.
+    pub compaction: CompactionPolicy,
+    /// Whether new sessions keep covered events on disk, unless they say otherwise.
+    pub keep_history: bool,
+    /// A context holds the raw events of this many invocations; 0 means all. The default is 10.
+    pub context_filter_keep: usize,
+    /// The sizes of models' context windows.
+    pub meter: Meter,
+    /// Whether checkpoints are stored. On by default.
+    pub resumability: bool,
+    /// How long an invocation counts as running after its owner's last write. 30 s by default.
+    pub lease: Duration,
+    /// Set this when invocations' owners are other processes, as a server's clients are. Their
+    /// leases then run on when an embedded store is closed and opened again.
+    pub remote_owners: bool,
+    /// What an embedded store may spend on caches and write buffers. 256 MiB by default.
+    pub memory_budget_bytes: usize,
+    /// Whether an embedded store compresses its files. On by default.
+    pub compression: bool,
+    /// The bearer token to show a server.
+    pub token: Option<String>,
+    /// A PEM file of certificate authorities to trust, beside the system's.
+    pub tls_ca: Option<std::path::PathBuf>,
+    /// How long a call to a server is repeated after its first failure. 10 s by default.
+    pub retry_for: Duration,
+    /// The clock. PostgreSQL stores use the database's unless one is given.
+    pub clock: Option<Arc<dyn Clock>>,
+    /// The source of generated ids.
+    pub ids: Arc<dyn IdSource>,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            create: true,
+            compaction: CompactionPolicy::default(),
+            keep_history: false,
+            context_filter_keep: 10,
+            meter: Meter::default(),
+            resumability: true,
+            lease: Duration::from_secs(30),
+            remote_owners: false,
+            memory_budget_bytes: 256 << 20,
+            compression: true,
+            token: None,
+            tls_ca: None,
+            retry_for: Duration::from_secs(10),
+            clock: None,
+            ids: Arc::new(System),
+        }
+    }
+}
+
+impl Options {
+    /// The defaults, changed by the process's environment. An empty variable counts as unset.
+    ///
+    /// # Errors
+    /// [`Error::Config`] names a variable that does not parse.
+    pub fn from_env() -> Result<Self> {
+        Self::from_variables(|name| Some(std::env::var_os(name)?.to_string_lossy().into_owned()))
+    }
+
+    /// As [`Options::from_env`], with variables looked up by `lookup`.
+    ///
+    /// # Errors
+    /// [`Error::Config`] names a variable that does not parse.
+    pub fn from_variables(lookup: impl Fn(&str) -> Option<String>) -> Result<Self> {
+        let env = Variables(&lookup);
+        let mut options = Self::default();
+        let policy = &mut options.compaction;
+        env.read("COMPACTION_INTERVAL", positive, &mut policy.compaction_interval)?;
+        env.read("COMPACTION_OVERLAP", count, &mut policy.overlap_size)?;
+        env.read("COMPACTION_RETENTION", count, &mut policy.event_retention_size)?;
+        env.read("COMPACTION_TOKEN_THRESHOLD", off_at_zero, &mut policy.token_threshold)?;
+        env.read("COMPACTION_MAX_SUMMARIES", positive, &mut policy.max_summaries)?;
+        env.read("COMPACTION_KEEP_HISTORY", switch, &mut options.keep_history)?;
+        env.read("CONTEXT_FILTER_KEEP", count, &mut options.context_filter_keep)?;
+        let meter = &mut options.meter;
+        env.read("CONTEXT_WINDOW_CONFIG", Meter::read_windows, &mut meter.windows)?;
+        env.read("CONTEXT_WINDOW_DEFAULT", off_at_zero, &mut meter.default_window)?;
+        env.read("CONTEXT_WINDOW_WARN_PCT", percent, &mut meter.warn_percent)?;
+        env.read("RESUMABILITY", switch, &mut options.resumability)?;
+        env.read("LONGLOG_MEMORY_MIB", mebibytes, &mut options.memory_budget_bytes)?;
+        env.read("LONGLOG_TOKEN", some, &mut options.token)?;
+        env.read("LONGLOG_TLS_CA", some, &mut options.tls_ca)?;
+        env.read("LONGLOG_RETRY_SECONDS", seconds, &mut options.retry_for)?;
+        Ok(options)
+    }
+}
+
+struct Variables<'a>(&'a dyn Fn(&str) -> Option<String>);
+
+impl Variables<'_> {
+    fn read<T>(&self, name: &str, parse: fn(&str) -> Parsed<T>, setting: &mut T) -> Result<()> {
+        if let Some(text) = self.0(name).filter(|text| !text.trim().is_empty()) {
+            *setting = parse(text.trim())
+                .map_err(|reason| Error::Config { variable: name.to_owned(), reason })?;
+        }
+        Ok(())
+    }
+}
+
+type Parsed<T> = Result<T, String>;
+
+fn count<T: FromStr>(text: &str) -> Parsed<T> {
+    text.parse().map_err(|_| format!("expected a whole number, found {text:?}"))
+}
+
+fn positive(text: &str) -> Parsed<usize> {
+    match count(text)? {
+        0 => Err("must be at least 1".to_owned()),
+        number => Ok(number),
+    }
+}
+
+fn mebibytes(text: &str) -> Parsed<usize> {
+    Ok(positive(text)?.saturating_mul(1 << 20))
+}
+
+fn seconds(text: &str) -> Parsed<Duration> {
+    count(text).map(Duration::from_secs)
+}
+
+fn off_at_zero(text: &str) -> Parsed<Option<u64>> {
+    Ok(Some(count(text)?).filter(|number| *number > 0))
+}
+
+fn percent(text: &str) -> Parsed<Option<f64>> {
+    match text.parse() {
+        Ok(0.0) => Ok(None),
+        Ok(percent @ 0.0..=100.0) => Ok(Some(percent)),
+        _ => Err(format!("expected a number from 0 to 100, found {text:?}")),
+    }
+}
+
+fn switch(text: &str) -> Parsed<bool> {
+    match text.to_ascii_lowercase().as_str() {
+        "true" | "1" | "yes" => Ok(true),
+        "false" | "0" | "no" => Ok(false),
+        _ => Err(format!("expected true, 1, yes, false, 0 or no, found {text:?}")),
+    }
+}
+
+fn some<T: FromStr<Err: Display>>(text: &str) -> Parsed<Option<T>> {
+    text.parse().map(Some).map_err(|error: T::Err| error.to_string())
+}
