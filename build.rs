@@ -24,6 +24,7 @@ fn api() -> Result {
     let out = std::path::PathBuf::from(std::env::var("OUT_DIR")?);
     std::fs::write(out.join("longlog.api.v1.descriptors"), api.encode_to_vec())?;
 
-    let stubs = tonic_prost_build::configure().build_server(cfg!(feature = "server"));
+    // The crate calls and serves by its own table. The tests use these, as a stranger would.
+    let stubs = tonic_prost_build::configure().build_server(false);
     Ok(config().service_generator(stubs.service_generator()).compile_fds(api)?)
 }

@@ -3,7 +3,9 @@
 use super::session::Session;
 use super::store::Store;
 use crate::rules::session::target::Target;
+use crate::service::Unpublished;
 use crate::service::lifecycle::Publication;
+use crate::service::operations::DiscardDraft;
 use crate::types::append::{Append, Appended};
 use crate::types::error::Result;
 
@@ -14,13 +16,13 @@ use crate::types::error::Result;
 #[derive(Debug)]
 pub struct Draft {
     store: Store,
-    target: Target,
+    subject: Unpublished,
     published: bool,
 }
 
 impl Draft {
     pub(crate) fn new(store: Store, target: Target) -> Self {
-        Self { store, target, published: false }
+        Self { store, subject: Unpublished(target), published: false }
     }
 
     /// As [`Session::append`].
@@ -28,7 +30,7 @@ impl Draft {
     /// # Errors
     /// As [`Session::append`].
     pub fn append(&self, append: impl Into<Append>) -> Result<Appended> {
-        self.session().append(append)
+        Session::new(self.store.clone(), self.subject.0.clone()).append(append)
     }
 
     /// Makes the session visible, whole, in one commit.
@@ -37,20 +39,16 @@ impl Draft {
     /// [`Error::SessionExists`](crate::Error::SessionExists) if its name is taken by a session that
     /// it may not replace.
     pub fn publish(mut self, publication: &Publication) -> Result<Session> {
-        let info = self.store.service()?.publish(&self.target, publication)?;
+        let info = self.store.run(&self.subject, publication.clone())?;
         self.published = true;
         Ok(self.store.attach(info.key, info.incarnation))
-    }
-
-    fn session(&self) -> Session {
-        Session::new(self.store.clone(), self.target.clone())
     }
 }
 
 impl Drop for Draft {
     fn drop(&mut self) {
         if !self.published
-            && let Err(error) = self.session().delete()
+            && let Err(error) = self.store.run(&self.subject, DiscardDraft)
         {
             tracing::debug!(%error, "a draft is left for the next sweep");
         }

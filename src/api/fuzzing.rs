@@ -1,11 +1,9 @@
 //! The fuzzers' way past the rules, to put arbitrary bytes where a record should be.
 
-use std::any::Any;
-
 use bytes::Bytes;
 
+use super::service::Service;
 use super::store::Store;
-use crate::engine::Engine;
 use crate::format::key::Key;
 use crate::types::error::Result;
 
@@ -21,8 +19,8 @@ impl Store {
     }
 
     pub fn put_raw_record(&self, key: &[u8], value: Vec<u8>) -> Result<()> {
-        let service: &dyn Any = self.service()?;
-        let engine: &Engine = service.downcast_ref().expect("fuzzers use local stores");
+        #[allow(irrefutable_let_patterns, reason = "a build with a client has another kind")]
+        let Service::Local(engine) = self.service()? else { panic!("fuzzers use local stores") };
         engine.write(vec![(Key::from_bytes(key), Some(value.into()))])
     }
 }

@@ -5,6 +5,7 @@ pub(crate) mod events;
 #[cfg(feature = "__fuzzing")]
 mod fuzzing;
 mod maintenance;
+pub(crate) mod service;
 pub(crate) mod session;
 pub(crate) mod store;
 pub(crate) mod subscription;

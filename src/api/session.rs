@@ -1,6 +1,7 @@
 //! The handle on one session.
 
 use super::events::Events;
+use super::service::Runs;
 use super::store::Store;
 use super::subscription::Subscription;
 use crate::rules::compaction::commit::Compacted;
@@ -11,14 +12,14 @@ use crate::rules::context::working_set::WorkingSet;
 use crate::rules::invocation::replay::Replay;
 use crate::rules::log::read::{Page, Read};
 use crate::rules::session::target::Target;
-use crate::service::Service;
+use crate::service::operations as op;
 use crate::summarizers::Summarizer;
 use crate::types::append::{Append, Appended, Entry, Position};
 use crate::types::checkpoint::{Checkpoint, Step};
 use crate::types::error::{Error, Result};
 use crate::types::event::{Point, Seq, TokenUsage};
 use crate::types::lease::{Claim, Epoch, Lease};
-use crate::types::meter::{Tokens, Usage};
+use crate::types::meter::Usage;
 use crate::types::policy::CompactionPolicy;
 use crate::types::session::{Edit, Incarnation, SessionInfo, SessionKey};
 use crate::types::state::State;
@@ -58,7 +59,7 @@ impl Session {
     /// # Errors
     /// Only those of any call.
     pub fn info(&self) -> Result<SessionInfo> {
-        self.service()?.info(&self.target)
+        self.run(op::GetSession)
     }
 
     /// Changes the title, labels or time to live. No append conflicts with this.
@@ -66,7 +67,7 @@ impl Session {
     /// # Errors
     /// [`Error::LimitExceeded`].
     pub fn edit(&self, edit: &Edit) -> Result<SessionInfo> {
-        self.service()?.edit(&self.target, edit)
+        self.run(edit.clone())
     }
 
     /// Deletes the session. One commit makes it vanish; its records are then removed in batches.
@@ -75,11 +76,11 @@ impl Session {
     /// # Errors
     /// Only those of any write.
     pub fn delete(&self) -> Result<bool> {
-        self.service()?.delete(&self.target)
+        self.store.service()?.delete(&self.target)
     }
 
-    fn service(&self) -> Result<&dyn Service> {
-        self.store.service()
+    pub(crate) fn run<O: Runs<Subject = Target>>(&self, operation: O) -> Result<O::Answer> {
+        self.store.run(&self.target, operation)
     }
 }
 
@@ -101,7 +102,8 @@ impl Session {
             append.entries.retain(|entry| matches!(entry, Entry::Event(_)));
             append.lease = None;
         }
-        self.service()?.append(&self.target, &append)
+        append.check()?;
+        self.run(append)
     }
 
     /// One page of the log, from one snapshot.
@@ -109,7 +111,7 @@ impl Session {
     /// # Errors
     /// [`Error::Pruned`] if the read names its start and meets a position that retention removed.
     pub fn read(&self, read: &Read) -> Result<Page> {
-        self.service()?.read(&self.target, read)
+        self.run(read.clone())
     }
 
     /// The events of a read, fetched a page at a time, up to where the log ended at the first page.
@@ -123,7 +125,7 @@ impl Session {
     /// # Errors
     /// Only those of any call. A pruned position is reported by the subscription.
     pub fn subscribe(&self, from: impl Into<Option<Seq>>) -> Result<Subscription> {
-        let feed = self.service()?.subscribe(&self.target, from.into())?;
+        let feed = self.store.service()?.subscribe(&self.target, from.into())?;
         Ok(Subscription::new(self.store.clone(), feed))
     }
 
@@ -132,7 +134,7 @@ impl Session {
     /// # Errors
     /// Only those of any call.
     pub fn state(&self) -> Result<State> {
-        self.service()?.state(&self.target)
+        self.run(op::GetState { at: None })
     }
 
     /// The session's own keys as they were after the event at `seq`, by replay.
@@ -140,7 +142,7 @@ impl Session {
     /// # Errors
     /// [`Error::Pruned`] names the oldest position that can still be replayed.
     pub fn state_at(&self, seq: Seq) -> Result<State> {
-        self.service()?.state_at(&self.target, seq)
+        self.run(op::GetState { at: Some(seq) })
     }
 
     /// Undoes everything from a point on, by appending a marker, whose position is returned.
@@ -150,8 +152,7 @@ impl Session {
     /// [`Error::Pruned`] names the oldest possible point; [`Error::Rewound`] if it is already
     /// undone; [`Error::EventNotFound`]; [`Error::InvocationNotFound`].
     pub fn rewind(&self, before: impl Into<Point>) -> Result<Position> {
-        let marker = self.store.options().ids.uuid();
-        self.service()?.rewind(&self.target, &before.into(), &marker)
+        self.run(op::Rewind { before: before.into(), marker: self.store.options().ids.uuid() })
     }
 
     /// Copies the session, whole or up to a point, into a new one of the same app and user that
@@ -160,10 +161,8 @@ impl Session {
     /// # Errors
     /// [`Error::SessionExists`], and those of [`Session::rewind`].
     pub fn fork(&self, id: &str, before: Option<Point>) -> Result<Session> {
-        let id = if id.is_empty() { self.store.options().ids.uuid() } else { id.to_owned() };
-        let child = SessionKey { id, ..self.key().clone() };
-        let info =
-            self.service()?.fork(&self.target, before.as_ref(), &child, self.store.token())?;
+        let id = self.store.id_or_new(id.to_owned());
+        let info = self.run(op::Fork { id, before, token: self.store.token() })?;
         Ok(self.store.attach(info.key, info.incarnation))
     }
 }
@@ -183,9 +182,8 @@ impl Session {
     /// # Errors
     /// Only those of any call.
     pub fn context_keeping(&self, invocations: usize) -> Result<Context> {
-        let (mut context, tokens) = self.service()?.context(&self.target, invocations)?;
-        context.usage = self.measure(tokens, context.session.incarnation);
-        Ok(context)
+        let context = self.run(op::GetContext { filter_keep: invocations })?;
+        Ok(Context { usage: self.measure(context.usage, context.session.incarnation), ..context })
     }
 
     /// Measures a model's own count against its window, and warns as a context read would.
@@ -193,9 +191,9 @@ impl Session {
         self.measure(usage.into(), self.incarnation().unwrap_or(Incarnation(0)))
     }
 
-    fn measure(&self, tokens: Tokens, incarnation: Incarnation) -> Usage {
+    fn measure(&self, count: Usage, incarnation: Incarnation) -> Usage {
         let meter = &self.store.options().meter;
-        let usage = meter.measure(tokens);
+        let usage = meter.measure(count);
         if meter.is_alarming(&usage) && self.store.is_first_warning(incarnation) {
             let (session, percent) = (self.key().to_string(), usage.percent);
             tracing::warn!(?session, percent, "the context is filling the model's window");
@@ -209,7 +207,7 @@ impl Session {
     /// # Errors
     /// Only those of any call.
     pub fn working_set(&self) -> Result<WorkingSet> {
-        self.service()?.working_set(&self.target)
+        self.run(op::GetWorkingSet)
     }
 
     /// Compacts by the store's policy if that is due: plans, summarizes and commits, window by
@@ -252,7 +250,8 @@ impl Session {
     /// # Errors
     /// [`Error::Invalid`] for a policy that makes no sense.
     pub fn plan_compaction(&self, policy: &CompactionPolicy) -> Result<Option<Plan>> {
-        self.service()?.plan(&self.target, policy)
+        policy.check()?;
+        self.run(op::PlanCompaction { policy: policy.clone() })
     }
 
     /// Stores a plan's summary and prunes what it covers, in one commit.
@@ -260,7 +259,7 @@ impl Session {
     /// # Errors
     /// [`Error::StalePlan`]; [`Error::Summarizer`] if the text is empty.
     pub fn commit_compaction(&self, ticket: &Ticket, text: &str) -> Result<Compacted> {
-        self.service()?.commit_summary(&self.target, ticket, text)
+        self.run(op::CommitCompaction { ticket: ticket.clone(), text: text.to_owned() })
     }
 
     /// Stops keeping history, and removes the covered events that nothing needs. Returns how many.
@@ -268,7 +267,7 @@ impl Session {
     /// # Errors
     /// Only those of any write. It works in batches, and the next call goes on after a crash.
     pub fn prune(&self) -> Result<u64> {
-        self.service()?.prune(&self.target)
+        self.run(op::Prune)
     }
 }
 
@@ -290,7 +289,7 @@ impl Session {
     /// [`Error::InvocationNotFound`]; [`Error::Pruned`] for an ended one whose records are gone;
     /// [`Error::ResumabilityOff`].
     pub fn replay(&self, invocation: &str) -> Result<Replay> {
-        self.resumable()?.replay(&self.target, invocation)
+        self.resumable()?.run(op::ReplayInvocation { invocation: invocation.to_owned() })
     }
 
     /// Claims a paused or interrupted invocation, and fences its earlier owner out.
@@ -312,7 +311,7 @@ impl Session {
 
     fn claim(&self, invocation: &str, from: Option<Epoch>) -> Result<(Lease, Replay)> {
         let claim = Claim { invocation: invocation.to_owned(), from, token: self.store.token() };
-        let lease = self.resumable()?.claim(&self.target, &claim)?;
+        let lease = self.resumable()?.run(claim)?;
         Ok((lease, self.replay(invocation)?))
     }
 
@@ -321,7 +320,8 @@ impl Session {
     /// # Errors
     /// [`Error::Fenced`] if someone else has claimed it.
     pub fn renew(&self, lease: &Lease) -> Result<()> {
-        self.hold(lease, true)
+        self.resumable()
+            .map_or(Ok(()), |session| session.run(op::RenewLease { lease: lease.clone() }))
     }
 
     /// Ends a lease now, so that the invocation is interrupted and can be resumed at once.
@@ -329,14 +329,8 @@ impl Session {
     /// # Errors
     /// As [`Session::renew`].
     pub fn release(&self, lease: &Lease) -> Result<()> {
-        self.hold(lease, false)
-    }
-
-    fn hold(&self, lease: &Lease, hold: bool) -> Result<()> {
-        if !self.store.options().resumability {
-            return Ok(());
-        }
-        self.service()?.renew(&self.target, lease, hold)
+        self.resumable()
+            .map_or(Ok(()), |session| session.run(op::ReleaseLease { lease: lease.clone() }))
     }
 
     /// Gives a paused or interrupted invocation up, which frees the events that it pinned.
@@ -344,10 +338,10 @@ impl Session {
     /// # Errors
     /// [`Error::InvocationStatus`] if it is running or has ended otherwise.
     pub fn abandon(&self, invocation: &str) -> Result<()> {
-        self.service()?.abandon(&self.target, invocation)
+        self.run(op::AbandonInvocation { invocation: invocation.to_owned() })
     }
 
-    pub(crate) fn resumable(&self) -> Result<&dyn Service> {
-        if self.store.options().resumability { self.service() } else { Err(Error::ResumabilityOff) }
+    pub(crate) fn resumable(&self) -> Result<&Self> {
+        if self.store.options().resumability { Ok(self) } else { Err(Error::ResumabilityOff) }
     }
 }

@@ -7,14 +7,15 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::draft::Draft;
+use super::service::{Runs, Service};
 use super::session::Session;
 use crate::backend;
 use crate::engine::{Engine, maintenance};
 use crate::rules::invocation::listing::{InvocationInfo, InvocationPage, InvocationQuery};
 use crate::rules::session::listing::{SessionPage, SessionQuery};
 use crate::rules::session::target::Target;
-use crate::service::Service;
 use crate::service::lifecycle::{Expired, Expiry, Stats};
+use crate::service::{App, Visible, WholeStore, operations as op};
 use crate::types::error::{Error, Result};
 use crate::types::location::Location;
 use crate::types::options::Options;
@@ -37,7 +38,7 @@ pub struct Store {
 }
 
 struct Shared {
-    service: Arc<dyn Service>,
+    service: Arc<Service>,
     process: u32,
     /// Sessions that the meter has warned about.
     warned: Mutex<HashSet<Incarnation>>,
@@ -66,7 +67,7 @@ impl Store {
         if let Location::Server(url) = &location {
             let client = crate::client::Client::connect(url, &options)?;
             let options = Options { lease: client.lease().unwrap_or(options.lease), ..options };
-            return Ok(Self::over(Arc::new(client), options));
+            return Ok(Self::over(Service::Remote(client), options));
         }
         if matches!(location, Location::Memory) && options.resumability {
             tracing::warn!(
@@ -75,10 +76,11 @@ impl Store {
         }
         let backend = backend::open(&location, &options)?;
         maintenance::load::check_is_whole(&*backend)?;
-        Ok(Self::over(Engine::start(backend, &options), options))
+        Ok(Self::over(Service::Local(Engine::start(backend, &options)), options))
     }
 
-    fn over(service: Arc<dyn Service>, options: Options) -> Self {
+    fn over(service: Service, options: Options) -> Self {
+        let service = Arc::new(service);
         let (process, warned) = (std::process::id(), Mutex::default());
         Self { shared: Arc::new(Shared { service, process, warned }), options: Arc::new(options) }
     }
@@ -103,8 +105,8 @@ impl Store {
     /// # Errors
     /// [`Error::SessionExists`], in which case no shared state is written either.
     pub fn create_session(&self, key: impl Into<SessionKey>, new: NewSession) -> Result<Session> {
-        let (key, new) = self.with_defaults(key.into(), new);
-        let info = self.service()?.create(&key, &new, self.token())?;
+        let (target, creation) = self.creation(key.into(), new);
+        let info = self.run(&target, creation)?;
         Ok(self.attach(info.key, info.incarnation))
     }
 
@@ -151,10 +153,9 @@ impl Store {
     /// # Errors
     /// [`Error::LimitExceeded`].
     pub fn draft_session(&self, key: impl Into<SessionKey>, new: NewSession) -> Result<Draft> {
-        let (key, new) = self.with_defaults(key.into(), new);
-        let info = self.service()?.draft(&key, &new, self.token())?;
-        let target = Target { key, incarnation: Some(info.incarnation), draft: true };
-        Ok(Draft::new(self.clone(), target))
+        let (target, creation) = self.creation(key.into(), new);
+        let info = self.run(&target, op::CreateDraft(creation))?;
+        Ok(Draft::new(self.clone(), Target::draft(&info.key, info.incarnation.0)))
     }
 
     /// One page of sessions, the most recently written first. It reads no event.
@@ -162,7 +163,7 @@ impl Store {
     /// # Errors
     /// [`Error::Invalid`] for a user without an app, or a cursor from another query.
     pub fn session_page(&self, query: &SessionQuery) -> Result<SessionPage> {
-        self.service()?.sessions(query)
+        self.run(&Visible, query.clone())
     }
 
     /// All the sessions of a query, fetched a page at a time.
@@ -183,7 +184,7 @@ impl Store {
     /// # Errors
     /// [`Error::Invalid`] for a cursor from another query.
     pub fn invocation_page(&self, query: &InvocationQuery) -> Result<InvocationPage> {
-        self.service()?.invocations(query)
+        self.run(&Visible, query.clone())
     }
 
     /// All the invocations of a query, fetched a page at a time.
@@ -204,7 +205,7 @@ impl Store {
     /// # Errors
     /// Only those of any call.
     pub fn shared_state(&self, app: &str, user: Option<&str>) -> Result<State> {
-        self.service()?.shared_state(app, user)
+        self.run(&App(app.to_owned()), op::GetSharedState { user: user.map(str::to_owned) })
     }
 
     /// Sets those `app:` and `user:` keys of `state` that do not exist yet, each atomically.
@@ -218,7 +219,8 @@ impl Store {
         user: &str,
         state: &StateDelta,
     ) -> Result<Vec<String>> {
-        self.service()?.seed_shared_state(app, user, state)
+        let seeds = op::SeedSharedState { user: user.to_owned(), state: state.clone() };
+        self.run(&App(app.to_owned()), seeds)
     }
 
     /// Deletes a session, and rewrites the files that held it, even if it was deleted before.
@@ -227,8 +229,8 @@ impl Store {
     /// # Errors
     /// Only those of any write.
     pub fn erase_session(&self, key: impl Into<SessionKey>) -> Result<bool> {
-        let key = key.into();
-        Ok(self.service()?.erase(&key.app, &key.user, Some(&key.id))? > 0)
+        let SessionKey { app, user, id } = key.into();
+        Ok(self.run(&App(app), op::Erase { user, session: Some(id) })? > 0)
     }
 
     /// As [`Store::erase_session`], for all of a user's sessions and `user:` state.
@@ -237,7 +239,7 @@ impl Store {
     /// # Errors
     /// Only those of any write.
     pub fn erase_user(&self, app: &str, user: &str) -> Result<u64> {
-        self.service()?.erase(app, user, None)
+        self.run(&App(app.to_owned()), op::Erase { user: user.to_owned(), session: None })
     }
 
     /// Deletes the sessions whose time to live has run out, unless they have an unfinished
@@ -246,7 +248,7 @@ impl Store {
     /// # Errors
     /// Only those of any write. Each session is deleted atomically.
     pub fn expire(&self, expiry: &Expiry) -> Result<Expired> {
-        self.service()?.expire(expiry)
+        self.run(&WholeStore, expiry.clone())
     }
 
     /// Where the space goes, with the `largest` sessions. It reads the whole store.
@@ -254,7 +256,7 @@ impl Store {
     /// # Errors
     /// Only those of any call.
     pub fn stats(&self, largest: usize) -> Result<Stats> {
-        self.service()?.stats(largest)
+        self.run(&WholeStore, op::GetStats { largest })
     }
 
     /// Rewrites an embedded store's files now, as it would in time by itself, to free the space
@@ -263,7 +265,7 @@ impl Store {
     /// # Errors
     /// Only those of any write.
     pub fn vacuum(&self) -> Result<()> {
-        self.service()?.vacuum()
+        self.run(&WholeStore, op::Vacuum)
     }
 
     /// Succeeds if the store can take writes.
@@ -271,7 +273,7 @@ impl Store {
     /// # Errors
     /// [`Error::Unavailable`], with the cause.
     pub fn health(&self) -> Result<()> {
-        self.service()?.health()
+        self.run(&Visible, op::CheckHealth)
     }
 
     /// Closes the store for every clone. Dropping the last one does the same, but cannot report.
@@ -282,11 +284,15 @@ impl Store {
         self.service()?.close()
     }
 
-    pub(crate) fn service(&self) -> Result<&dyn Service> {
+    pub(crate) fn run<O: Runs>(&self, subject: &O::Subject, operation: O) -> Result<O::Answer> {
+        self.service()?.run(subject, operation)
+    }
+
+    pub(crate) fn service(&self) -> Result<&Service> {
         if self.shared.is_inherited() {
             return Err(Error::Forked);
         }
-        Ok(&*self.shared.service)
+        Ok(&self.shared.service)
     }
 
     pub(crate) fn token(&self) -> u64 {
@@ -304,16 +310,20 @@ impl Store {
         warned.insert(session)
     }
 
-    pub(crate) fn with_defaults(
+    /// The id itself, or a UUID in place of an empty one.
+    pub(crate) fn id_or_new(&self, id: String) -> String {
+        if id.is_empty() { self.options().ids.uuid() } else { id }
+    }
+
+    /// The request for a new session, with what its caller left to the store.
+    pub(crate) fn creation(
         &self,
-        mut key: SessionKey,
+        key: SessionKey,
         mut new: NewSession,
-    ) -> (SessionKey, NewSession) {
-        if key.id.is_empty() {
-            key.id = self.options().ids.uuid();
-        }
+    ) -> (Target, op::CreateSession) {
+        let key = SessionKey { id: self.id_or_new(key.id), ..key };
         new.keep_history.get_or_insert(self.options().keep_history);
-        (key, new)
+        (Target::published(&key, None), op::CreateSession { new, token: self.token() })
     }
 }
 

@@ -7,11 +7,13 @@ use std::time::{Duration, Instant};
 use tonic::{Status, Streaming};
 
 use super::link::{Link, Stub};
-use super::retry::{Backoff, Effect, Failure};
+use super::retry::{Backoff, Failure};
 use crate::rules::session::target::Target;
 use crate::service::feed::{Feed, Update};
+use crate::service::operations::Subscribe;
 use crate::types::error::Result;
 use crate::types::event::{LoggedEvent, Seq};
+use crate::wire::Remote;
 use crate::wire::{Wire, api};
 
 type Stream = Streaming<api::SubscribeResponse>;
@@ -33,7 +35,8 @@ impl RemoteFeed {
         let received = VecDeque::new();
         let mut feed =
             Self { link, target, from, stream: None, received, is_live: false, outage: None };
-        let (stream, incarnation) = feed.link.persist(Effect::Read, |stub| feed.subscribe(stub))?;
+        let (stream, incarnation) =
+            feed.link.persist(&Subscribe { from }, |stub| feed.subscribe(stub))?;
         (feed.stream, feed.target.incarnation) = (Some(stream), Wire::from_wire(incarnation)?);
         Ok(feed)
     }
@@ -41,12 +44,11 @@ impl RemoteFeed {
     /// The stream, past its first message, and the incarnation that it follows.
     fn subscribe(
         &self,
-        mut stub: Stub,
+        stub: Stub,
     ) -> impl Future<Output = Result<(Stream, Option<u64>), Status>> + use<> {
-        let request =
-            api::SubscribeRequest { session: self.target.to_wire(), from_seq: self.from.to_wire() };
+        let request = Subscribe { from: self.from }.to_request(&self.target);
         async move {
-            let mut stream = stub.subscribe(request).await?.into_inner();
+            let mut stream = stub.open::<Subscribe>(request).await?;
             let first = receive(&mut stream).await?;
             Ok((stream, first.incarnation))
         }

@@ -5,18 +5,18 @@ use std::time::Duration;
 
 use parking_lot::RwLock;
 use tokio::runtime::{Handle, Runtime};
+use tonic::client::Grpc;
 use tonic::metadata::{Ascii, MetadataValue};
 use tonic::service::Interceptor;
 use tonic::service::interceptor::InterceptedService;
 use tonic::transport::{Certificate, Channel, ClientTlsConfig, Endpoint, Uri};
-use tonic::{Request, Status};
+use tonic::{Request, Status, Streaming};
+use tonic_prost::ProstCodec;
 
 use crate::types::error::{Error, Result};
 use crate::types::options::Options;
-use crate::wire::api::longlog_client::LonglogClient;
 use crate::wire::describe;
-
-pub(super) type Stub = LonglogClient<InterceptedService<Channel, Bearer>>;
+use crate::wire::{Remote, api};
 
 pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Calls have no deadline, since a vacuum may take hours. Pings tell a dead server from a busy one.
@@ -52,8 +52,10 @@ impl Link {
         Ok(Self {
             url: url.to_owned(),
             retry_for: options.retry_for,
-            stub: LonglogClient::with_interceptor(endpoint.connect_lazy(), bearer)
-                .max_decoding_message_size(usize::MAX),
+            stub: Stub(
+                Grpc::new(InterceptedService::new(endpoint.connect_lazy(), bearer))
+                    .max_decoding_message_size(usize::MAX),
+            ),
             handle: handle.clone(),
             runtime: RwLock::new(Some(runtime)),
         })
@@ -94,6 +96,23 @@ impl Drop for Link {
     }
 }
 
+#[derive(Clone)]
+pub(super) struct Stub(Grpc<InterceptedService<Channel, Bearer>>);
+
+impl Stub {
+    /// Starts a call. In gRPC, a single answer is a stream of one message.
+    pub async fn open<O: Remote>(
+        mut self,
+        request: O::Request,
+    ) -> Result<Streaming<O::Response>, Status> {
+        let path = format!("/{}/{}", api::SERVICE, O::TERMS.name);
+        let path = path.try_into().expect("the API's names make a path");
+        self.0.ready().await.map_err(|error| Status::from_error(error.into()))?;
+        let answer = self.0.server_streaming(Request::new(request), path, ProstCodec::default());
+        Ok(answer.await?.into_inner())
+    }
+}
+
 fn endpoint(url: &str, options: &Options) -> Result<Endpoint> {
     // These messages leave the URL out, in case it holds a secret.
     let uri = url.parse::<Uri>().map_err(|error| format!("the server's URL is not valid: {error}"));
@@ -124,7 +143,7 @@ fn endpoint(url: &str, options: &Options) -> Result<Endpoint> {
 
 /// Puts the token, if there is one, on every request.
 #[derive(Clone)]
-pub(super) struct Bearer(Option<MetadataValue<Ascii>>);
+struct Bearer(Option<MetadataValue<Ascii>>);
 
 impl Bearer {
     fn new(options: &Options) -> Result<Self> {

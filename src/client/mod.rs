@@ -1,39 +1,44 @@
-//! The client behind an `http(s)://` store: each operation as a call that is safe to repeat.
+//! The client behind an `http(s)://` store. It sends each operation until that is answered.
 
 mod feed;
 mod link;
-mod operations;
 mod retry;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use prost::Message;
-use tonic::{Response, Status, Streaming};
+use tonic::{Status, Streaming};
 
+use self::feed::RemoteFeed;
 use self::link::{CONNECT_TIMEOUT, Link, Stub};
-use self::retry::{Effect, Failure};
-use crate::types::append::{Append, Entry};
+use self::retry::Failure;
+use crate::format::{FORMAT_VERSION, Row};
+use crate::rules::session::target::Target;
+use crate::service::feed::Feed;
+use crate::service::report::{Progress, ServerInfo, Verification};
+use crate::service::{WholeStore, operations as op};
 use crate::types::clock::IdSource;
 use crate::types::error::{Error, Result};
+use crate::types::event::Seq;
 use crate::types::limits;
 use crate::types::options::Options;
-use crate::wire::{Parted, api};
+use crate::wire::{Parted, Remote, Wire};
 
 pub(crate) struct Client {
     link: Arc<Link>,
     ids: Arc<dyn IdSource>,
-    server: api::ServerInfo,
+    server: ServerInfo,
 }
 
 impl Client {
     /// Asks once, so that a wrong address, certificate or token shows at once.
     pub fn connect(url: &str, options: &Options) -> Result<Self> {
         let link = Arc::new(Link::new(url, options)?);
-        let answer = link.call(|mut stub| async move {
-            tokio::time::timeout(CONNECT_TIMEOUT, stub.get_server_info(())).await
+        let answer = link.call(|stub| async move {
+            tokio::time::timeout(CONNECT_TIMEOUT, whole::<op::GetServerInfo>(stub, ())).await
         })?;
-        let server = answer
+        let answer = answer
             .map_err(|_| {
                 Error::unavailable(format!("{url} gave no answer in {CONNECT_TIMEOUT:?}"))
             })?
@@ -43,8 +48,8 @@ impl Client {
                     Error::unavailable(format!("{cause}; if the server has TLS, write https://"))
                 }
                 failure => failure.into_error(),
-            })?
-            .into_inner();
+            })?;
+        let server = ServerInfo::from_wire(answer)?;
         if options.resumability && !server.resumability {
             tracing::warn!(
                 "resumability is on here but off in the server, so no checkpoint is stored"
@@ -55,24 +60,75 @@ impl Client {
 
     /// How long the server's leases last, which is what a renewal must keep ahead of.
     pub fn lease(&self) -> Option<Duration> {
-        self.server.lease?.try_into().ok()
+        self.server.lease
     }
 
-    /// Sends a request until it is answered.
-    fn send<R, T, F>(
+    pub fn ask<O>(&self, subject: &O::Subject, operation: O) -> Result<O::Answer>
+    where
+        O: Remote<Answer: Wire<O::Response>>,
+    {
+        Wire::from_wire(self.send(subject, operation, whole::<O>)?)
+    }
+
+    /// Only the incarnation that is there now may go, so that a repeat spares its successor.
+    pub fn delete(&self, target: &Target) -> Result<bool> {
+        let found = match self.ask(target, op::GetSession) {
+            Ok(info) => Target::published(&info.key, Some(info.incarnation.0)),
+            Err(Error::SessionNotFound { .. } | Error::SessionReplaced { .. }) => return Ok(false),
+            Err(error) => return Err(error),
+        };
+        let mut attempts = 0;
+        let answer = self.send(&found, op::DeleteSession, |stub, request| {
+            attempts += 1;
+            whole::<op::DeleteSession>(stub, request)
+        })?;
+        Ok(answer.existed || attempts > 1)
+    }
+
+    pub fn subscribe(&self, target: &Target, from: Option<Seq>) -> Result<Box<dyn Feed>> {
+        Ok(Box::new(RemoteFeed::open(Arc::clone(&self.link), target.clone(), from)?))
+    }
+
+    pub fn dump(&self, sink: &mut dyn FnMut(Vec<Row>) -> Result<()>) -> Result<()> {
+        if self.server.format > FORMAT_VERSION {
+            let found = self.server.format;
+            return Err(Error::NewerFormat { found, supported: FORMAT_VERSION });
+        }
+        self.follow(self.send(&WholeStore, op::Dump, Stub::open::<op::Dump>)?, |page| {
+            if !page.rows.is_empty() {
+                sink(Wire::from_wire(page.rows)?)?;
+            }
+            Ok(page.complete.then_some(()))
+        })
+    }
+
+    pub fn verify(&self, progress: &mut dyn FnMut(Progress) -> Result<()>) -> Result<Verification> {
+        self.follow(self.send(&WholeStore, op::Verify, Stub::open::<op::Verify>)?, |message| {
+            if let Some(so_far) = message.progress {
+                progress(Wire::from_wire(so_far)?)?;
+            }
+            Wire::from_wire(message.verification)
+        })
+    }
+
+    pub fn close(&self) {
+        self.link.close();
+    }
+
+    fn send<O: Remote, T: Send, F>(
         &self,
-        effect: Effect,
-        request: R,
-        mut call: impl FnMut(Stub, R) -> F,
+        subject: &O::Subject,
+        mut operation: O,
+        mut attempt: impl FnMut(Stub, O::Request) -> F,
     ) -> Result<T>
     where
-        R: Message + Clone,
-        T: Send,
         F: Future<Output = Result<T, Status>> + Send + 'static,
     {
-        let limit = usize::try_from(self.server.request_max_bytes).unwrap_or(usize::MAX);
+        operation.identify(&*self.ids);
+        let request = operation.to_request(subject);
+        let limit = self.server.request_max_bytes;
         limits::check_bytes("a request to this server", request.encoded_len(), limit)?;
-        self.link.persist(effect, |stub| call(stub, request.clone()))
+        self.link.persist(&operation, |stub| attempt(stub, request.clone()))
     }
 
     /// Hands a stream's messages to `take`, until that has its result. A stream that breaks off is
@@ -93,34 +149,11 @@ impl Client {
             }
         }
     }
-
-    /// Gives an id to each entry that a repeat could not otherwise be recognized by.
-    ///
-    /// A checkpoint beside an event with an id is left alone: it goes by that id, so that the
-    /// caller's own retry is recognized too.
-    fn identified(&self, mut append: Append) -> Append {
-        let is_named = |entry: &Entry| match entry {
-            Entry::Event(event) => Some(!event.id.is_empty()),
-            Entry::Checkpoint(_) => None,
-        };
-        let mut beside_named = append.entries.iter().find_map(is_named).unwrap_or(false);
-        for entry in &mut append.entries {
-            beside_named = is_named(entry).unwrap_or(beside_named);
-            let id = match entry {
-                Entry::Event(event) => &mut event.id,
-                Entry::Checkpoint(checkpoint) => &mut checkpoint.id,
-            };
-            if id.is_empty() && !beside_named {
-                *id = self.ids.uuid();
-            }
-        }
-        append
-    }
 }
 
-/// An answer that came in parts, whole again.
-async fn joined<M: Parted>(response: Response<Streaming<M>>) -> Result<M, Status> {
-    let mut parts = response.into_inner();
+/// One attempt at a call, with its answer whole again if that came in parts.
+async fn whole<O: Remote>(stub: Stub, request: O::Request) -> Result<O::Response, Status> {
+    let mut parts = stub.open::<O>(request).await?;
     let mut whole =
         parts.message().await?.ok_or_else(|| Status::unavailable("the answer was empty"))?;
     while let Some(part) = parts.message().await? {

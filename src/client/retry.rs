@@ -6,18 +6,12 @@ use std::time::{Duration, Instant};
 use tonic::{Code, ConnectError, Status};
 
 use super::link::{Link, Stub};
+use crate::service::{Access, Operation};
 use crate::types::error::{Error, Result};
 use crate::wire::{describe, from_status};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(10);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
-
-/// What a call does, which decides whether its outcome can be unknown.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Effect {
-    Read,
-    Write,
-}
 
 /// How one attempt failed.
 pub(super) enum Failure {
@@ -93,8 +87,12 @@ impl Backoff {
 }
 
 impl Link {
-    /// Repeats a call until it gets an answer. The request must be one that is safe to repeat.
-    pub fn persist<T, F>(&self, effect: Effect, mut attempt: impl FnMut(Stub) -> F) -> Result<T>
+    /// Repeats a call until it gets an answer, where its terms allow that.
+    pub fn persist<O: Operation, T, F>(
+        &self,
+        operation: &O,
+        mut attempt: impl FnMut(Stub) -> F,
+    ) -> Result<T>
     where
         T: Send,
         F: Future<Output = Result<T, Status>> + Send + 'static,
@@ -106,15 +104,16 @@ impl Link {
                 Ok(Err(status)) => Failure::of(&status, self),
                 Err(closed) => break closed,
             };
-            may_be_stored |= effect == Effect::Write && matches!(failure, Failure::Lost(_));
+            may_be_stored |=
+                operation.access() == Access::Write && matches!(failure, Failure::Lost(_));
             let error = match failure {
                 // This says nothing of what an earlier attempt did. Any other answer does.
                 Failure::Final(denied @ Error::Denied { .. }) => break denied,
                 Failure::Final(error) => return Err(error),
                 failure => failure.into_error(),
             };
-            let Some(pause) = backoff.get_or_insert_with(|| Backoff::start(self)).next_pause()
-            else {
+            let pause = backoff.get_or_insert_with(|| Backoff::start(self)).next_pause();
+            let Some(pause) = pause.filter(|_| O::TERMS.is_repeated) else {
                 break error;
             };
             tracing::debug!(%error, ?pause, "a call to the server will be repeated");

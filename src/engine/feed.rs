@@ -8,11 +8,12 @@ use std::time::{Duration, Instant};
 use parking_lot::RwLock;
 
 use super::Engine;
+use super::operations::Perform;
 use crate::format::key::Partition;
 use crate::rules::log::read::Read;
 use crate::rules::session::target::Target;
-use crate::service::Service;
 use crate::service::feed::{Feed, Update};
+use crate::service::operations::GetSession;
 use crate::types::error::{Error, Result};
 use crate::types::event::Seq;
 
@@ -44,7 +45,7 @@ pub(super) struct LocalFeed {
 
 impl LocalFeed {
     pub fn open(engine: &Engine, target: &Target, from: Option<Seq>) -> Result<Self> {
-        let info = engine.info(target)?;
+        let info = GetSession.perform(engine, target)?;
         let engine = engine.this.upgrade().ok_or(Error::Closed)?;
         let (token, (ringer, bell)) = (engine.token(), sync_channel(1));
         engine
@@ -60,7 +61,7 @@ impl LocalFeed {
     }
 
     fn fill(&mut self) -> Result<()> {
-        let page = self.engine.read(&self.target, &Read::from_seq(self.next_seq))?;
+        let page = Read::from_seq(self.next_seq).perform(&self.engine, &self.target)?;
         if let Some(last) = page.events.last() {
             self.next_seq = Seq(last.seq.0 + 1);
         }

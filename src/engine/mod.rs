@@ -3,7 +3,7 @@
 mod feed;
 mod lifecycle;
 pub(crate) mod maintenance;
-mod operations;
+pub(crate) mod operations;
 #[cfg(test)]
 mod tests;
 

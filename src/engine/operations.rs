@@ -1,13 +1,11 @@
-//! Each operation of a store, as the rule that decides it.
+//! How the engine does each operation: mostly by one rule, on a snapshot or in a commit.
 
+use super::Engine;
 use super::feed::LocalFeed;
-use super::{Engine, maintenance};
-use crate::format::Row;
 use crate::format::key::Space;
 use crate::rules::compaction::commit::{self, Compacted};
 use crate::rules::compaction::plan::{self, Plan};
 use crate::rules::compaction::retention;
-use crate::rules::compaction::ticket::Ticket;
 use crate::rules::context::prompt::{self, Context};
 use crate::rules::context::working_set::{self, WorkingSet};
 use crate::rules::invocation::listing::{InvocationPage, InvocationQuery};
@@ -20,104 +18,146 @@ use crate::rules::session::head;
 use crate::rules::session::listing::{self, SessionPage, SessionQuery};
 use crate::rules::session::target::Target;
 use crate::rules::state;
-use crate::service::Service;
 use crate::service::feed::Feed;
 use crate::service::lifecycle::{Expired, Expiry, Publication, Stats};
-use crate::service::report::{Progress, Verification};
+use crate::service::{App, Operation, Unpublished, Visible, WholeStore, operations as op};
 use crate::types::append::{Append, Appended, Position};
 use crate::types::error::Result;
-use crate::types::event::{Point, Seq};
 use crate::types::lease::{Claim, Lease};
-use crate::types::meter::Tokens;
-use crate::types::policy::CompactionPolicy;
-use crate::types::session::{Edit, NewSession, SessionInfo, SessionKey};
-use crate::types::state::{State, StateDelta};
+use crate::types::session::{Edit, SessionInfo, SessionKey};
+use crate::types::state::State;
 
-impl Service for Engine {
-    fn create(&self, key: &SessionKey, new: &NewSession, token: u64) -> Result<SessionInfo> {
-        self.establish(&Target::published(key, Some(token)), new)
+pub(crate) trait Perform: Operation {
+    fn perform(&self, engine: &Engine, subject: &Self::Subject) -> Result<Self::Answer>;
+}
+
+impl Perform for op::CreateSession {
+    fn perform(&self, engine: &Engine, target: &Target) -> Result<SessionInfo> {
+        engine.establish(&Target::published(&target.key, Some(self.token)), &self.new)
     }
+}
 
-    fn info(&self, target: &Target) -> Result<SessionInfo> {
-        self.inspect(target, |ledger| Ok(ledger.head.info()))
+impl Perform for op::GetSession {
+    fn perform(&self, engine: &Engine, target: &Target) -> Result<SessionInfo> {
+        engine.inspect(target, |ledger| Ok(ledger.head.info()))
     }
+}
 
-    fn edit(&self, target: &Target, edit: &Edit) -> Result<SessionInfo> {
-        let mut info =
-            self.update(target, |ledger| head::edit(ledger, edit).map(|()| ledger.head.info()))?;
+impl Perform for Edit {
+    fn perform(&self, engine: &Engine, target: &Target) -> Result<SessionInfo> {
+        let mut info = engine
+            .update(target, |ledger| head::edit(ledger, self).map(|()| ledger.head.info()))?;
         info.imported.iter_mut().for_each(|imported| imported.changed = true);
         Ok(info)
     }
+}
 
-    fn sessions(&self, query: &SessionQuery) -> Result<SessionPage> {
-        self.view(|view| listing::page(view, query))
+impl Perform for SessionQuery {
+    fn perform(&self, engine: &Engine, _: &Visible) -> Result<SessionPage> {
+        engine.view(|view| listing::page(view, self))
     }
+}
 
-    fn append(&self, target: &Target, append: &Append) -> Result<Appended> {
-        let prepared = Prepared::new(append, &*self.ids)?;
-        self.update_prefetching(
+impl Perform for op::DeleteSession {
+    fn perform(&self, engine: &Engine, target: &Target) -> Result<bool> {
+        engine.delete(target)
+    }
+}
+
+impl Perform for op::Fork {
+    fn perform(&self, engine: &Engine, target: &Target) -> Result<SessionInfo> {
+        let child = SessionKey { id: self.id.clone(), ..target.key.clone() };
+        engine.fork(target, self.before.as_ref(), &child, self.token)
+    }
+}
+
+impl Perform for Append {
+    fn perform(&self, engine: &Engine, target: &Target) -> Result<Appended> {
+        let prepared = Prepared::new(self, &*engine.ids);
+        engine.update_prefetching(
             target,
             |keys| prepared.lookups(keys),
             |ledger| prepared.apply(ledger),
         )
     }
+}
 
-    fn read(&self, target: &Target, read: &Read) -> Result<Page> {
-        self.inspect(target, |ledger| read::page(ledger, read))
+impl Perform for Read {
+    fn perform(&self, engine: &Engine, target: &Target) -> Result<Page> {
+        engine.inspect(target, |ledger| read::page(ledger, self))
     }
+}
 
-    fn subscribe(&self, target: &Target, from: Option<Seq>) -> Result<Box<dyn Feed>> {
-        Ok(Box::new(LocalFeed::open(self, target, from)?))
+impl Perform for op::Subscribe {
+    fn perform(&self, engine: &Engine, target: &Target) -> Result<Box<dyn Feed>> {
+        Ok(Box::new(LocalFeed::open(engine, target, self.from)?))
     }
+}
 
-    fn rewind(&self, target: &Target, before: &Point, marker: &str) -> Result<Position> {
-        self.update(target, |ledger| rewind::rewind(ledger, before, marker))
+impl Perform for op::Rewind {
+    fn perform(&self, engine: &Engine, target: &Target) -> Result<Position> {
+        engine.update(target, |ledger| rewind::rewind(ledger, &self.before, &self.marker))
     }
+}
 
-    fn state(&self, target: &Target) -> Result<State> {
-        self.inspect(target, state::scope::merged)
+impl Perform for op::GetState {
+    fn perform(&self, engine: &Engine, target: &Target) -> Result<State> {
+        engine.inspect(target, |ledger| match self.at {
+            Some(seq) => state::replay::state_at(ledger, seq.0),
+            None => state::scope::merged(ledger),
+        })
     }
+}
 
-    fn state_at(&self, target: &Target, seq: Seq) -> Result<State> {
-        self.inspect(target, |ledger| state::replay::state_at(ledger, seq.0))
+impl Perform for op::GetSharedState {
+    fn perform(&self, engine: &Engine, App(app): &App) -> Result<State> {
+        engine.view(|view| state::scope::shared(view, app, self.user.as_deref()))
     }
+}
 
-    fn shared_state(&self, app: &str, user: Option<&str>) -> Result<State> {
-        self.view(|view| state::scope::shared(view, app, user))
-    }
-
-    fn seed_shared_state(&self, app: &str, user: &str, state: &StateDelta) -> Result<Vec<String>> {
-        state.check()?;
+impl Perform for op::SeedSharedState {
+    fn perform(&self, engine: &Engine, App(app): &App) -> Result<Vec<String>> {
+        self.state.check()?;
         let mut skipped = Vec::new();
-        for seed in state.to_record().into_iter().filter(|seed| seed.value.is_some()) {
-            let Some(key) = state::scope::shared_key(app, user, &seed.key) else { continue };
-            if !self.transact(&key, |view| state::scope::seed(view, &key, &seed))? {
+        for seed in self.state.to_record().into_iter().filter(|seed| seed.value.is_some()) {
+            let Some(key) = state::scope::shared_key(app, &self.user, &seed.key) else { continue };
+            if !engine.transact(&key, |view| state::scope::seed(view, &key, &seed))? {
                 skipped.push(seed.key);
             }
         }
         Ok(skipped)
     }
+}
 
-    fn context(&self, target: &Target, filter_keep: usize) -> Result<(Context, Tokens)> {
-        self.inspect(target, |ledger| prompt::context(ledger, filter_keep))
+impl Perform for op::GetContext {
+    fn perform(&self, engine: &Engine, target: &Target) -> Result<Context> {
+        engine.inspect(target, |ledger| prompt::context(ledger, self.filter_keep))
     }
+}
 
-    fn working_set(&self, target: &Target) -> Result<WorkingSet> {
-        self.inspect(target, working_set::working_set)
+impl Perform for op::GetWorkingSet {
+    fn perform(&self, engine: &Engine, target: &Target) -> Result<WorkingSet> {
+        engine.inspect(target, working_set::working_set)
     }
+}
 
-    fn plan(&self, target: &Target, policy: &CompactionPolicy) -> Result<Option<Plan>> {
-        self.inspect(target, |ledger| plan::plan(ledger, policy, self.token()))
+impl Perform for op::PlanCompaction {
+    fn perform(&self, engine: &Engine, target: &Target) -> Result<Option<Plan>> {
+        engine.inspect(target, |ledger| plan::plan(ledger, &self.policy, engine.token()))
     }
+}
 
-    fn commit_summary(&self, target: &Target, ticket: &Ticket, text: &str) -> Result<Compacted> {
-        self.update(target, |ledger| commit::commit(ledger, ticket, text))
+impl Perform for op::CommitCompaction {
+    fn perform(&self, engine: &Engine, target: &Target) -> Result<Compacted> {
+        engine.update(target, |ledger| commit::commit(ledger, &self.ticket, &self.text))
     }
+}
 
-    fn prune(&self, target: &Target) -> Result<u64> {
+impl Perform for op::Prune {
+    fn perform(&self, engine: &Engine, target: &Target) -> Result<u64> {
         let mut total = 0;
         loop {
-            let (pruned, is_done) = self.update(target, |ledger| {
+            let (pruned, is_done) = engine.update(target, |ledger| {
                 Ok((retention::prune(ledger)?, retention::is_caught_up(ledger)))
             })?;
             total += pruned;
@@ -126,81 +166,91 @@ impl Service for Engine {
             }
         }
     }
+}
 
-    fn invocations(&self, query: &InvocationQuery) -> Result<InvocationPage> {
-        self.view(|view| invocation::listing::page(view, query, self.present()))
+impl Perform for InvocationQuery {
+    fn perform(&self, engine: &Engine, _: &Visible) -> Result<InvocationPage> {
+        engine.view(|view| invocation::listing::page(view, self, engine.present()))
     }
+}
 
-    fn replay(&self, target: &Target, id: &str) -> Result<Replay> {
-        self.inspect(target, |ledger| invocation::replay::replay(ledger, id))
+impl Perform for op::ReplayInvocation {
+    fn perform(&self, engine: &Engine, target: &Target) -> Result<Replay> {
+        engine.inspect(target, |ledger| invocation::replay::replay(ledger, &self.invocation))
     }
+}
 
-    fn claim(&self, target: &Target, claim: &Claim) -> Result<Lease> {
-        self.update(target, |ledger| ownership::claim(ledger, claim))
+impl Perform for Claim {
+    fn perform(&self, engine: &Engine, target: &Target) -> Result<Lease> {
+        engine.update(target, |ledger| ownership::claim(ledger, self))
     }
+}
 
-    fn renew(&self, target: &Target, lease: &Lease, hold: bool) -> Result<()> {
-        self.update(target, |ledger| ownership::renew(ledger, lease, hold))
-    }
-
-    fn abandon(&self, target: &Target, id: &str) -> Result<()> {
-        self.update(target, |ledger| {
-            ownership::abandon(ledger, id)?;
+impl Perform for op::AbandonInvocation {
+    fn perform(&self, engine: &Engine, target: &Target) -> Result<()> {
+        engine.update(target, |ledger| {
+            ownership::abandon(ledger, &self.invocation)?;
             retention::enforce(ledger, 0).map(drop)
         })
     }
+}
 
-    fn fork(
-        &self,
-        target: &Target,
-        before: Option<&Point>,
-        child: &SessionKey,
-        token: u64,
-    ) -> Result<SessionInfo> {
-        self.fork_session(target, before, child, token)
+impl Perform for op::RenewLease {
+    fn perform(&self, engine: &Engine, target: &Target) -> Result<()> {
+        engine.update(target, |ledger| ownership::renew(ledger, &self.lease, true))
     }
+}
 
-    fn draft(&self, key: &SessionKey, new: &NewSession, token: u64) -> Result<SessionInfo> {
-        self.establish(&Target::draft(key, token), new)
+impl Perform for op::ReleaseLease {
+    fn perform(&self, engine: &Engine, target: &Target) -> Result<()> {
+        engine.update(target, |ledger| ownership::renew(ledger, &self.lease, false))
     }
+}
 
-    fn publish(&self, draft: &Target, publication: &Publication) -> Result<SessionInfo> {
-        self.publish_draft(draft, publication)
+impl Perform for op::CreateDraft {
+    fn perform(&self, engine: &Engine, target: &Target) -> Result<SessionInfo> {
+        engine.establish(&Target::draft(&target.key, self.0.token), &self.0.new)
     }
+}
 
-    fn delete(&self, target: &Target) -> Result<bool> {
-        self.delete_target(target)
+impl Perform for Publication {
+    fn perform(&self, engine: &Engine, Unpublished(draft): &Unpublished) -> Result<SessionInfo> {
+        engine.publish(draft, self)
     }
+}
 
-    fn erase(&self, app: &str, user: &str, session: Option<&str>) -> Result<u64> {
-        self.erase_subject(app, user, session)
+impl Perform for op::DiscardDraft {
+    fn perform(&self, engine: &Engine, Unpublished(draft): &Unpublished) -> Result<bool> {
+        engine.delete(draft)
     }
+}
 
-    fn expire(&self, expiry: &Expiry) -> Result<Expired> {
-        self.expire_sessions(expiry)
+impl Perform for op::Erase {
+    fn perform(&self, engine: &Engine, App(app): &App) -> Result<u64> {
+        engine.erase(app, &self.user, self.session.as_deref())
     }
+}
 
-    fn stats(&self, largest: usize) -> Result<Stats> {
-        self.count(largest)
+impl Perform for Expiry {
+    fn perform(&self, engine: &Engine, _: &WholeStore) -> Result<Expired> {
+        engine.expire(self)
     }
+}
 
-    fn dump(&self, sink: &mut dyn FnMut(Vec<Row>) -> Result<()>) -> Result<()> {
-        maintenance::load::each_page(self.backend(), sink)
+impl Perform for op::GetStats {
+    fn perform(&self, engine: &Engine, _: &WholeStore) -> Result<Stats> {
+        engine.stats(self.largest)
     }
+}
 
-    fn verify(&self, progress: &mut dyn FnMut(Progress) -> Result<()>) -> Result<Verification> {
-        maintenance::verify::verify(self.backend(), progress)
+impl Perform for op::Vacuum {
+    fn perform(&self, engine: &Engine, _: &WholeStore) -> Result<()> {
+        engine.backend.scrub(&Space::ALL.map(Space::range))
     }
+}
 
-    fn vacuum(&self) -> Result<()> {
-        self.backend.scrub(&Space::ALL.map(Space::range))
-    }
-
-    fn health(&self) -> Result<()> {
-        self.backend.health()
-    }
-
-    fn close(&self) -> Result<()> {
-        self.backend.close()
+impl Perform for op::CheckHealth {
+    fn perform(&self, engine: &Engine, _: &Visible) -> Result<()> {
+        engine.backend.health()
     }
 }

@@ -7,23 +7,25 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 
 use super::Engine;
+use super::operations::Perform;
 use crate::backend::{self, Backend, Change, Consistency, Outcome, Reader, Scan};
 use crate::format::Row;
 use crate::format::key::{Key, KeyRange, Space};
 use crate::format::record::Stage;
+use crate::rules::compaction::commit::Compacted;
 use crate::rules::session::listing::SessionQuery;
 use crate::rules::session::target::Target;
-use crate::service::Service;
 use crate::service::lifecycle::{Expiry, Publication};
-use crate::types::append::Append;
+use crate::service::{App, Visible, operations as op};
+use crate::types::append::{Append, Appended};
 use crate::types::checkpoint::{Checkpoint, Step};
 use crate::types::error::{Error, Result};
 use crate::types::event::{Event, Seq};
 use crate::types::location::Location;
 use crate::types::options::Options;
 use crate::types::policy::CompactionPolicy;
-use crate::types::session::NewSession;
-use crate::types::session::SessionKey;
+use crate::types::session::{NewSession, SessionKey};
+use crate::types::state::State;
 
 /// A store in memory, and the controls of the probe that it is seen through.
 fn start() -> (Arc<Engine>, Arc<Controls>) {
@@ -34,8 +36,33 @@ fn start() -> (Arc<Engine>, Arc<Controls>) {
 
 fn create(engine: &Engine, id: impl ToString) -> Target {
     let key = ("shop", "ann", id.to_string()).into();
-    engine.create(&key, &NewSession::default(), engine.token()).unwrap();
+    engine
+        .establish(&Target::published(&key, Some(engine.token())), &NewSession::default())
+        .unwrap();
     Target::published(&key, None)
+}
+
+fn append(engine: &Engine, session: &Target, append: Append) -> Result<Appended> {
+    append.perform(engine, session)
+}
+
+/// Commits the next window that is due.
+fn compact(
+    engine: &Engine,
+    session: &Target,
+    policy: &CompactionPolicy,
+) -> Result<Option<Compacted>> {
+    let plan = op::PlanCompaction { policy: policy.clone() }.perform(engine, session)?;
+    let commit = plan.map(|plan| op::CommitCompaction { ticket: plan.ticket, text: "text".into() });
+    commit.map(|commit| commit.perform(engine, session)).transpose()
+}
+
+fn state(engine: &Engine, session: &Target) -> Result<State> {
+    op::GetState { at: None }.perform(engine, session)
+}
+
+fn shown(engine: &Engine, session: &Target) -> Result<usize> {
+    Ok(op::GetContext { filter_keep: 10 }.perform(engine, session)?.events.len())
 }
 
 #[test]
@@ -49,17 +76,15 @@ fn a_turn_reads_as_much_of_a_long_session_as_of_a_short_one() -> Result<()> {
             let event = |n: usize| {
                 Event::text("agent", "text").invocation(format!("{:05}", n / 4)).set("n", 1)
             };
-            engine.append(&session, &numbers.map(event).collect())?;
-            while let Some(plan) = engine.plan(&session, &policy)? {
-                engine.commit_summary(&session, &plan.ticket, "summary")?;
-            }
+            append(&engine, &session, numbers.map(event).collect())?;
+            while compact(&engine, &session, &policy)?.is_some() {}
             Ok(())
         };
         grow(0..events)?;
         controls.reading(|| {
-            assert_eq!(engine.context(&session, 10)?.0.events.len(), 20);
-            engine.state(&session)?;
-            engine.working_set(&session)?;
+            assert_eq!(shown(&engine, &session)?, 20);
+            state(&engine, &session)?;
+            op::GetWorkingSet.perform(&engine, &session)?;
             grow(events..events + 4)
         })
     };
@@ -75,12 +100,12 @@ fn a_turn_reads_as_much_of_a_long_session_as_of_a_short_one() -> Result<()> {
 fn a_page_of_a_listing_reads_only_its_own_entries_and_heads() -> Result<()> {
     let (engine, controls) = start();
     for id in 0..5000 {
-        engine.append(&create(&engine, id), &Event::default().into())?;
+        append(&engine, &create(&engine, id), Event::default().into())?;
     }
     let mut query = SessionQuery::app("shop").page_size(50);
     for _ in 0..3 {
-        let rows =
-            controls.reading(|| engine.sessions(&query).map(|page| query.after = page.next))?;
+        let rows = controls
+            .reading(|| query.perform(&engine, &Visible).map(|page| query.after = page.next))?;
         let count = |space| rows.iter().filter(|(key, _)| key.space() == Some(space)).count();
         assert_eq!((count(Space::Listing), count(Space::Head), rows.len()), (51, 50, 101));
     }
@@ -96,18 +121,15 @@ fn an_append_a_summary_and_a_rewind_are_one_commit_each() -> Result<()> {
     assert_eq!(commits(), 1);
 
     let event = Event::default().invocation("other").set("own", 1).set("user:u", 1).set("app:a", 1);
-    let append = Append::from(vec![event; 22]).checkpoint(Checkpoint::new("run", Step::Began));
-    engine.append(&session, &append)?;
+    let batch = Append::from(vec![event; 22]).checkpoint(Checkpoint::new("run", Step::Began));
+    append(&engine, &session, batch)?;
     assert_eq!(commits(), 1);
 
     let policy = CompactionPolicy { compaction_interval: 1, overlap_size: 0, ..Default::default() };
-    let ticket = engine.plan(&session, &policy)?.unwrap().ticket;
-    assert_eq!(
-        (engine.commit_summary(&session, &ticket, "text")?.pruned_events, commits()),
-        (2, 1)
-    );
 
-    engine.rewind(&session, &Seq(3).into(), "marker")?;
+    assert_eq!((compact(&engine, &session, &policy)?.unwrap().pruned_events, commits()), (2, 1));
+
+    op::Rewind { before: Seq(3).into(), marker: "marker".into() }.perform(&engine, &session)?;
     assert_eq!(commits(), 1);
     Ok(())
 }
@@ -120,27 +142,29 @@ fn a_stalled_append_holds_up_no_other_session() -> Result<()> {
     let gate = Arc::new(Barrier::new(2));
     *controls.next_commit_waits.lock() = Some(Arc::clone(&gate));
     std::thread::scope(|scope| {
-        scope.spawn(|| engine.append(&stalled, &setting("app:a")).unwrap());
+        scope.spawn(|| append(&engine, &stalled, setting("app:a")).unwrap());
         gate.wait();
         let meanwhile =
-            engine.append(&other, &setting("app:b")).and_then(|_| engine.state(&stalled));
+            append(&engine, &other, setting("app:b")).and_then(|_| state(&engine, &stalled));
         gate.wait();
         assert_eq!(Vec::from_iter(meanwhile.unwrap().into_keys()), ["app:b"]);
     });
-    assert_eq!(engine.state(&other)?.len(), 2);
+    assert_eq!(state(&engine, &other)?.len(), 2);
     Ok(())
 }
 
 #[test]
 fn an_erasure_that_failed_takes_nothing_written_later() -> Result<()> {
     let (engine, controls) = start();
-    engine.append(&create(&engine, "old"), &Event::default().set("user:old", 1).into())?;
+    append(&engine, &create(&engine, "old"), Event::default().set("user:old", 1).into())?;
     controls.next_scrub_fails.store(true, Ordering::Relaxed);
     assert!(engine.erase("shop", "ann", None).is_err());
 
-    engine.append(&create(&engine, "new"), &Event::default().set("user:new", 1).into())?;
+    append(&engine, &create(&engine, "new"), Event::default().set("user:new", 1).into())?;
     engine.expire(&Expiry::default())?;
-    assert_eq!(Vec::from_iter(engine.shared_state("shop", Some("ann"))?.into_keys()), ["user:new"]);
+    let shared =
+        op::GetSharedState { user: Some("ann".into()) }.perform(&engine, &App("shop".into()))?;
+    assert_eq!(Vec::from_iter(shared.into_keys()), ["user:new"]);
     Ok(())
 }
 
@@ -151,7 +175,7 @@ fn an_erasure_leaves_whole_a_draft_that_another_process_is_publishing() -> Resul
     let key = ("shop", "ann", "chat").into();
     let draft = Target::draft(&key, 7);
     engine.establish(&draft, &NewSession::default())?;
-    engine.append(&draft, &Event::default().into())?;
+    append(&engine, &draft, Event::default().into())?;
     engine.update(&draft, |ledger| {
         ledger.head.set_stage(Stage::Sealed);
         Ok(())
@@ -159,7 +183,7 @@ fn an_erasure_leaves_whole_a_draft_that_another_process_is_publishing() -> Resul
 
     assert!(matches!(engine.erase("shop", "ann", None), Err(Error::Unavailable { .. })));
     engine.publish(&draft, &Publication::default())?;
-    assert_eq!(engine.context(&Target::published(&key, None), 0)?.0.events.len(), 1);
+    assert_eq!(shown(&engine, &Target::published(&key, None))?, 1);
     assert_eq!(engine.erase("shop", "ann", None)?, 1);
     Ok(())
 }
@@ -195,6 +219,10 @@ struct Probe<T>(T, Arc<Controls>);
 impl Backend for Probe<Box<dyn Backend>> {
     fn reader(&self, consistency: Consistency) -> Result<Box<dyn Reader + '_>> {
         Ok(Box::new(Probe(self.0.reader(consistency)?, Arc::clone(&self.1))))
+    }
+
+    fn lasting_reader(&self) -> Result<Box<dyn Reader + '_>> {
+        self.0.lasting_reader()
     }
 
     fn commit(&self, change: Change) -> Result<Outcome> {
@@ -247,9 +275,10 @@ impl Reader for Probe<Box<dyn Reader + '_>> {
 fn a_token_makes_one_session_however_often_it_is_used() -> Result<()> {
     let ((engine, _), new) = (start(), NewSession::default());
     let [parent, child] = ["parent", "child"].map(|id| SessionKey::from(("app", "user", id)));
-    engine.create(&parent, &new, 7)?;
-    engine.append(&Target::published(&parent, None), &Event::text("user", "hello").into())?;
-    assert!(matches!(engine.draft(&parent, &new, 7), Err(Error::Invalid { .. })));
+    engine.establish(&Target::published(&parent, Some(7)), &new)?;
+    append(&engine, &Target::published(&parent, None), Event::text("user", "hello").into())?;
+    let draft = engine.establish(&Target::draft(&parent, 7), &new);
+    assert!(matches!(draft, Err(Error::Invalid { .. })));
 
     let fork = |token| engine.fork(&Target::published(&parent, None), None, &child, token);
     assert_eq!(fork(8)?, fork(8)?);

@@ -1,18 +1,18 @@
-//! A call that was let in. It reaches the store only by saying which app it is about.
+//! A call that was let in. Its request is checked against its token before anything answers it.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::token::Grant;
-use super::{Access, Apps, Shared};
+use super::{Apps, Config, Shared};
 use crate::api::session::Session;
 use crate::api::store::Store;
 use crate::rules::session::target::Target;
-use crate::types::error::{Error, Result};
+use crate::service::Access;
+use crate::types::error::Result;
 use crate::types::session::SessionKey;
-use crate::wire::{api, field};
+use crate::wire::{Reach, Remote};
 
 pub(super) struct Call {
     shared: Arc<Shared>,
@@ -26,45 +26,29 @@ impl Call {
         Self { shared, grant, _slots: slots }
     }
 
-    /// The store, for work on one app, or with `None` on all of them.
-    pub fn store(&self, app: Option<&str>, access: Access) -> Result<&Store> {
-        self.grant.check(app, access)?;
-        Ok(&self.shared.store)
+    /// Reads the request, and refuses it if the caller's token does not allow it.
+    pub fn admit<O: Remote>(&self, request: O::Request) -> Result<(O::Subject, O)> {
+        self.grant.check(O::reach(&request), O::TERMS.access)?;
+        let (subject, operation) = O::from_request(request, self.store().options())?;
+        self.grant.check(Reach::Any, operation.access())?;
+        Ok((subject, operation))
     }
 
-    pub fn target(
-        &self,
-        session: Option<api::SessionRef>,
-        access: Access,
-    ) -> Result<(&Store, Target)> {
-        let target: Target = field("session", session)?;
-        Ok((self.store(Some(&target.key.app), access)?, target))
+    pub fn store(&self) -> &Store {
+        &self.shared.store
     }
 
-    pub fn session(&self, session: Option<api::SessionRef>, access: Access) -> Result<Session> {
-        let (store, target) = self.target(session, access)?;
-        Ok(Session::new(store.clone(), target))
+    pub fn session(&self, target: Target) -> Session {
+        Session::new(self.store().clone(), target)
     }
 
-    pub fn draft(&self, session: Option<api::SessionRef>) -> Result<(&Store, Target)> {
-        let (store, target) = self.target(session, Access::Write)?;
-        let incarnation = target
-            .incarnation
-            .ok_or_else(|| Error::invalid("session: a draft is named with its incarnation"))?;
-        Ok((store, Target::draft(&target.key, incarnation.0)))
+    /// A listing that names an app needs a token for it.
+    pub fn check_listing(&self, app: Option<&str>) -> Result<()> {
+        self.grant.check(app.map_or(Reach::Any, |app| Reach::App(app.to_owned())), Access::Read)
     }
 
-    /// Runs a listing, and leaves out what belongs to apps that the caller may not see.
-    pub fn listing<T>(
-        &self,
-        app: Option<&str>,
-        list: impl FnOnce(&Store) -> Result<Vec<T>>,
-        session_of: fn(&T) -> &SessionKey,
-    ) -> Result<Vec<T>> {
-        let store = if app.is_some() { self.store(app, Access::Read)? } else { &self.shared.store };
-        let mut items = list(store)?;
-        items.retain(|item| self.grant.covers(&session_of(item).app));
-        Ok(items)
+    pub fn may_see(&self, session: &SessionKey) -> bool {
+        self.grant.covers(&session.app)
     }
 
     /// The caller's app, if its token is for just one.
@@ -83,28 +67,11 @@ impl Call {
         }
     }
 
-    pub fn stall_timeout(&self) -> Duration {
-        self.shared.config.stall_timeout
+    pub fn config(&self) -> &Config {
+        &self.shared.config
     }
 
     pub fn is_stopping(&self) -> bool {
         self.shared.stop.is_requested()
-    }
-
-    /// Any caller may ask this.
-    pub fn check_health(&self, (): ()) -> Result<()> {
-        self.shared.store.health()
-    }
-
-    /// Any caller may ask this.
-    pub fn get_server_info(&self, (): ()) -> Result<api::ServerInfo> {
-        let options = self.shared.store.options();
-        Ok(api::ServerInfo {
-            version: env!("CARGO_PKG_VERSION").to_owned(),
-            format: crate::format::FORMAT_VERSION,
-            request_max_bytes: self.shared.config.request_max_bytes as u64,
-            resumability: options.resumability,
-            lease: options.lease.try_into().ok(),
-        })
     }
 }

@@ -15,7 +15,7 @@ use super::Shared;
 use crate::rules::compaction::plan::Plan;
 use crate::types::error::Error;
 use crate::types::session::SessionKey;
-use crate::wire::api::longlog_server::SERVICE_NAME;
+use crate::wire::api;
 
 const HEALTH_INTERVAL: Duration = Duration::from_secs(1);
 /// However busy a session is, or however often its summarizer fails, it is tried once in this time.
@@ -73,7 +73,7 @@ async fn watch_health(shared: Arc<Shared>, health: HealthReporter) {
     let report = async |is_healthy: bool| {
         shared.metrics.healthy.set(is_healthy.into());
         let status = if is_healthy { ServingStatus::Serving } else { ServingStatus::NotServing };
-        for service in ["", SERVICE_NAME] {
+        for service in ["", api::SERVICE] {
             health.set_service_status(service, status).await;
         }
     };

@@ -1,5 +1,6 @@
 //! What every call passes before its request is decoded: the token, the limits and the count.
 
+use std::collections::HashMap;
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::task::{Context, Poll};
@@ -14,10 +15,12 @@ use tonic::server::NamedService;
 use tonic::{Code, Status};
 
 use super::call::Call;
+use super::route::Route;
 use super::token::Grant;
-use super::{Access, Shared, intake};
+use super::{Shared, intake, operations};
+use crate::service::{Load, Terms};
 use crate::types::error::Error;
-use crate::wire::to_status;
+use crate::wire::{Reach, api, to_status};
 
 /// A bound on how many of something go on at once. One too many is refused, and does not queue.
 pub(super) struct Slots {
@@ -44,15 +47,16 @@ impl Slots {
 }
 
 #[derive(Clone)]
-pub(super) struct Gate<S> {
-    service: S,
+pub(super) struct Gate {
     shared: Arc<Shared>,
+    routes: Arc<HashMap<&'static str, Route>>,
     anonymous: Arc<Grant>,
 }
 
-impl<S> Gate<S> {
-    pub fn new(service: S, shared: Arc<Shared>) -> Self {
-        Self { service, shared, anonymous: Arc::new(Grant::anonymous()) }
+impl Gate {
+    pub fn new(shared: Arc<Shared>) -> Self {
+        let routes = operations::routes().into_iter().map(|route| (route.terms.name, route));
+        Self { shared, routes: Arc::new(routes.collect()), anonymous: Arc::new(Grant::anonymous()) }
     }
 
     fn identify(&self, request: &Request<Body>) -> Result<Arc<Grant>, Status> {
@@ -64,101 +68,62 @@ impl<S> Gate<S> {
         Grant::find(tokens, header).map_err(|denied| to_status(Code::Unauthenticated, &denied))
     }
 
-    /// Refuses what the method's name is enough to refuse. The rest is checked by the [`Call`].
-    fn let_in(&self, method: &str, grant: Arc<Grant>) -> Result<Call, Status> {
+    /// Refuses what the operation's terms are enough to refuse. The [`Call`] checks the rest.
+    fn let_in(&self, terms: Terms, grant: Arc<Grant>) -> Result<Call, Status> {
         let Shared { calls, subscriptions, scans, .. } = &*self.shared;
-        if always_writes(method) {
-            grant.check_access(Access::Write)?;
-        }
-        let slots = match method {
-            "Subscribe" => vec![subscriptions.take()?],
-            "Verify" | "Dump" => {
-                grant.check(None, Access::Read)?;
-                vec![scans.take()?, calls.take()?]
-            }
-            _ => vec![calls.take()?],
+        let reach = if terms.load == Load::Scan { Reach::AllApps } else { Reach::Any };
+        grant.check(reach, terms.access)?;
+        let slots = match terms.load {
+            Load::Light | Load::Payload => vec![calls.take()?],
+            Load::Scan => vec![scans.take()?, calls.take()?],
+            Load::Subscription => vec![subscriptions.take()?],
         };
         Ok(Call::new(Arc::clone(&self.shared), grant, slots))
     }
+
+    async fn answer(&self, request: Request<Body>) -> Response<Body> {
+        let (started, grant) = (Instant::now(), self.identify(&request));
+        let route = request.uri().path().rsplit('/').next().and_then(|name| self.routes.get(name));
+        let served = async {
+            let (grant, (head, body)) = (grant.clone()?, request.into_parts());
+            let route = route.ok_or_else(|| Status::unimplemented("there is no such method"))?;
+            let call = self.let_in(route.terms, grant)?;
+            let body =
+                intake::admit(route.terms, body, self.shared.config.request_max_bytes).await?;
+            (route.serve)(call, Request::from_parts(head, body)).await
+        };
+        let response = served.await.unwrap_or_else(Status::into_http);
+
+        // A call that fails before its first message has its status in the headers.
+        let status = response.headers().get(Status::GRPC_STATUS);
+        let code = status.map_or(Code::Ok, |status| Code::from_bytes(status.as_bytes()));
+        let (took, token) = (started.elapsed(), grant.as_ref().ok().map(|grant| &grant.name));
+        let method = route.map_or("unknown", |route| route.terms.name);
+        self.shared.metrics.count_call(method, code, took);
+        if matches!(code, Code::Unauthenticated | Code::PermissionDenied) {
+            tracing::info!(method, token, ?code, "a call was denied");
+        } else {
+            tracing::debug!(method, token, ?code, ?took, "a call was answered");
+        }
+        response
+    }
 }
 
-fn always_writes(method: &str) -> bool {
-    matches!(
-        method,
-        "CreateSession"
-            | "EditSession"
-            | "DeleteSession"
-            | "Append"
-            | "Rewind"
-            | "Fork"
-            | "SeedSharedState"
-            | "CommitCompaction"
-            | "Prune"
-            | "ResumeInvocation"
-            | "AbandonInvocation"
-            | "RenewLease"
-            | "ReleaseLease"
-            | "CreateDraft"
-            | "PublishDraft"
-            | "DiscardDraft"
-            | "Erase"
-            | "Vacuum"
-    )
+impl NamedService for Gate {
+    const NAME: &'static str = api::SERVICE;
 }
 
-impl<S: NamedService> NamedService for Gate<S> {
-    const NAME: &'static str = S::NAME;
-}
-
-impl<S> Service<Request<Body>> for Gate<S>
-where
-    S: Service<
-            Request<Body>,
-            Response = Response<Body>,
-            Error = Infallible,
-            Future: Send + 'static,
-        > + Clone
-        + Send
-        + 'static,
-{
+impl Service<Request<Body>> for Gate {
     type Response = Response<Body>;
     type Error = Infallible;
     type Future = BoxFuture<Response<Body>, Infallible>;
 
-    fn poll_ready(&mut self, context: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
-        self.service.poll_ready(context)
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
+        Poll::Ready(Ok(()))
     }
 
     fn call(&mut self, request: Request<Body>) -> Self::Future {
-        let (started, shared) = (Instant::now(), Arc::clone(&self.shared));
-        let method = shared.metrics.method(request.uri().path());
-        let grant = self.identify(&request);
-        let call = grant.clone().and_then(|grant| self.let_in(method, grant));
-        // The one that was polled is the one that is ready.
-        let unpolled = self.service.clone();
-        let mut service = std::mem::replace(&mut self.service, unpolled);
-        Box::pin(async move {
-            let admitted = async {
-                let (call, (mut head, body)) = (call?, request.into_parts());
-                let body = intake::admit(method, body, shared.config.request_max_bytes).await?;
-                head.extensions.insert(Arc::new(call));
-                Ok::<_, Status>(Request::from_parts(head, body))
-            };
-            let response = match admitted.await {
-                Ok(request) => service.call(request).await?,
-                Err(refusal) => refusal.into_http(),
-            };
-            // A call that fails before its first message has its status in the headers.
-            let status = response.headers().get(Status::GRPC_STATUS);
-            let code = status.map_or(Code::Ok, |status| Code::from_bytes(status.as_bytes()));
-            let (took, token) = (started.elapsed(), grant.as_ref().ok().map(|grant| &grant.name));
-            shared.metrics.count_call(method, code, took);
-            if matches!(code, Code::Unauthenticated | Code::PermissionDenied) {
-                tracing::info!(method, token, ?code, "a call was denied");
-            } else {
-                tracing::debug!(method, token, ?code, ?took, "a call was answered");
-            }
-            Ok(response)
-        })
+        let gate = self.clone();
+        Box::pin(async move { Ok(gate.answer(request).await) })
     }
 }

@@ -14,6 +14,7 @@ use tokio_stream::StreamExt;
 use tonic::body::Body;
 use tonic::{Code, Status};
 
+use crate::service::{Load, Terms};
 use crate::types::error::{Error, Result};
 use crate::types::limits;
 use crate::wire::{api, to_status};
@@ -29,9 +30,9 @@ const PAYLOAD_MAX_ITEMS: usize = 1_000_000;
 static SCHEMA: LazyLock<Schema> = LazyLock::new(Schema::read);
 
 /// The same body again, whole and within its method's limits.
-pub(super) async fn admit(method: &str, body: Body, max_bytes: usize) -> Result<Body, Status> {
-    let Some(request) = SCHEMA.requests.get(method) else { return Ok(Body::empty()) };
-    let (max_bytes, max_items) = if carries_payload(method) {
+pub(super) async fn admit(terms: Terms, body: Body, max_bytes: usize) -> Result<Body, Status> {
+    let request = &SCHEMA.requests[terms.name];
+    let (max_bytes, max_items) = if terms.load == Load::Payload {
         (max_bytes, PAYLOAD_MAX_ITEMS)
     } else {
         (max_bytes.min(PLAIN_MAX_BYTES), PLAIN_MAX_ITEMS)
@@ -49,18 +50,6 @@ pub(super) async fn admit(method: &str, body: Body, max_bytes: usize) -> Result<
         limits::check("the number of items in a request's lists", count.items, max_items)?;
     }
     Ok(Body::new(axum::body::Body::from(framed)))
-}
-
-fn carries_payload(method: &str) -> bool {
-    matches!(
-        method,
-        "Append"
-            | "CreateSession"
-            | "CreateDraft"
-            | "PublishDraft"
-            | "SeedSharedState"
-            | "CommitCompaction"
-    )
 }
 
 /// A request's one message, with its prefix.

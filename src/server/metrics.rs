@@ -1,7 +1,6 @@
 //! Prometheus metrics. No label holds a name that a client chose.
 
-use std::collections::HashSet;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::extract::State;
@@ -13,18 +12,9 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Metric, Registry};
-use prost::Message;
 use tonic::Code;
 
 use super::Shared;
-use crate::wire::api;
-
-static METHODS: LazyLock<HashSet<String>> = LazyLock::new(|| {
-    let descriptors = prost_types::FileDescriptorSet::decode(api::DESCRIPTORS);
-    let files = descriptors.expect("the build wrote them").file.into_iter();
-    let methods = files.flat_map(|file| file.service).flat_map(|service| service.method);
-    methods.filter_map(|method| method.name).collect()
-});
 
 pub(super) struct Metrics {
     registry: Registry,
@@ -86,11 +76,6 @@ impl Metrics {
             expiry_failures: add(all, "expiry_failures", "Periodic sweeps that failed"),
             registry,
         }
-    }
-
-    /// The name of the method at a request's path.
-    pub fn method(&self, path: &str) -> &'static str {
-        path.rsplit('/').next().and_then(|name| METHODS.get(name)).map_or("unknown", String::as_str)
     }
 
     pub fn count_call(&self, method: &'static str, code: Code, took: Duration) {

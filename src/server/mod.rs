@@ -21,7 +21,7 @@ mod gate;
 mod intake;
 mod metrics;
 mod operations;
-mod rpc;
+mod route;
 mod serving;
 mod streams;
 mod token;
@@ -31,7 +31,9 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 
 pub use config::{Config, Tls};
-pub use token::{Access, Apps, Token};
+pub use token::{Apps, Token};
+
+pub use crate::service::Access;
 
 use self::chores::Backlog;
 use self::gate::Slots;

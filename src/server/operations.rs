@@ -1,267 +1,166 @@
-//! Each request, as the store's own operation.
-//!
-//! They go through [`Store`] and [`Session`] so that their defaults apply, except where a request
-//! brings the nonce or the id that those would make up.
+//! The operations that a server answers. Most are passed to its store as they came. The others
+//! take a setting or an id from the server, or must leave something out of their answer.
 
-use super::Access::{Read, Write};
 use super::call::Call;
-use crate::api::session::Session;
-use crate::api::store::Store;
+use super::route::Route;
+use crate::api::service::Runs;
+use crate::format::FORMAT_VERSION;
+use crate::rules::compaction::plan::Plan;
+use crate::rules::context::prompt::Context;
 use crate::rules::invocation::listing::{InvocationPage, InvocationQuery};
+use crate::rules::invocation::replay::Replay;
+use crate::rules::log::read::Read;
 use crate::rules::session::listing::{SessionPage, SessionQuery};
-use crate::service::lifecycle::Expiry;
-use crate::types::append::Append;
-use crate::types::error::{Error, Result};
-use crate::types::event::{Point, Seq};
-use crate::types::lease::Claim;
-use crate::types::session::{NewSession, SessionKey};
-use crate::wire::api::erase_request::Subject;
-use crate::wire::{Wire, api, field, with_defaults};
+use crate::rules::session::target::Target;
+use crate::service::lifecycle::{Expiry, Publication};
+use crate::service::report::ServerInfo;
+use crate::service::{Visible, operations as op};
+use crate::types::append::{Append, Appended, Position};
+use crate::types::error::Result;
+use crate::types::lease::{Claim, Lease};
+use crate::types::session::{Edit, SessionInfo};
 
-/// A request without a nonce gets one, and so cannot be told from its repeat.
-fn nonce(store: &Store, given: u64) -> u64 {
-    if given == 0 { store.token() } else { given }
+pub(super) fn routes() -> Vec<Route> {
+    vec![
+        Route::to(create_session),
+        Route::to(pass::<op::GetSession>),
+        Route::to(pass::<Edit>),
+        Route::to(list_sessions),
+        Route::to(|call, target, op::DeleteSession| call.session(target).delete()),
+        Route::to(fork),
+        Route::to(append),
+        Route::to(pass::<Read>),
+        Route::streaming(Call::subscribe),
+        Route::to(rewind),
+        Route::to(pass::<op::GetState>),
+        Route::to(pass::<op::GetSharedState>),
+        Route::to(pass::<op::SeedSharedState>),
+        Route::to(get_context),
+        Route::to(pass::<op::GetWorkingSet>),
+        Route::to(plan_compaction),
+        Route::to(pass::<op::CommitCompaction>),
+        Route::to(pass::<op::Prune>),
+        Route::to(list_invocations),
+        Route::to(replay_invocation),
+        Route::to(resume_invocation),
+        Route::to(pass::<op::AbandonInvocation>),
+        Route::to(|call, target, op::RenewLease { lease }| call.session(target).renew(&lease)),
+        Route::to(|call, target, op::ReleaseLease { lease }| call.session(target).release(&lease)),
+        Route::to(create_draft),
+        Route::to(pass::<Publication>),
+        Route::to(pass::<op::DiscardDraft>),
+        Route::to(pass::<op::Erase>),
+        Route::to(pass::<Expiry>),
+        Route::to(pass::<op::GetStats>),
+        Route::streaming(Call::verify),
+        Route::streaming(Call::dump),
+        Route::to(pass::<op::Vacuum>),
+        Route::to(pass::<op::CheckHealth>),
+        Route::to(get_server_info),
+    ]
 }
 
-/// Sessions.
-impl Call {
-    pub fn create_session(&self, request: api::CreateSessionRequest) -> Result<api::SessionInfo> {
-        let (store, key, new, token) = self.creation(request)?;
-        Ok(store.service()?.create(&key, &new, token)?.to_wire())
-    }
-
-    pub fn create_draft(&self, request: api::CreateSessionRequest) -> Result<api::SessionInfo> {
-        let (store, key, new, token) = self.creation(request)?;
-        Ok(store.service()?.draft(&key, &new, token)?.to_wire())
-    }
-
-    fn creation(
-        &self,
-        mut request: api::CreateSessionRequest,
-    ) -> Result<(&Store, SessionKey, NewSession, u64)> {
-        let (store, target) = self.target(request.session.take(), Write)?;
-        let token = nonce(store, request.nonce);
-        let (key, new) = store.with_defaults(target.key, Wire::from_wire(request)?);
-        Ok((store, key, new, token))
-    }
-
-    pub fn publish_draft(&self, mut request: api::PublishDraftRequest) -> Result<api::SessionInfo> {
-        let (store, draft) = self.draft(request.session.take())?;
-        Ok(store.service()?.publish(&draft, &Wire::from_wire(request)?)?.to_wire())
-    }
-
-    pub fn discard_draft(&self, request: api::SessionRequest) -> Result<api::DeleteResponse> {
-        let (store, draft) = self.draft(request.session)?;
-        Ok(api::DeleteResponse { existed: store.service()?.delete(&draft)? })
-    }
-
-    pub fn get_session(&self, request: api::SessionRequest) -> Result<api::SessionInfo> {
-        Ok(self.session(request.session, Read)?.info()?.to_wire())
-    }
-
-    pub fn edit_session(&self, request: api::EditSessionRequest) -> Result<api::SessionInfo> {
-        Ok(self.session(request.session, Write)?.edit(&field("edit", request.edit)?)?.to_wire())
-    }
-
-    pub fn list_sessions(
-        &self,
-        request: api::ListSessionsRequest,
-    ) -> Result<api::ListSessionsResponse> {
-        let (mut query, mut next) = (with_defaults(&request, &SessionQuery::default())?, None);
-        if query.app.is_none() && query.user.is_none() {
-            // The app's own index, rather than a search through everyone's.
-            query.app = self.only_app().cloned();
-        }
-        let list = |store: &Store| {
-            let page = store.session_page(&query)?;
-            next = page.next;
-            Ok(page.sessions)
-        };
-        let sessions = self.listing(query.app.as_deref(), list, |session| &session.key)?;
-        Ok(SessionPage { sessions, next }.to_wire())
-    }
-
-    pub fn delete_session(&self, request: api::SessionRequest) -> Result<api::DeleteResponse> {
-        Ok(api::DeleteResponse { existed: self.session(request.session, Write)?.delete()? })
-    }
+fn pass<O: Runs>(call: &Call, subject: O::Subject, operation: O) -> Result<O::Answer> {
+    call.store().run(&subject, operation)
 }
 
-/// The log and the state.
-impl Call {
-    pub fn append(&self, mut request: api::AppendRequest) -> Result<api::AppendResponse> {
-        let (session, is_draft) = (request.session.take(), request.draft);
-        let (store, target) =
-            if is_draft { self.draft(session)? } else { self.target(session, Write)? };
-        let session = Session::new(store.clone(), target);
-        let appended = session.append(Append::from_wire(request)?)?;
-        let new = appended.positions.iter().filter(|position| !position.retried).count();
-        self.note_append((!is_draft).then(|| session.key()), new);
-        Ok(appended.to_wire())
-    }
-
-    pub fn read(&self, mut request: api::ReadRequest) -> Result<api::ReadResponse> {
-        let page = self.session(request.session.take(), Read)?.read(&Wire::from_wire(request)?)?;
-        let mut response: api::ReadResponse = page.to_wire();
-        if let Some(next) = &mut response.next {
-            let incarnation = Some(page.session.incarnation.0);
-            next.session = Some(api::SessionRef { incarnation, ..page.session.key.to_wire() });
-        }
-        Ok(response)
-    }
-
-    pub fn rewind(&self, request: api::RewindRequest) -> Result<api::Position> {
-        let (store, target) = self.target(request.session, Write)?;
-        let before: Point = field("before", request.before)?;
-        let marker = match request.marker_id.as_str() {
-            "" => Session::new(store.clone(), target).rewind(before),
-            id => store.service()?.rewind(&target, &before, id),
-        };
-        Ok(marker?.to_wire())
-    }
-
-    pub fn fork(&self, request: api::ForkRequest) -> Result<api::SessionInfo> {
-        let (store, parent) = self.target(request.session, Write)?;
-        let before: Option<Point> = field("before", request.before)?;
-        let child = SessionKey { id: request.id, ..parent.key.clone() };
-        let (child, _) = store.with_defaults(child, NewSession::default());
-        Ok(store
-            .service()?
-            .fork(&parent, before.as_ref(), &child, nonce(store, request.nonce))?
-            .to_wire())
-    }
-
-    pub fn get_state(&self, request: api::GetStateRequest) -> Result<api::State> {
-        let session = self.session(request.session, Read)?;
-        Ok(request
-            .at_seq
-            .map_or_else(|| session.state(), |seq| session.state_at(Seq(seq)))?
-            .to_wire())
-    }
-
-    pub fn get_shared_state(&self, request: api::GetSharedStateRequest) -> Result<api::State> {
-        let api::GetSharedStateRequest { app, user } = request;
-        Ok(self.store(Some(&app), Read)?.shared_state(&app, user.as_deref())?.to_wire())
-    }
-
-    pub fn seed_shared_state(
-        &self,
-        request: api::SeedSharedStateRequest,
-    ) -> Result<api::SeedSharedStateResponse> {
-        let api::SeedSharedStateRequest { app, user, state } = request;
-        let skipped = self.store(Some(&app), Write)?.seed_shared_state(
-            &app,
-            &user,
-            &field("state", state)?,
-        )?;
-        Ok(api::SeedSharedStateResponse { skipped })
-    }
+/// A request without a token gets one, and so cannot be told from its repeat.
+fn token_or_new(call: &Call, given: u64) -> u64 {
+    if given == 0 { call.store().token() } else { given }
 }
 
-/// Context and compaction.
-impl Call {
-    pub fn get_context(&self, request: api::GetContextRequest) -> Result<api::Context> {
-        let session = self.session(request.session, Read)?;
-        let keep: Option<usize> = field("filter_keep", request.filter_keep)?;
-        Ok(keep.map_or_else(|| session.context(), |keep| session.context_keeping(keep))?.to_wire())
-    }
-
-    pub fn get_working_set(&self, request: api::SessionRequest) -> Result<api::WorkingSet> {
-        Ok(self.session(request.session, Read)?.working_set()?.to_wire())
-    }
-
-    pub fn plan_compaction(
-        &self,
-        request: api::PlanCompactionRequest,
-    ) -> Result<api::PlanCompactionResponse> {
-        let (store, target) = self.target(request.session, Read)?;
-        let policy =
-            with_defaults(&request.policy.unwrap_or_default(), &store.options().compaction)?;
-        let plan = Session::new(store.clone(), target).plan_compaction(&policy)?;
-        Ok(api::PlanCompactionResponse { plan: plan.to_wire() })
-    }
-
-    pub fn commit_compaction(
-        &self,
-        request: api::CommitCompactionRequest,
-    ) -> Result<api::Compacted> {
-        let session = self.session(request.session, Write)?;
-        Ok(session.commit_compaction(&field("ticket", request.ticket)?, &request.text)?.to_wire())
-    }
-
-    pub fn prune(&self, request: api::SessionRequest) -> Result<api::PruneResponse> {
-        Ok(api::PruneResponse { pruned_events: self.session(request.session, Write)?.prune()? })
-    }
+fn creation(call: &Call, target: Target, given: op::CreateSession) -> (Target, op::CreateSession) {
+    let (target, creation) = call.store().creation(target.key, given.new);
+    (target, op::CreateSession { token: token_or_new(call, given.token), ..creation })
 }
 
-/// Invocations.
-impl Call {
-    pub fn list_invocations(
-        &self,
-        request: api::ListInvocationsRequest,
-    ) -> Result<api::ListInvocationsResponse> {
-        let (query, mut next) = (with_defaults(&request, &InvocationQuery::default())?, None);
-        let list = |store: &Store| {
-            let page = store.invocation_page(&query)?;
-            next = page.next;
-            Ok(page.invocations)
-        };
-        let invocations =
-            self.listing(query.app.as_deref(), list, |invocation| &invocation.session)?;
-        Ok(InvocationPage { invocations, next }.to_wire())
-    }
-
-    pub fn replay_invocation(&self, request: api::InvocationRequest) -> Result<api::Replay> {
-        Ok(self.session(request.session, Read)?.replay(&request.invocation)?.to_wire())
-    }
-
-    pub fn resume_invocation(
-        &self,
-        mut request: api::ResumeInvocationRequest,
-    ) -> Result<api::Lease> {
-        let (store, target) = self.target(request.session.take(), Write)?;
-        let claim = Claim { token: nonce(store, request.nonce), ..Claim::from_wire(request)? };
-        Ok(Session::new(store.clone(), target.clone())
-            .resumable()?
-            .claim(&target, &claim)?
-            .to_wire())
-    }
-
-    pub fn abandon_invocation(&self, request: api::InvocationRequest) -> Result<()> {
-        self.session(request.session, Write)?.abandon(&request.invocation)
-    }
-
-    pub fn renew_lease(&self, request: api::LeaseRequest) -> Result<()> {
-        self.session(request.session, Write)?.renew(&field("lease", request.lease)?)
-    }
-
-    pub fn release_lease(&self, request: api::LeaseRequest) -> Result<()> {
-        self.session(request.session, Write)?.release(&field("lease", request.lease)?)
-    }
+fn create_session(call: &Call, target: Target, given: op::CreateSession) -> Result<SessionInfo> {
+    let (target, creation) = creation(call, target, given);
+    pass(call, target, creation)
 }
 
-/// Removal, and the store as a whole.
-impl Call {
-    pub fn erase(&self, request: api::EraseRequest) -> Result<api::EraseResponse> {
-        let api::EraseRequest { app, user, subject } = request;
-        let store = self.store(Some(&app), Write)?;
-        let sessions = match subject {
-            Some(Subject::Session(id)) => store.erase_session((app, user, id))?.into(),
-            Some(Subject::WholeUser(true)) => store.erase_user(&app, &user)?,
-            _ => return Err(Error::invalid("name a session, or set whole_user")),
-        };
-        Ok(api::EraseResponse { sessions })
-    }
+fn create_draft(call: &Call, target: Target, given: op::CreateDraft) -> Result<SessionInfo> {
+    let (target, creation) = creation(call, target, given.0);
+    pass(call, target, op::CreateDraft(creation))
+}
 
-    pub fn expire(&self, request: api::ExpireRequest) -> Result<api::Expired> {
-        let store = self.store(None, if request.dry_run { Read } else { Write })?;
-        Ok(store.expire(&Expiry::from_wire(request)?)?.to_wire())
+fn list_sessions(call: &Call, _: Visible, mut query: SessionQuery) -> Result<SessionPage> {
+    if query.app.is_none() && query.user.is_none() {
+        // The app's own index, rather than a search through everyone's.
+        query.app = call.only_app().cloned();
     }
+    call.check_listing(query.app.as_deref())?;
+    let mut page = pass(call, Visible, query)?;
+    page.sessions.retain(|session| call.may_see(&session.key));
+    Ok(page)
+}
 
-    pub fn get_stats(&self, request: api::GetStatsRequest) -> Result<api::Stats> {
-        Ok(self.store(None, Read)?.stats(field("largest", request.largest)?)?.to_wire())
-    }
+fn fork(call: &Call, target: Target, fork: op::Fork) -> Result<SessionInfo> {
+    let (id, token) = (call.store().id_or_new(fork.id), token_or_new(call, fork.token));
+    pass(call, target, op::Fork { id, token, ..fork })
+}
 
-    pub fn vacuum(&self, (): ()) -> Result<()> {
-        self.store(None, Write)?.vacuum()
+fn append(call: &Call, target: Target, append: Append) -> Result<Appended> {
+    let (is_published, session) = (!target.draft, call.session(target));
+    let appended = session.append(append)?;
+    let new = appended.positions.iter().filter(|position| !position.retried).count();
+    call.note_append(is_published.then(|| session.key()), new);
+    Ok(appended)
+}
+
+fn rewind(call: &Call, target: Target, rewind: op::Rewind) -> Result<Position> {
+    pass(call, target, op::Rewind { marker: call.store().id_or_new(rewind.marker), ..rewind })
+}
+
+fn get_context(call: &Call, target: Target, request: op::GetContext) -> Result<Context> {
+    call.session(target).context_keeping(request.filter_keep)
+}
+
+fn plan_compaction(call: &Call, target: Target, plan: op::PlanCompaction) -> Result<Option<Plan>> {
+    call.session(target).plan_compaction(&plan.policy)
+}
+
+fn list_invocations(call: &Call, _: Visible, query: InvocationQuery) -> Result<InvocationPage> {
+    call.check_listing(query.app.as_deref())?;
+    let mut page = pass(call, Visible, query)?;
+    page.invocations.retain(|invocation| call.may_see(&invocation.session));
+    Ok(page)
+}
+
+fn replay_invocation(call: &Call, target: Target, request: op::ReplayInvocation) -> Result<Replay> {
+    call.session(target).replay(&request.invocation)
+}
+
+fn resume_invocation(call: &Call, target: Target, claim: Claim) -> Result<Lease> {
+    call.session(target).resumable()?.run(Claim { token: token_or_new(call, claim.token), ..claim })
+}
+
+fn get_server_info(call: &Call, _: Visible, _: op::GetServerInfo) -> Result<ServerInfo> {
+    let options = call.store().options();
+    Ok(ServerInfo {
+        version: env!("CARGO_PKG_VERSION").to_owned(),
+        format: FORMAT_VERSION,
+        request_max_bytes: call.config().request_max_bytes,
+        resumability: options.resumability,
+        lease: Some(options.lease),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use prost::Message;
+    use prost_types::FileDescriptorSet;
+
+    use crate::wire::api;
+
+    #[test]
+    fn every_method_of_the_api_has_one_route() {
+        let files = FileDescriptorSet::decode(api::DESCRIPTORS).unwrap().file;
+        let methods = files.iter().flat_map(|file| &file.service).flat_map(|it| &it.method);
+        let mut declared = Vec::from_iter(methods.map(|method| method.name()));
+        let mut routed = Vec::from_iter(super::routes().iter().map(|route| route.terms.name));
+        declared.sort_unstable();
+        routed.sort_unstable();
+        assert_eq!(routed, declared);
     }
 }

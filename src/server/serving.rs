@@ -13,10 +13,8 @@ use tonic::transport::{Identity, Server, ServerTlsConfig};
 use tonic_health::server::HealthReporter;
 
 use super::gate::Gate;
-use super::rpc::Methods;
 use super::{Config, Shared, Tls, chores, metrics};
 use crate::types::error::{Error, Result};
-use crate::wire::api::longlog_server::LonglogServer;
 use crate::wire::{api, describe, read_pem};
 
 /// Finds the clients that vanished, whose subscriptions would otherwise keep their slots.
@@ -154,15 +152,13 @@ async fn serve(shared: Arc<Shared>, Listeners { transport, grpc, metrics }: List
 
 /// Health and reflection say nothing of any session, so they need no token.
 fn routes(shared: &Arc<Shared>) -> (Routes, HealthReporter) {
-    let longlog =
-        LonglogServer::new(Methods).max_decoding_message_size(shared.config.request_max_bytes);
     let (reporter, health) = tonic_health::server::health_reporter();
     let reflection = || {
         tonic_reflection::server::Builder::configure()
             .register_encoded_file_descriptor_set(api::DESCRIPTORS)
             .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
     };
-    let routes = Routes::new(Gate::new(longlog, Arc::clone(shared)))
+    let routes = Routes::new(Gate::new(Arc::clone(shared)))
         .add_service(health)
         .add_service(reflection().build_v1().expect("the build wrote the descriptors"))
         .add_service(reflection().build_v1alpha().expect("the build wrote the descriptors"));

@@ -8,13 +8,13 @@ use tokio::sync::mpsc::Sender;
 use tokio::sync::mpsc::error::SendTimeoutError;
 use tonic::Status;
 
-use super::Access;
 use super::call::Call;
 use crate::api::subscription::Subscription;
+use crate::rules::session::target::Target;
 use crate::service::feed::Update;
 use crate::service::report::Activity;
+use crate::service::{WholeStore, operations as op};
 use crate::types::error::{Error, Result};
-use crate::types::event::Seq;
 use crate::types::limits::{PAGE_MAX_BYTES, PAGE_MAX_ENTRIES};
 use crate::wire::{Wire, api};
 
@@ -45,13 +45,13 @@ impl<M> Outlet<M> {
 impl Call {
     pub fn subscribe(
         &self,
-        request: api::SubscribeRequest,
+        target: Target,
+        request: op::Subscribe,
         outlet: &Outlet<api::SubscribeResponse>,
     ) -> Result<()> {
-        let (store, target) = self.target(request.session, Access::Read)?;
-        let info = store.service()?.info(&target)?;
+        let info = self.session(target).info()?;
         let mut updates =
-            store.attach(info.key, info.incarnation).subscribe(request.from_seq.map(Seq))?;
+            self.store().attach(info.key, info.incarnation).subscribe(request.from)?;
         outlet.send(api::SubscribeResponse {
             incarnation: Some(info.incarnation.0),
             ..Default::default()
@@ -68,9 +68,14 @@ impl Call {
         Err(Error::Closed)
     }
 
-    pub fn verify(&self, (): (), outlet: &Outlet<api::VerifyResponse>) -> Result<()> {
-        let service = self.store(None, Access::Read)?.service()?;
-        let send = |message| outlet.send_within(self.stall_timeout(), message);
+    pub fn verify(
+        &self,
+        _: WholeStore,
+        _: op::Verify,
+        outlet: &Outlet<api::VerifyResponse>,
+    ) -> Result<()> {
+        let service = self.store().service()?;
+        let send = |message| outlet.send_within(self.config().stall_timeout, message);
         let mut told = None::<(Activity, Instant)>;
         let verification = service.verify(&mut |progress| {
             let is_told = |(activity, at): (_, Instant)| {
@@ -85,9 +90,14 @@ impl Call {
         send(api::VerifyResponse { progress: None, verification: verification.to_wire() })
     }
 
-    pub fn dump(&self, (): (), outlet: &Outlet<api::DumpResponse>) -> Result<()> {
-        let service = self.store(None, Access::Read)?.service()?;
-        let send = |message| outlet.send_within(self.stall_timeout(), message);
+    pub fn dump(
+        &self,
+        _: WholeStore,
+        _: op::Dump,
+        outlet: &Outlet<api::DumpResponse>,
+    ) -> Result<()> {
+        let service = self.store().service()?;
+        let send = |message| outlet.send_within(self.config().stall_timeout, message);
         service
             .dump(&mut |rows| send(api::DumpResponse { rows: rows.to_wire(), complete: false }))?;
         send(api::DumpResponse { rows: Vec::new(), complete: true })

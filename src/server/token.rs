@@ -8,20 +8,11 @@ use std::sync::Arc;
 use encoding_rs_io::DecodeReaderBytes;
 use serde::Deserialize;
 
+use crate::service::Access;
 use crate::types::error::{Error, Result};
+use crate::wire::Reach;
 
 const SECRET_MIN_CHARS: usize = 16;
-
-/// What a token may do to its apps.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum Access {
-    /// Only the calls that change nothing.
-    Read,
-    /// Every call, reading and erasing included.
-    Write,
-}
 
 /// The apps that a token is for.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -181,22 +172,15 @@ impl Grant {
         }
     }
 
-    /// Without an app, the call concerns them all.
-    pub fn check(&self, app: Option<&str>, access: Access) -> Result<()> {
-        let fault = match app {
-            Some(app) if !self.covers(app) => format!("is not for the app {app:?}"),
-            None if self.apps != Apps::All => "is not for all apps, as this call needs".to_owned(),
-            _ => return self.check_access(access),
+    pub fn check(&self, reach: Reach, access: Access) -> Result<()> {
+        let fault = match reach {
+            Reach::App(app) if !self.covers(&app) => format!("is not for the app {app:?}"),
+            Reach::AllApps if self.apps != Apps::All => {
+                "is not for all apps, as this call needs".to_owned()
+            }
+            _ if access > self.access => "may only read".to_owned(),
+            _ => return Ok(()),
         };
-        Err(self.denial(&fault))
-    }
-
-    /// What can be said before the app is known.
-    pub fn check_access(&self, access: Access) -> Result<()> {
-        if access > self.access { Err(self.denial("may only read")) } else { Ok(()) }
-    }
-
-    fn denial(&self, fault: &str) -> Error {
-        Error::Denied { reason: format!("the token {:?} {fault}", self.name) }
+        Err(Error::Denied { reason: format!("the token {:?} {fault}", self.name) })
     }
 }

@@ -1,90 +1,96 @@
-//! The operations behind a [`Store`](crate::Store): done by the engine, or asked of a server.
+//! What a store can be asked to do, whether the engine does it or a server is asked to.
 
 pub(crate) mod feed;
 pub(crate) mod lifecycle;
+pub(crate) mod operations;
 pub(crate) mod report;
 
-use self::feed::Feed;
-use self::lifecycle::{Expired, Expiry, Publication, Stats};
-use self::report::{Progress, Verification};
-use crate::format::Row;
-use crate::rules::compaction::commit::Compacted;
-use crate::rules::compaction::plan::Plan;
-use crate::rules::compaction::ticket::Ticket;
-use crate::rules::context::prompt::Context;
-use crate::rules::context::working_set::WorkingSet;
-use crate::rules::invocation::listing::{InvocationPage, InvocationQuery};
-use crate::rules::invocation::replay::Replay;
-use crate::rules::log::read::{Page, Read};
-use crate::rules::session::listing::{SessionPage, SessionQuery};
+use serde::Deserialize;
+
 use crate::rules::session::target::Target;
-use crate::types::append::{Append, Appended, Position};
-use crate::types::error::Result;
-use crate::types::event::{Point, Seq};
-use crate::types::lease::{Claim, Lease};
-use crate::types::meter::Tokens;
-use crate::types::policy::CompactionPolicy;
-use crate::types::session::{Edit, NewSession, SessionInfo, SessionKey};
-use crate::types::state::{State, StateDelta};
-use std::any::Any;
+use crate::types::clock::IdSource;
 
-/// Each method is documented where [`Store`](crate::Store) or [`Session`](crate::Session) calls it.
-///
-/// A `token` is random and names one attempt, so that a repeat of it gives the same answer. For
-/// `create` and `draft`, the token is the new session's incarnation.
-pub(crate) trait Service: Any + Send + Sync {
-    fn create(&self, key: &SessionKey, new: &NewSession, token: u64) -> Result<SessionInfo>;
-    fn info(&self, target: &Target) -> Result<SessionInfo>;
-    fn edit(&self, target: &Target, edit: &Edit) -> Result<SessionInfo>;
-    fn sessions(&self, query: &SessionQuery) -> Result<SessionPage>;
+/// A request. [`operations`] lists them all.
+#[cfg_attr(not(feature = "server"), allow(dead_code, reason = "only a server reads all of it"))]
+pub(crate) trait Operation {
+    /// What it is about: a session's [`Target`], or one of the subjects below.
+    type Subject;
+    type Answer;
+    const TERMS: Terms;
 
-    fn append(&self, target: &Target, append: &Append) -> Result<Appended>;
-    fn read(&self, target: &Target, read: &Read) -> Result<Page>;
-    fn subscribe(&self, target: &Target, from: Option<Seq>) -> Result<Box<dyn Feed>>;
-    /// `marker` is the id of the event that records the rewind.
-    fn rewind(&self, target: &Target, before: &Point, marker: &str) -> Result<Position>;
+    /// The access that this very request needs, where that can be more than its terms say.
+    fn access(&self) -> Access {
+        Self::TERMS.access
+    }
 
-    fn state(&self, target: &Target) -> Result<State>;
-    fn state_at(&self, target: &Target, seq: Seq) -> Result<State>;
-    fn shared_state(&self, app: &str, user: Option<&str>) -> Result<State>;
-    /// Returns the keys that were left as they are because they hold another value.
-    fn seed_shared_state(&self, app: &str, user: &str, state: &StateDelta) -> Result<Vec<String>>;
-
-    /// The context's usage is left for the caller's meter to fill in from the tokens.
-    fn context(&self, target: &Target, filter_keep: usize) -> Result<(Context, Tokens)>;
-    fn working_set(&self, target: &Target) -> Result<WorkingSet>;
-    fn plan(&self, target: &Target, policy: &CompactionPolicy) -> Result<Option<Plan>>;
-    fn commit_summary(&self, target: &Target, ticket: &Ticket, text: &str) -> Result<Compacted>;
-    fn prune(&self, target: &Target) -> Result<u64>;
-
-    fn invocations(&self, query: &InvocationQuery) -> Result<InvocationPage>;
-    fn replay(&self, target: &Target, invocation: &str) -> Result<Replay>;
-    fn claim(&self, target: &Target, claim: &Claim) -> Result<Lease>;
-    /// Extends a lease, or with `hold` false ends it.
-    fn renew(&self, target: &Target, lease: &Lease, hold: bool) -> Result<()>;
-    fn abandon(&self, target: &Target, invocation: &str) -> Result<()>;
-
-    fn fork(
-        &self,
-        target: &Target,
-        before: Option<&Point>,
-        child: &SessionKey,
-        token: u64,
-    ) -> Result<SessionInfo>;
-    fn draft(&self, key: &SessionKey, new: &NewSession, token: u64) -> Result<SessionInfo>;
-    fn publish(&self, draft: &Target, publication: &Publication) -> Result<SessionInfo>;
-    /// Also discards a draft. Returns whether there was anything to delete.
-    fn delete(&self, target: &Target) -> Result<bool>;
-    /// Returns how many sessions went. Without a session, everything of the user goes.
-    fn erase(&self, app: &str, user: &str, session: Option<&str>) -> Result<u64>;
-    fn expire(&self, expiry: &Expiry) -> Result<Expired>;
-    fn stats(&self, largest: usize) -> Result<Stats>;
-
-    /// Hands every record of one snapshot to `sink`, in key order, a page at a time.
-    fn dump(&self, sink: &mut dyn FnMut(Vec<Row>) -> Result<()>) -> Result<()>;
-    /// An error from `progress` ends it.
-    fn verify(&self, progress: &mut dyn FnMut(Progress) -> Result<()>) -> Result<Verification>;
-    fn vacuum(&self) -> Result<()>;
-    fn health(&self) -> Result<()>;
-    fn close(&self) -> Result<()>;
+    /// Gives the request whatever ids it lacks for a repeat of it to be recognized.
+    fn identify(&mut self, _: &(dyn IdSource + 'static)) {}
 }
+
+/// What holds for every request of one operation.
+#[derive(Clone, Copy)]
+#[cfg_attr(not(feature = "server"), allow(dead_code, reason = "only a server reads all of it"))]
+pub(crate) struct Terms {
+    /// Its method in the gRPC API, and its label in the metrics.
+    pub name: &'static str,
+    pub access: Access,
+    /// Whether a client sends it again when no answer comes.
+    pub is_repeated: bool,
+    pub load: Load,
+}
+
+impl Terms {
+    const fn read(name: &'static str) -> Self {
+        Self { name, access: Access::Read, is_repeated: true, load: Load::Light }
+    }
+
+    /// A write whose repeat changes nothing more: by its nature, or by the ids or token in it.
+    const fn write(name: &'static str) -> Self {
+        Self { access: Access::Write, ..Self::read(name) }
+    }
+
+    const fn load(self, load: Load) -> Self {
+        Self { load, ..self }
+    }
+
+    const fn never_repeated(self) -> Self {
+        Self { is_repeated: false, ..self }
+    }
+}
+
+/// What a token may do to its apps.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Access {
+    /// Only the calls that change nothing.
+    Read,
+    /// Every call, reading and erasing included.
+    Write,
+}
+
+/// What an operation costs a server, which has a limit for each kind.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Load {
+    /// Its request holds only names and numbers.
+    Light,
+    /// Its request holds events, state or a summary.
+    Payload,
+    /// It holds a snapshot of the whole store for as long as its client reads.
+    Scan,
+    /// It lasts until its client leaves.
+    Subscription,
+}
+
+/// The subject of an operation on a session that is not published yet.
+#[derive(Debug)]
+pub(crate) struct Unpublished(pub Target);
+
+/// The subject of an operation on one app.
+pub(crate) struct App(pub String);
+
+/// The subject of an operation that needs a token for all apps.
+pub(crate) struct WholeStore;
+
+/// As much of the store as the caller may see. A server leaves the rest out of its answer.
+pub(crate) struct Visible;

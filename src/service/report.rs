@@ -1,4 +1,4 @@
-//! What maintenance tells its caller, as it goes and at the end.
+//! What a store tells of itself: the progress and the findings of maintenance, and its server.
 
 use std::fmt;
 
@@ -96,4 +96,15 @@ pub struct Backup {
     pub records: u64,
     /// The size of the file.
     pub bytes: u64,
+}
+
+/// What a server says of itself.
+#[derive(Clone, Debug)]
+#[cfg_attr(not(feature = "client"), allow(dead_code, reason = "only a client asks"))]
+pub(crate) struct ServerInfo {
+    pub version: String,
+    pub format: u32,
+    pub request_max_bytes: usize,
+    pub resumability: bool,
+    pub lease: Option<std::time::Duration>,
 }

@@ -1,6 +1,7 @@
 //! What one append takes and returns.
 
 use super::checkpoint::{Checkpoint, Step};
+use super::clock::IdSource;
 use super::error::Result;
 use super::event::{Event, Seq};
 use super::lease::Lease;
@@ -66,6 +67,28 @@ impl Append {
     pub fn expect(mut self, last_seq: Seq) -> Self {
         self.expected = Some(last_seq);
         self
+    }
+
+    /// Gives an id to each entry that a repeat could not otherwise be recognized by.
+    ///
+    /// A checkpoint beside an event with an id is left alone: it goes by that id, so that the
+    /// caller's own retry is recognized too.
+    pub(crate) fn give_ids(&mut self, ids: &(dyn IdSource + 'static)) {
+        let is_named = |entry: &Entry| match entry {
+            Entry::Event(event) => Some(!event.id.is_empty()),
+            Entry::Checkpoint(_) => None,
+        };
+        let mut beside_named = self.entries.iter().find_map(is_named).unwrap_or(false);
+        for entry in &mut self.entries {
+            beside_named = is_named(entry).unwrap_or(beside_named);
+            let id = match entry {
+                Entry::Event(event) => &mut event.id,
+                Entry::Checkpoint(checkpoint) => &mut checkpoint.id,
+            };
+            if id.is_empty() && !beside_named {
+                *id = ids.uuid();
+            }
+        }
     }
 
     pub(crate) fn check(&self) -> Result<()> {

@@ -34,17 +34,9 @@ pub struct Usage {
     pub percent: Option<f64>,
 }
 
-/// What the log says of a context's size, before any meter is applied.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Tokens {
-    pub count: u64,
-    pub estimated: bool,
-    pub model: Option<String>,
-}
-
-impl From<&TokenUsage> for Tokens {
+impl From<&TokenUsage> for Usage {
     fn from(usage: &TokenUsage) -> Self {
-        Self { count: usage.total(), estimated: false, model: usage.model.clone() }
+        Self { tokens: usage.total(), model: usage.model.clone(), ..Self::default() }
     }
 }
 
@@ -67,12 +59,13 @@ impl Meter {
         )
     }
 
-    pub(crate) fn measure(&self, Tokens { count, estimated, model }: Tokens) -> Usage {
+    /// Sets a count against its model's window.
+    pub(crate) fn measure(&self, Usage { tokens, estimated, model, .. }: Usage) -> Usage {
         let listed = model.as_deref().and_then(|model| self.window_of(model));
         let window = listed.or(self.default_window).filter(|window| *window > 0);
         let percent =
-            window.map(|window| (count as f64 * 10_000.0 / window as f64).round() / 100.0);
-        Usage { tokens: count, estimated, model, window, percent }
+            window.map(|window| (tokens as f64 * 10_000.0 / window as f64).round() / 100.0);
+        Usage { tokens, estimated, model, window, percent }
     }
 
     pub(crate) fn is_alarming(&self, usage: &Usage) -> bool {

@@ -52,3 +52,5 @@ impl Wire<api::CompactionPolicy> for CompactionPolicy {
         })
     }
 }
+
+required!(CompactionPolicy = api::CompactionPolicy);

@@ -27,11 +27,10 @@ pub(crate) fn field<T: Wire<W>, W>(name: &str, wire: W) -> Result<T> {
     })
 }
 
-/// Reads a message whose unset fields are as in `defaults`.
-pub(crate) fn with_defaults<T: Wire<M>, M: Message>(message: &M, defaults: &T) -> Result<T> {
-    let mut merged = defaults.to_wire();
-    merged.merge(&*message.encode_to_vec()).map_err(Error::invalid)?;
-    T::from_wire(merged)
+/// The message, with its unset fields as in `defaults`.
+pub(crate) fn with_defaults<M: Message>(message: &M, mut defaults: M) -> Result<M> {
+    defaults.merge(&*message.encode_to_vec()).map_err(Error::invalid)?;
+    Ok(defaults)
 }
 
 /// Protobuf lets any field be absent. This makes that an error where the crate needs a value.
@@ -90,8 +89,8 @@ macro_rules! message {
                 fill!($wire { $($field $(as $name)?),* })
             }
 
-            fn from_wire(wire: $wire) -> $crate::types::error::Result<Self> {
-                Ok(Self { $($field: take!(wire.$field $(as $name)?)),* })
+            fn from_wire(_wire: $wire) -> $crate::types::error::Result<Self> {
+                Ok(Self { $($field: take!(_wire.$field $(as $name)?)),* })
             }
         }
         required!($type = $wire);
@@ -184,6 +183,14 @@ macro_rules! scalar {
     };
 }
 
+/// A value as the only field of a message.
+macro_rules! only_field {
+    ($type:ty = $wire:ty { $field:ident }) => {
+        scalar!($type = $wire, |$field| fill!($wire { $field }), |wire| Ok(take!(wire.$field)));
+    };
+}
+
+scalar!(() = (), |()| (), Ok);
 scalar!(bool = bool, Clone::clone, Ok);
 scalar!(u32 = u32, Clone::clone, Ok);
 scalar!(u64 = u64, Clone::clone, Ok);

@@ -4,7 +4,7 @@ use super::{Wire, api};
 use crate::format::Row;
 use crate::format::key::Key;
 use crate::service::lifecycle::{Expired, Expiry, Publication, RecordStats, Stats};
-use crate::service::report::{Activity, Problem, Progress, Verification};
+use crate::service::report::{Activity, Problem, Progress, ServerInfo, Verification};
 
 message!(Publication = api::PublishDraftRequest { source, state, replace });
 message!(Expiry = api::ExpireRequest { default_ttl, abandon_after, dry_run });
@@ -26,3 +26,7 @@ scalar!(
     |(key, value)| api::Row { key: key.as_bytes().to_vec().into(), value: value.clone() },
     |row| Ok((Key::from_bytes(row.key), row.value))
 );
+
+message! {
+    ServerInfo = api::ServerInfo { version, format, request_max_bytes, resumability, lease }
+}

@@ -6,6 +6,7 @@ use super::Wire;
 use super::api::event::Payload;
 use super::api::{self, entry, point};
 use crate::rules::log::read::{Page, Read};
+use crate::rules::session::target::Target;
 use crate::types::append::{Append, Appended, Entry, Position};
 use crate::types::error::Result;
 use crate::types::event::{Call, CallResult, Event, LoggedEvent, Point, TokenUsage};
@@ -32,7 +33,23 @@ message! {
         from as from_seq, to as to_seq, tail, backward, limit, skip_pruned, with_state,
     }
 }
-message!(Page = api::ReadResponse { session, events, state, next });
+
+/// The next read names its session, so that a client can send it as it is.
+impl Wire<api::ReadResponse> for Page {
+    fn to_wire(&self) -> api::ReadResponse {
+        let Self { session, events, state, next } = self;
+        let mut wire = fill!(api::ReadResponse { session, events, state, next });
+        if let Some(next) = &mut wire.next {
+            next.session = Target::published(&session.key, Some(session.incarnation.0)).to_wire();
+        }
+        wire
+    }
+
+    fn from_wire(wire: api::ReadResponse) -> Result<Self> {
+        let (session, events) = (take!(wire.session), take!(wire.events));
+        Ok(Self { session, events, state: take!(wire.state), next: take!(wire.next) })
+    }
+}
 
 /// Text goes as text, so that people can read it in protobuf's JSON form.
 impl Wire<Option<Payload>> for Bytes {

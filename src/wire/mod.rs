@@ -14,19 +14,22 @@ mod error;
 mod invocation;
 mod lifecycle;
 mod log;
+mod operations;
 mod parts;
 mod session;
 mod tls;
 
 pub(crate) use convert::{Wire, field, with_defaults};
 pub(crate) use error::{describe, from_status, to_status};
+pub(crate) use operations::{Reach, Remote};
 pub(crate) use parts::Parted;
 pub(crate) use tls::read_pem;
 
-#[allow(clippy::all, clippy::missing_errors_doc, reason = "generated")]
+#[allow(clippy::all, clippy::missing_errors_doc, dead_code, reason = "generated")]
 pub(crate) mod api {
     tonic::include_proto!("longlog.api.v1");
 
+    pub const SERVICE: &str = "longlog.api.v1.Longlog";
     pub const DESCRIPTORS: &[u8] =
         include_bytes!(concat!(env!("OUT_DIR"), "/longlog.api.v1.descriptors"));
 }

@@ -5,12 +5,15 @@ use prost::Message;
 use super::api;
 use crate::types::limits::PAGE_MAX_BYTES;
 
+/// An answer. One whose size is bounded comes whole, which is what the defaults do.
 pub(crate) trait Parted: Message + Default + 'static {
     /// No part is larger than a page, unless it holds a single item.
-    fn split(self) -> Vec<Self>;
+    fn split(self) -> Vec<Self> {
+        vec![self]
+    }
 
     /// Adds a part that is not the first.
-    fn join(&mut self, part: Self);
+    fn join(&mut self, _: Self) {}
 }
 
 /// The fields named are those that can grow. All others go in the first part.
@@ -41,6 +44,27 @@ parted!(api::Context { summaries, events });
 parted!(api::WorkingSet { state, summaries, pinned, events, covered_invocations });
 parted!(api::Replay { agents, finished_agents, events, completed_calls, pending_calls });
 parted!(api::Expired { sessions, abandoned });
+
+impl Parted for () {}
+impl Parted for api::AppendResponse {}
+impl Parted for api::Compacted {}
+impl Parted for api::DeleteResponse {}
+impl Parted for api::DumpResponse {}
+impl Parted for api::EraseResponse {}
+impl Parted for api::Lease {}
+impl Parted for api::ListInvocationsResponse {}
+impl Parted for api::ListSessionsResponse {}
+impl Parted for api::PlanCompactionResponse {}
+impl Parted for api::Position {}
+impl Parted for api::PruneResponse {}
+impl Parted for api::ReadResponse {}
+impl Parted for api::SeedSharedStateResponse {}
+impl Parted for api::ServerInfo {}
+impl Parted for api::SessionInfo {}
+impl Parted for api::State {}
+impl Parted for api::Stats {}
+impl Parted for api::SubscribeResponse {}
+impl Parted for api::VerifyResponse {}
 
 fn pack<M: Parted>(mut part: M, items: Vec<M>) -> Vec<M> {
     let (mut parts, mut bytes) = (Vec::new(), part.encoded_len());

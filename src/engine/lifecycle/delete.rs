@@ -34,7 +34,7 @@ pub(super) fn leave_to_sweep<T>(tidied: Result<T>) {
 }
 
 impl Engine {
-    pub(crate) fn delete_target(&self, target: &Target) -> Result<bool> {
+    pub(crate) fn delete(&self, target: &Target) -> Result<bool> {
         if target.draft {
             let head = self.view(|view| view.get::<Head>(&target.head_key()))?;
             return head.map_or(Ok(false), |head| {

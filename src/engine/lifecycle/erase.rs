@@ -30,12 +30,7 @@ impl Subject {
 }
 
 impl Engine {
-    pub(crate) fn erase_subject(
-        &self,
-        app: &str,
-        user: &str,
-        session: Option<&str>,
-    ) -> Result<u64> {
+    pub(crate) fn erase(&self, app: &str, user: &str, session: Option<&str>) -> Result<u64> {
         let partition = session.map_or_else(
             || Partition::of_user(app, user),
             |id| Partition::of(&(app, user, id).into()),

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use crate::engine::Engine;
+use crate::engine::operations::Perform;
 use crate::format::key::Space;
 use crate::format::record::Head;
 use crate::ledger::Ledger;
@@ -11,7 +12,7 @@ use crate::rules::compaction::retention;
 use crate::rules::invocation::listing::{InvocationInfo, InvocationQuery};
 use crate::rules::invocation::{ownership, stored};
 use crate::rules::session::target::Target;
-use crate::service::Service;
+use crate::service::Visible;
 use crate::service::lifecycle::{Expired, Expiry};
 use crate::types::clock::{Micros, micros};
 use crate::types::error::{Error, Result};
@@ -40,7 +41,7 @@ impl Expiry {
 }
 
 impl Engine {
-    pub(crate) fn expire_sessions(&self, expiry: &Expiry) -> Result<Expired> {
+    pub(crate) fn expire(&self, expiry: &Expiry) -> Result<Expired> {
         let mut expired = Expired::default();
         if let Some(limit) = expiry.abandon_after {
             expired.abandoned = self.abandon_overdue(expiry, limit)?;
@@ -84,7 +85,7 @@ impl Engine {
         };
         let mut abandoned = Vec::new();
         loop {
-            let page = self.invocations(&query)?;
+            let page = query.perform(self, &Visible)?;
             for invocation in page.invocations {
                 let target = Target::published(&invocation.session, Some(invocation.incarnation.0));
                 match self.update(&target, |ledger| expiry.abandon(ledger, &invocation.id, limit)) {

@@ -18,7 +18,7 @@ use crate::types::limits;
 use crate::types::session::{NewSession, SessionInfo, SessionKey};
 
 impl Engine {
-    pub(crate) fn fork_session(
+    pub(crate) fn fork(
         &self,
         parent: &Target,
         before: Option<&Point>,
@@ -32,10 +32,10 @@ impl Engine {
         let draft = Target::draft(child, self.token());
         self.establish(&draft, &NewSession::default())?;
         if let Err(error) = self.copy(parent, before, &draft, token) {
-            leave_to_sweep(self.delete_target(&draft));
+            leave_to_sweep(self.delete(&draft));
             return Err(error);
         }
-        match self.publish_draft(&draft, &Publication::default()) {
+        match self.publish(&draft, &Publication::default()) {
             Err(taken @ Error::SessionExists { .. }) => self.forked(child, token)?.ok_or(taken),
             published => published,
         }

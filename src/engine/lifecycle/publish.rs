@@ -15,11 +15,7 @@ use crate::types::session::SessionInfo;
 use crate::types::state::{Scope, State, StateDelta};
 
 impl Engine {
-    pub(crate) fn publish_draft(
-        &self,
-        draft: &Target,
-        publication: &Publication,
-    ) -> Result<SessionInfo> {
+    pub(crate) fn publish(&self, draft: &Target, publication: &Publication) -> Result<SessionInfo> {
         limits::check_name(
             "an import's source",
             publication.source.as_deref().unwrap_or_default(),

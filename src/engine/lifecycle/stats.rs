@@ -32,7 +32,7 @@ fn kind(space: Space) -> &'static str {
 }
 
 impl Engine {
-    pub(crate) fn count(&self, largest: usize) -> Result<Stats> {
+    pub(crate) fn stats(&self, largest: usize) -> Result<Stats> {
         let largest = largest.min(limits::PAGE_MAX_ENTRIES);
         let mut stats = Stats { disk_bytes: self.backend().disk_bytes()?, ..Stats::default() };
         for space in Space::ALL {

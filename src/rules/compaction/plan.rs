@@ -39,7 +39,6 @@ impl Plan {
 }
 
 pub(crate) fn plan(ledger: &Ledger, policy: &CompactionPolicy, token: u64) -> Result<Option<Plan>> {
-    policy.check()?;
     if !is_due(ledger, policy)? {
         return Ok(None);
     }

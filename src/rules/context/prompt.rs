@@ -9,7 +9,7 @@ use crate::rules::log::stored;
 use crate::rules::log::undone::Undone;
 use crate::types::error::Result;
 use crate::types::event::LoggedEvent;
-use crate::types::meter::{Tokens, Usage, estimate_tokens};
+use crate::types::meter::{Usage, estimate_tokens};
 use crate::types::session::SessionInfo;
 
 /// What a model is shown of a session.
@@ -29,7 +29,7 @@ pub struct Context {
     pub usage: Usage,
 }
 
-pub(crate) fn context(ledger: &Ledger, filter_keep: usize) -> Result<(Context, Tokens)> {
+pub(crate) fn context(ledger: &Ledger, filter_keep: usize) -> Result<Context> {
     let mut summaries = summary::live(ledger)?;
     let carry = summaries.last_mut().and_then(|newest| newest.carry.take()).unwrap_or_default();
     let mut events = Vec::new();
@@ -50,8 +50,7 @@ pub(crate) fn context(ledger: &Ledger, filter_keep: usize) -> Result<(Context, T
         left_out: live.saturating_sub(shown),
         usage: Usage::default(),
     };
-    let tokens = tokens(&context);
-    Ok((context, tokens))
+    Ok(Context { usage: usage(&context), ..context })
 }
 
 /// The uncovered events of the last `keep` invocations, and the calls that they answer, newest
@@ -102,14 +101,14 @@ fn drop_orphans(events: &mut Vec<LoggedEvent>) {
     });
 }
 
-fn tokens(context: &Context) -> Tokens {
+fn usage(context: &Context) -> Usage {
     let uncovered =
         context.events.iter().rev().take_while(|event| event.seq > context.session.covered_seq);
-    uncovered.filter_map(|event| event.usage.as_ref()).map(Tokens::from).next().unwrap_or_else(
+    uncovered.filter_map(|event| event.usage.as_ref()).map(Usage::from).next().unwrap_or_else(
         || {
             let summaries = context.summaries.iter().map(|summary| summary.text.as_bytes());
             let texts = summaries.chain(context.events.iter().map(|event| &event.payload[..]));
-            Tokens { count: texts.map(estimate_tokens).sum(), estimated: true, model: None }
+            Usage { tokens: texts.map(estimate_tokens).sum(), estimated: true, ..Usage::default() }
         },
     )
 }

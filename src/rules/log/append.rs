@@ -16,7 +16,7 @@ use crate::types::error::{Error, Result};
 use crate::types::event::{Point, Seq};
 use crate::types::lease::{Epoch, Lease};
 
-/// An append that is checked, encoded and hashed: all that can be done before reading the session.
+/// An append that is encoded and hashed: all that can be done before reading the session.
 pub(crate) struct Prepared<'a> {
     append: &'a Append,
     items: Vec<Item<'a>>,
@@ -56,8 +56,7 @@ impl Item<'_> {
 }
 
 impl<'a> Prepared<'a> {
-    pub fn new(append: &'a Append, ids: &(dyn IdSource + 'static)) -> Result<Self> {
-        append.check()?;
+    pub fn new(append: &'a Append, ids: &(dyn IdSource + 'static)) -> Self {
         // The event before a checkpoint, or for those that come first, the first event.
         let mut companion = append.entries.iter().find_map(|entry| match entry {
             Entry::Event(event) => Some(event.id.as_str()),
@@ -82,7 +81,7 @@ impl<'a> Prepared<'a> {
                 Item::Checkpoint(record, identity)
             }
         });
-        Ok(Self { append, items: items.collect() })
+        Self { append, items: items.collect() }
     }
 
     /// The records that the rule is sure to look up.

@@ -1,0 +1,87 @@
+//! Who does a store's operations: an engine in this process, or a server.
+
+use std::sync::Arc;
+
+#[cfg(feature = "client")]
+use crate::client::Client;
+use crate::engine::Engine;
+use crate::engine::maintenance::{load, verify};
+use crate::engine::operations::Perform;
+use crate::format::Row;
+use crate::rules::session::target::Target;
+use crate::service::feed::Feed;
+use crate::service::operations as op;
+use crate::service::report::{Progress, Verification};
+use crate::types::error::Result;
+use crate::types::event::Seq;
+#[cfg(feature = "client")]
+use crate::wire::{Remote, Wire};
+
+pub(crate) enum Service {
+    Local(Arc<Engine>),
+    #[cfg(feature = "client")]
+    Remote(Client),
+}
+
+/// An operation with one answer, which every kind of store in this build can do.
+#[cfg(feature = "client")]
+pub(crate) trait Runs: Perform + Remote<Answer: Wire<Self::Response>> {}
+#[cfg(feature = "client")]
+impl<O: Perform + Remote<Answer: Wire<O::Response>>> Runs for O {}
+#[cfg(not(feature = "client"))]
+pub(crate) use crate::engine::operations::Perform as Runs;
+
+impl Service {
+    pub fn run<O: Runs>(&self, subject: &O::Subject, operation: O) -> Result<O::Answer> {
+        match self {
+            Self::Local(engine) => operation.perform(engine, subject),
+            #[cfg(feature = "client")]
+            Self::Remote(client) => client.ask(subject, operation),
+        }
+    }
+
+    pub fn delete(&self, target: &Target) -> Result<bool> {
+        match self {
+            Self::Local(engine) => op::DeleteSession.perform(engine, target),
+            #[cfg(feature = "client")]
+            Self::Remote(client) => client.delete(target),
+        }
+    }
+
+    pub fn subscribe(&self, target: &Target, from: Option<Seq>) -> Result<Box<dyn Feed>> {
+        match self {
+            Self::Local(engine) => op::Subscribe { from }.perform(engine, target),
+            #[cfg(feature = "client")]
+            Self::Remote(client) => client.subscribe(target, from),
+        }
+    }
+
+    /// Hands every record of one snapshot to `sink`, in key order, a page at a time.
+    pub fn dump(&self, sink: &mut dyn FnMut(Vec<Row>) -> Result<()>) -> Result<()> {
+        match self {
+            Self::Local(engine) => load::each_page(engine.backend(), sink),
+            #[cfg(feature = "client")]
+            Self::Remote(client) => client.dump(sink),
+        }
+    }
+
+    /// An error from `progress` ends it.
+    pub fn verify(&self, progress: &mut dyn FnMut(Progress) -> Result<()>) -> Result<Verification> {
+        match self {
+            Self::Local(engine) => verify::verify(engine.backend(), progress),
+            #[cfg(feature = "client")]
+            Self::Remote(client) => client.verify(progress),
+        }
+    }
+
+    pub fn close(&self) -> Result<()> {
+        match self {
+            Self::Local(engine) => engine.backend().close(),
+            #[cfg(feature = "client")]
+            Self::Remote(client) => {
+                client.close();
+                Ok(())
+            }
+        }
+    }
+}

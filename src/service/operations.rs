@@ -1,0 +1,366 @@
+//! The table of operations: each one's request, what it is about, its answer and its terms.
+//!
+//! A request is documented where `Store` or `Session` makes it. Where a public type says all of a
+//! request, that type is the request.
+
+use super::feed::Feed;
+use super::lifecycle::{Expired, Expiry, Publication, Stats};
+use super::report::{ServerInfo, Verification};
+use super::{Access, App, Load, Operation, Terms, Unpublished, Visible, WholeStore};
+use crate::rules::compaction::commit::Compacted;
+use crate::rules::compaction::plan::Plan;
+use crate::rules::compaction::ticket::Ticket;
+use crate::rules::context::prompt::Context;
+use crate::rules::context::working_set::WorkingSet;
+use crate::rules::invocation::listing::{InvocationPage, InvocationQuery};
+use crate::rules::invocation::replay::Replay;
+use crate::rules::log::read::{Page, Read};
+use crate::rules::session::listing::{SessionPage, SessionQuery};
+use crate::rules::session::target::Target;
+use crate::types::append::{Append, Appended, Position};
+use crate::types::clock::IdSource;
+use crate::types::event::{Point, Seq};
+use crate::types::lease::{Claim, Lease};
+use crate::types::policy::CompactionPolicy;
+use crate::types::session::{Edit, NewSession, SessionInfo};
+use crate::types::state::{State, StateDelta};
+
+// Sessions.
+
+pub(crate) struct CreateSession {
+    pub new: NewSession,
+    /// Random. It becomes the incarnation, by which a repeat is recognized.
+    pub token: u64,
+}
+
+impl Operation for CreateSession {
+    type Subject = Target;
+    type Answer = SessionInfo;
+    const TERMS: Terms = Terms::write("CreateSession").load(Load::Payload);
+}
+
+pub(crate) struct GetSession;
+
+impl Operation for GetSession {
+    type Subject = Target;
+    type Answer = SessionInfo;
+    const TERMS: Terms = Terms::read("GetSession");
+}
+
+impl Operation for Edit {
+    type Subject = Target;
+    type Answer = SessionInfo;
+    const TERMS: Terms = Terms::write("EditSession");
+}
+
+impl Operation for SessionQuery {
+    type Subject = Visible;
+    type Answer = SessionPage;
+    const TERMS: Terms = Terms::read("ListSessions");
+}
+
+/// Answers whether it existed.
+pub(crate) struct DeleteSession;
+
+impl Operation for DeleteSession {
+    type Subject = Target;
+    type Answer = bool;
+    const TERMS: Terms = Terms::write("DeleteSession");
+}
+
+pub(crate) struct Fork {
+    /// The new session's id.
+    pub id: String,
+    pub before: Option<Point>,
+    /// Random. The new session keeps it, so that a repeat is recognized.
+    pub token: u64,
+}
+
+impl Operation for Fork {
+    type Subject = Target;
+    type Answer = SessionInfo;
+    const TERMS: Terms = Terms::write("Fork");
+}
+
+// The log and the state.
+
+impl Operation for Append {
+    type Subject = Target;
+    type Answer = Appended;
+    const TERMS: Terms = Terms::write("Append").load(Load::Payload);
+
+    fn identify(&mut self, ids: &(dyn IdSource + 'static)) {
+        self.give_ids(ids);
+    }
+}
+
+impl Operation for Read {
+    type Subject = Target;
+    type Answer = Page;
+    const TERMS: Terms = Terms::read("Read");
+}
+
+pub(crate) struct Subscribe {
+    pub from: Option<Seq>,
+}
+
+impl Operation for Subscribe {
+    type Subject = Target;
+    type Answer = Box<dyn Feed>;
+    const TERMS: Terms = Terms::read("Subscribe").load(Load::Subscription);
+}
+
+pub(crate) struct Rewind {
+    pub before: Point,
+    /// The id of the event that records the rewind.
+    pub marker: String,
+}
+
+impl Operation for Rewind {
+    type Subject = Target;
+    type Answer = Position;
+    const TERMS: Terms = Terms::write("Rewind");
+}
+
+pub(crate) struct GetState {
+    /// With a position, only the session's own keys as they were then.
+    pub at: Option<Seq>,
+}
+
+impl Operation for GetState {
+    type Subject = Target;
+    type Answer = State;
+    const TERMS: Terms = Terms::read("GetState");
+}
+
+pub(crate) struct GetSharedState {
+    pub user: Option<String>,
+}
+
+impl Operation for GetSharedState {
+    type Subject = App;
+    type Answer = State;
+    const TERMS: Terms = Terms::read("GetSharedState");
+}
+
+/// Answers with the keys that were left as they are, because they hold another value.
+pub(crate) struct SeedSharedState {
+    pub user: String,
+    pub state: StateDelta,
+}
+
+impl Operation for SeedSharedState {
+    type Subject = App;
+    type Answer = Vec<String>;
+    const TERMS: Terms = Terms::write("SeedSharedState").load(Load::Payload);
+}
+
+// Context and compaction.
+
+/// The answer's usage has no window: each caller applies its own meter.
+pub(crate) struct GetContext {
+    pub filter_keep: usize,
+}
+
+impl Operation for GetContext {
+    type Subject = Target;
+    type Answer = Context;
+    const TERMS: Terms = Terms::read("GetContext");
+}
+
+pub(crate) struct GetWorkingSet;
+
+impl Operation for GetWorkingSet {
+    type Subject = Target;
+    type Answer = WorkingSet;
+    const TERMS: Terms = Terms::read("GetWorkingSet");
+}
+
+pub(crate) struct PlanCompaction {
+    pub policy: CompactionPolicy,
+}
+
+impl Operation for PlanCompaction {
+    type Subject = Target;
+    type Answer = Option<Plan>;
+    const TERMS: Terms = Terms::read("PlanCompaction");
+}
+
+pub(crate) struct CommitCompaction {
+    pub ticket: Ticket,
+    pub text: String,
+}
+
+impl Operation for CommitCompaction {
+    type Subject = Target;
+    type Answer = Compacted;
+    const TERMS: Terms = Terms::write("CommitCompaction").load(Load::Payload);
+}
+
+/// Answers with the number of events removed.
+pub(crate) struct Prune;
+
+impl Operation for Prune {
+    type Subject = Target;
+    type Answer = u64;
+    const TERMS: Terms = Terms::write("Prune");
+}
+
+// Invocations.
+
+impl Operation for InvocationQuery {
+    type Subject = Visible;
+    type Answer = InvocationPage;
+    const TERMS: Terms = Terms::read("ListInvocations");
+}
+
+pub(crate) struct ReplayInvocation {
+    pub invocation: String,
+}
+
+impl Operation for ReplayInvocation {
+    type Subject = Target;
+    type Answer = Replay;
+    const TERMS: Terms = Terms::read("ReplayInvocation");
+}
+
+impl Operation for Claim {
+    type Subject = Target;
+    type Answer = Lease;
+    const TERMS: Terms = Terms::write("ResumeInvocation");
+}
+
+pub(crate) struct AbandonInvocation {
+    pub invocation: String,
+}
+
+impl Operation for AbandonInvocation {
+    type Subject = Target;
+    type Answer = ();
+    const TERMS: Terms = Terms::write("AbandonInvocation");
+}
+
+pub(crate) struct RenewLease {
+    pub lease: Lease,
+}
+
+impl Operation for RenewLease {
+    type Subject = Target;
+    type Answer = ();
+    const TERMS: Terms = Terms::write("RenewLease");
+}
+
+pub(crate) struct ReleaseLease {
+    pub lease: Lease,
+}
+
+impl Operation for ReleaseLease {
+    type Subject = Target;
+    type Answer = ();
+    const TERMS: Terms = Terms::write("ReleaseLease");
+}
+
+// Drafts.
+
+pub(crate) struct CreateDraft(pub CreateSession);
+
+impl Operation for CreateDraft {
+    type Subject = Target;
+    type Answer = SessionInfo;
+    const TERMS: Terms = Terms::write("CreateDraft").load(Load::Payload);
+}
+
+impl Operation for Publication {
+    type Subject = Unpublished;
+    type Answer = SessionInfo;
+    const TERMS: Terms = Terms::write("PublishDraft").load(Load::Payload);
+}
+
+/// Answers whether it existed.
+pub(crate) struct DiscardDraft;
+
+impl Operation for DiscardDraft {
+    type Subject = Unpublished;
+    type Answer = bool;
+    const TERMS: Terms = Terms::write("DiscardDraft");
+}
+
+// Removal, and the store as a whole.
+
+/// Answers with the number of sessions erased.
+pub(crate) struct Erase {
+    pub user: String,
+    /// Without one, everything of the user goes.
+    pub session: Option<String>,
+}
+
+impl Operation for Erase {
+    type Subject = App;
+    type Answer = u64;
+    const TERMS: Terms = Terms::write("Erase");
+}
+
+impl Operation for Expiry {
+    type Subject = WholeStore;
+    type Answer = Expired;
+    const TERMS: Terms = Terms::read("Expire");
+
+    fn access(&self) -> Access {
+        if self.dry_run { Access::Read } else { Access::Write }
+    }
+}
+
+pub(crate) struct GetStats {
+    pub largest: usize,
+}
+
+impl Operation for GetStats {
+    type Subject = WholeStore;
+    type Answer = Stats;
+    const TERMS: Terms = Terms::read("GetStats");
+}
+
+/// Tells of its progress as it goes.
+pub(crate) struct Verify;
+
+impl Operation for Verify {
+    type Subject = WholeStore;
+    type Answer = Verification;
+    const TERMS: Terms = Terms::read("Verify").load(Load::Scan);
+}
+
+/// Hands over every record of one snapshot as it goes, in key order.
+pub(crate) struct Dump;
+
+impl Operation for Dump {
+    type Subject = WholeStore;
+    type Answer = ();
+    const TERMS: Terms = Terms::read("Dump").load(Load::Scan);
+}
+
+pub(crate) struct Vacuum;
+
+impl Operation for Vacuum {
+    type Subject = WholeStore;
+    type Answer = ();
+    const TERMS: Terms = Terms::write("Vacuum");
+}
+
+/// Asked once: the question is how things stand now.
+pub(crate) struct CheckHealth;
+
+impl Operation for CheckHealth {
+    type Subject = Visible;
+    type Answer = ();
+    const TERMS: Terms = Terms::read("CheckHealth").never_repeated();
+}
+
+/// A client's first call.
+#[cfg_attr(not(feature = "client"), allow(dead_code, reason = "only a server is asked"))]
+pub(crate) struct GetServerInfo;
+
+impl Operation for GetServerInfo {
+    type Subject = Visible;
+    type Answer = ServerInfo;
+    const TERMS: Terms = Terms::read("GetServerInfo").never_repeated();
+}

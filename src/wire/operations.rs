@@ -1,0 +1,273 @@
+//! Each operation as a method of the API: its request's message, and its answer's.
+
+use std::mem::take;
+
+use prost::Message;
+
+use super::api::erase_request::Subject;
+use super::{Parted, Wire, api, field, with_defaults};
+use crate::rules::compaction::plan::Plan;
+use crate::rules::invocation::listing::InvocationQuery;
+use crate::rules::log::read::Read;
+use crate::rules::session::listing::SessionQuery;
+use crate::rules::session::target::Target;
+use crate::service::lifecycle::{Expiry, Publication};
+use crate::service::{App, Operation, Unpublished, Visible, WholeStore, operations as op};
+use crate::types::append::Append;
+use crate::types::error::{Error, Result};
+use crate::types::lease::Claim;
+use crate::types::options::Options;
+use crate::types::session::Edit;
+
+pub(crate) trait Remote: Operation + Sized + 'static {
+    type Request: Message + Default + Clone + 'static;
+    type Response: Parted;
+
+    fn to_request(&self, subject: &Self::Subject) -> Self::Request;
+
+    /// Read from the request as it came, so that a caller is refused before it is corrected.
+    fn reach(request: &Self::Request) -> Reach;
+
+    /// A setting that the request leaves out is as in the server's `options`.
+    fn from_request(request: Self::Request, options: &Options) -> Result<(Self::Subject, Self)>;
+}
+
+/// The apps that a caller's token must be for.
+pub(crate) enum Reach {
+    App(String),
+    AllApps,
+    Any,
+}
+
+impl Reach {
+    fn of(session: &Option<api::SessionRef>) -> Self {
+        Self::App(session.as_ref().map(|session| session.app.clone()).unwrap_or_default())
+    }
+}
+
+/// For an operation that is a [`Wire`] of its request. In brackets stands its subject, or the
+/// field that holds that. After `or` stands the operation that fills the fields left unset.
+macro_rules! remote {
+    ($type:ty: $request:ty [$subject:ident] => $response:ty $(, or $defaults:expr)?) => {
+        #[allow(unused_variables, unused_mut, reason = "not every one has a field and defaults")]
+        impl Remote for $type {
+            type Request = $request;
+            type Response = $response;
+
+            fn to_request(&self, subject: &Self::Subject) -> $request {
+                let mut request: $request = self.to_wire();
+                subject!(put subject in request.$subject);
+                request
+            }
+
+            fn reach(request: &$request) -> Reach {
+                subject!(reach of request.$subject)
+            }
+
+            fn from_request(mut request: $request, options: &Options) -> Result<(Self::Subject, Self)> {
+                let subject = subject!(take request.$subject);
+                $(
+                    let defaults: fn(&Options) -> Self = $defaults;
+                    request = with_defaults(&request, defaults(options).to_wire())?;
+                )?
+                Ok((subject, Self::from_wire(request)?))
+            }
+        }
+    };
+}
+
+/// What differs in `remote!` from one kind of subject to the next.
+macro_rules! subject {
+    (reach of $request:ident.session) => {
+        Reach::of(&$request.session)
+    };
+    (reach of $request:ident.app) => {
+        Reach::App($request.app.clone())
+    };
+    (reach of $request:ident.WholeStore) => {
+        Reach::AllApps
+    };
+    (reach of $request:ident.Visible) => {
+        Reach::Any
+    };
+    (put $subject:ident in $request:ident.WholeStore) => {};
+    (put $subject:ident in $request:ident.Visible) => {};
+    (put $subject:ident in $request:ident.$field:ident) => {
+        $request.$field = $subject.to_wire()
+    };
+    (take $request:ident.WholeStore) => {
+        WholeStore
+    };
+    (take $request:ident.Visible) => {
+        Visible
+    };
+    (take $request:ident.$field:ident) => {
+        field(stringify!($field), take(&mut $request.$field))?
+    };
+}
+
+impl Wire<api::CreateSessionRequest> for op::CreateSession {
+    fn to_wire(&self) -> api::CreateSessionRequest {
+        api::CreateSessionRequest { nonce: self.token, ..self.new.to_wire() }
+    }
+
+    fn from_wire(wire: api::CreateSessionRequest) -> Result<Self> {
+        Ok(Self { token: wire.nonce, new: Wire::from_wire(wire)? })
+    }
+}
+remote!(op::CreateSession: api::CreateSessionRequest[session] => api::SessionInfo);
+
+message!(op::GetSession = api::SessionRequest {});
+remote!(op::GetSession: api::SessionRequest[session] => api::SessionInfo);
+
+only_field!(Edit = api::EditSessionRequest { edit });
+remote!(Edit: api::EditSessionRequest[session] => api::SessionInfo);
+
+remote! {
+    SessionQuery: api::ListSessionsRequest[Visible] => api::ListSessionsResponse, or |_| Self::default()
+}
+
+message!(op::DeleteSession = api::SessionRequest {});
+only_field!(bool = api::DeleteResponse { existed });
+remote!(op::DeleteSession: api::SessionRequest[session] => api::DeleteResponse);
+
+message!(op::Fork = api::ForkRequest { id, before, token as nonce });
+remote!(op::Fork: api::ForkRequest[session] => api::SessionInfo);
+
+/// The only request that may be about a session or a draft, and so says which.
+impl Remote for Append {
+    type Request = api::AppendRequest;
+    type Response = api::AppendResponse;
+
+    fn to_request(&self, target: &Target) -> api::AppendRequest {
+        api::AppendRequest { session: target.to_wire(), draft: target.draft, ..self.to_wire() }
+    }
+
+    fn reach(request: &api::AppendRequest) -> Reach {
+        Reach::of(&request.session)
+    }
+
+    fn from_request(mut request: api::AppendRequest, _: &Options) -> Result<(Target, Self)> {
+        let target = match (request.session.take(), request.draft) {
+            (session, true) => field::<Unpublished, _>("session", session)?.0,
+            (session, false) => field("session", session)?,
+        };
+        Ok((target, Self::from_wire(request)?))
+    }
+}
+
+remote!(Read: api::ReadRequest[session] => api::ReadResponse);
+
+message!(op::Subscribe = api::SubscribeRequest { from as from_seq });
+remote!(op::Subscribe: api::SubscribeRequest[session] => api::SubscribeResponse);
+
+message!(op::Rewind = api::RewindRequest { before, marker as marker_id });
+remote!(op::Rewind: api::RewindRequest[session] => api::Position);
+
+message!(op::GetState = api::GetStateRequest { at as at_seq });
+remote!(op::GetState: api::GetStateRequest[session] => api::State);
+
+message!(op::GetSharedState = api::GetSharedStateRequest { user });
+remote!(op::GetSharedState: api::GetSharedStateRequest[app] => api::State);
+
+message!(op::SeedSharedState = api::SeedSharedStateRequest { user, state });
+only_field!(Vec<String> = api::SeedSharedStateResponse { skipped });
+remote!(op::SeedSharedState: api::SeedSharedStateRequest[app] => api::SeedSharedStateResponse);
+
+message!(op::GetContext = api::GetContextRequest { filter_keep });
+remote! {
+    op::GetContext: api::GetContextRequest[session] => api::Context,
+    or |options| Self { filter_keep: options.context_filter_keep }
+}
+
+message!(op::GetWorkingSet = api::SessionRequest {});
+remote!(op::GetWorkingSet: api::SessionRequest[session] => api::WorkingSet);
+
+message!(op::PlanCompaction = api::PlanCompactionRequest { policy });
+only_field!(Option<Plan> = api::PlanCompactionResponse { plan });
+remote! {
+    op::PlanCompaction: api::PlanCompactionRequest[session] => api::PlanCompactionResponse,
+    or |options| Self { policy: options.compaction.clone() }
+}
+
+message!(op::CommitCompaction = api::CommitCompactionRequest { ticket, text });
+remote!(op::CommitCompaction: api::CommitCompactionRequest[session] => api::Compacted);
+
+message!(op::Prune = api::SessionRequest {});
+only_field!(u64 = api::PruneResponse { pruned_events });
+remote!(op::Prune: api::SessionRequest[session] => api::PruneResponse);
+
+remote! {
+    InvocationQuery: api::ListInvocationsRequest[Visible] => api::ListInvocationsResponse,
+    or |_| Self::default()
+}
+
+message!(op::ReplayInvocation = api::InvocationRequest { invocation });
+remote!(op::ReplayInvocation: api::InvocationRequest[session] => api::Replay);
+
+remote!(Claim: api::ResumeInvocationRequest[session] => api::Lease);
+
+message!(op::AbandonInvocation = api::InvocationRequest { invocation });
+remote!(op::AbandonInvocation: api::InvocationRequest[session] => ());
+
+message!(op::RenewLease = api::LeaseRequest { lease });
+remote!(op::RenewLease: api::LeaseRequest[session] => ());
+
+message!(op::ReleaseLease = api::LeaseRequest { lease });
+remote!(op::ReleaseLease: api::LeaseRequest[session] => ());
+
+scalar!(op::CreateDraft = api::CreateSessionRequest, |draft| draft.0.to_wire(), |wire| {
+    Wire::from_wire(wire).map(op::CreateDraft)
+});
+remote!(op::CreateDraft: api::CreateSessionRequest[session] => api::SessionInfo);
+
+remote!(Publication: api::PublishDraftRequest[session] => api::SessionInfo);
+
+message!(op::DiscardDraft = api::SessionRequest {});
+remote!(op::DiscardDraft: api::SessionRequest[session] => api::DeleteResponse);
+
+/// A request must say outright that it means the whole user.
+impl Wire<api::EraseRequest> for op::Erase {
+    fn to_wire(&self) -> api::EraseRequest {
+        let subject = self.session.clone().map_or(Subject::WholeUser(true), Subject::Session);
+        api::EraseRequest { user: self.user.clone(), subject: Some(subject), app: String::new() }
+    }
+
+    fn from_wire(wire: api::EraseRequest) -> Result<Self> {
+        let session = match wire.subject {
+            Some(Subject::Session(id)) => Some(id),
+            Some(Subject::WholeUser(true)) => None,
+            _ => return Err(Error::invalid("name a session, or set whole_user")),
+        };
+        Ok(Self { user: wire.user, session })
+    }
+}
+only_field!(u64 = api::EraseResponse { sessions });
+remote!(op::Erase: api::EraseRequest[app] => api::EraseResponse);
+
+remote!(Expiry: api::ExpireRequest[WholeStore] => api::Expired);
+
+message!(op::GetStats = api::GetStatsRequest { largest });
+remote!(op::GetStats: api::GetStatsRequest[WholeStore] => api::Stats);
+
+message!(op::Verify = () {});
+remote!(op::Verify: ()[WholeStore] => api::VerifyResponse);
+
+message!(op::Dump = () {});
+remote!(op::Dump: ()[WholeStore] => api::DumpResponse);
+
+message!(op::Vacuum = () {});
+remote!(op::Vacuum: ()[WholeStore] => ());
+
+message!(op::CheckHealth = () {});
+remote!(op::CheckHealth: ()[Visible] => ());
+
+message!(op::GetServerInfo = () {});
+remote!(op::GetServerInfo: ()[Visible] => api::ServerInfo);
+
+scalar!(App = String, |app| app.0.clone(), |app| Ok(App(app)));
+scalar!(Unpublished = Option<api::SessionRef>, |draft| draft.0.to_wire(), |wire| {
+    let target = Target::from_wire(wire)?;
+    let incarnation = target.incarnation.ok_or_else(|| Error::invalid("a draft is named with its incarnation"))?;
+    Ok(Unpublished(Target::draft(&target.key, incarnation.0)))
+});
