@@ -13,6 +13,8 @@ on_every_backend![
     a_point_that_cannot_be_reached_says_why,
     a_rewind_reopens_an_invocation_and_fences_its_owner,
     a_checkpoint_that_was_undone_can_be_made_again,
+    a_checkpoint_that_was_undone_can_be_made_again_with_other_content,
+    a_checkpoint_that_went_with_its_invocation_can_be_made_again,
     a_frameworks_marker_may_name_what_is_not_there,
     a_fork_shares_nothing_with_its_parent,
     a_long_fork_is_whole,
@@ -109,6 +111,42 @@ fn a_checkpoint_that_was_undone_can_be_made_again(site: Site) -> Result<()> {
     session.rewind(Seq(1))?;
     assert_refused!(session.replay("run"), Error::InvocationNotFound { .. });
     assert_eq!(run(&session, "second")?, 2);
+    Ok(())
+}
+
+fn a_checkpoint_that_was_undone_can_be_made_again_with_other_content(site: Site) -> Result<()> {
+    let (_store, session) = start(&site)?;
+    let saved = |invocation: &str, state: i32| {
+        let step = Step::AgentSaved { agent: "clerk".into(), state: state.into() };
+        Checkpoint::new(invocation, step).id("saved")
+    };
+    let lease = session.begin("run")?;
+    session.append(
+        Append::under(&lease).event(say("a")).event(say("b")).checkpoint(saved("run", 1)),
+    )?;
+    let other = session.begin("other")?;
+    for (lease, id) in [(&lease, "run"), (&other, "other")] {
+        let standing = session.append(Append::under(lease).checkpoint(saved(id, 2)));
+        assert_refused!(standing, Error::IdReused { .. });
+    }
+
+    session.rewind(Seq(2))?;
+    let (lease, _) = session.resume("run")?;
+    session.append(Append::under(&lease).checkpoint(saved("run", 2)))?;
+    assert_eq!(session.replay("run")?.agents["clerk"], 2.into());
+    Ok(())
+}
+
+fn a_checkpoint_that_went_with_its_invocation_can_be_made_again(site: Site) -> Result<()> {
+    let (_store, session) = start(&site)?;
+    let run = |event: &str, agent: &str| {
+        let step = Checkpoint::new("run", Step::AgentFinished { agent: agent.into() }).id("first");
+        session.append(Append::under(&session.begin("run")?).checkpoint(step).event(say(event)))
+    };
+    run("a", "clerk")?;
+    session.rewind(Seq(1))?;
+    run("b", "porter")?;
+    assert_eq!(Vec::from_iter(session.replay("run")?.finished_agents), ["porter"]);
     Ok(())
 }
 

@@ -13,7 +13,8 @@ use crate::rules::invocation;
 use crate::types::error::{Error, Result};
 use crate::types::event::Seq;
 
-/// A write's id, and a hash of the content that its caller gave.
+/// A write's id, and a hash of the content that its caller gave. The same id with the same hash is
+/// a retry, and with another hash a mistake.
 pub(super) struct Identity {
     pub id: String,
     name: [u8; 16],
@@ -47,17 +48,26 @@ impl Identity {
 
     /// The receipt of an earlier write that this one repeats.
     pub fn earlier(&self, ledger: &Ledger) -> Result<Option<Receipt>> {
-        match ledger.view.get::<Receipt>(&self.key(ledger.keys))? {
-            Some(receipt) if receipt.fingerprint != self.fingerprint => {
-                Err(Error::IdReused { id: self.id.clone(), seq: Seq(receipt.seq) })
-            }
-            receipt => Ok(receipt),
-        }
+        let receipt = ledger.view.get(&self.key(ledger.keys))?;
+        receipt.map(|receipt| self.as_retry_of(receipt)).transpose()
     }
 
-    /// As [`Identity::earlier`], unless a rewind removed it: it may then be made again.
+    fn as_retry_of(&self, receipt: Receipt) -> Result<Receipt> {
+        if receipt.fingerprint != self.fingerprint {
+            return Err(Error::IdReused { id: self.id.clone(), seq: Seq(receipt.seq) });
+        }
+        Ok(receipt)
+    }
+
+    /// As [`Identity::earlier`], unless a rewind removed it: its id is then free, for any content.
     pub fn earlier_checkpoint(&self, ledger: &Ledger, of: &str) -> Result<Option<Receipt>> {
-        let Some(receipt) = self.earlier(ledger)? else { return Ok(None) };
+        let Some(receipt) = ledger.view.get::<Receipt>(&self.key(ledger.keys))? else {
+            return Ok(None);
+        };
+        if receipt.fingerprint != self.fingerprint && was_rewound(ledger, &receipt)? {
+            return Ok(None);
+        }
+        let receipt = self.as_retry_of(receipt)?;
         let is_in_run = invocation::stored::get(ledger, of)?
             .is_some_and(|run| run.is_begun() && run.began_after <= receipt.seq);
         let stands = is_in_run && !Undone::load(ledger, receipt.seq)?.contains(receipt.seq);
@@ -69,6 +79,21 @@ impl Identity {
         let (seq, fingerprint) = (ledger.head.last_seq, self.fingerprint.clone());
         ledger.view.put(self.key(ledger.keys), &Receipt { seq, fingerprint, epoch });
     }
+}
+
+/// Whether a rewind removed the checkpoint that a receipt is for. One that stood before the first
+/// undone event goes too if its invocation does, and then only its absence tells.
+fn was_rewound(ledger: &Ledger, receipt: &Receipt) -> Result<bool> {
+    if Undone::load(ledger, receipt.seq)?.contains(receipt.seq) {
+        return Ok(true);
+    }
+    let judged = ledger.progress().judged;
+    let may_be_pruned = judged > 0 && receipt.seq <= judged;
+    let mut is_stored = false;
+    for found in invocation::stored::checkpoints_at(ledger, receipt.seq..=receipt.seq) {
+        is_stored |= fingerprint(&found?.1) == receipt.fingerprint;
+    }
+    Ok(!is_stored && !may_be_pruned)
 }
 
 /// How many checkpoints of one append have borrowed each name.
