@@ -172,7 +172,7 @@ impl ToPython for LoggedEvent {
     fn to_python(self, py: Python<'_>) -> Object<'_> {
         let (content, event) = (self.content(), self.event);
         let (mut replaced, mut removed) = (BTreeMap::new(), Vec::new());
-        for (key, value) in event.state_delta.iter() {
+        for (key, value) in event.state_delta.net().iter() {
             match value {
                 Some(value) => drop(replaced.insert(key.to_owned(), value.clone())),
                 None => removed.push(key.to_owned()),

@@ -147,5 +147,5 @@ fn removals_as_null<S: serde::Serializer>(
     delta: &StateDelta,
     serializer: S,
 ) -> Result<S::Ok, S::Error> {
-    serializer.collect_map(delta.iter())
+    serializer.collect_map(delta.net().iter())
 }

@@ -90,7 +90,9 @@ impl Serialize for LoggedEvent {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let content = self.content().map(|content| content.minified());
         let is_opaque = content.is_none() && !self.payload.is_empty();
-        let removed = self.state_delta.iter().filter(|(_, value)| value.is_none());
+        // A line holds replacements and removals apart, so it cannot say which came first.
+        let state_delta = &self.state_delta.net();
+        let removed = state_delta.iter().filter(|(_, value)| value.is_none());
         let named = self.calls.iter().filter(|call| !call.name.is_empty());
         let long_running = self.calls.iter().filter(|call| call.long_running);
         let interim = self.results.iter().filter(|result| result.interim);
@@ -101,7 +103,7 @@ impl Serialize for LoggedEvent {
             author: &self.author,
             timestamp: self.timestamp,
             content,
-            state_delta: &self.state_delta,
+            state_delta,
             calls: self.calls.iter().map(|call| call.id.as_str()).collect(),
             results: self.results.iter().map(|result| result.id.as_str()).collect(),
             content_type: Some(&*self.content_type)

@@ -1,5 +1,7 @@
 //! State: JSON values under keys, whose prefixes say who shares them, and changes to it.
 
+use std::collections::{BTreeMap, HashSet};
+
 use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
@@ -8,7 +10,7 @@ use super::json::Json;
 use super::limits;
 
 /// Values by key, in key order. Shared keys have their `user:` or `app:` prefix.
-pub type State = std::collections::BTreeMap<String, Json>;
+pub type State = BTreeMap<String, Json>;
 
 /// Whose a state key is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -63,6 +65,13 @@ impl StateDelta {
     /// Each key with its new value, or `None` for a removal.
     pub fn iter(&self) -> impl Iterator<Item = (&str, Option<&Json>)> {
         self.0.iter().map(|(key, value)| (key.as_str(), value.as_ref()))
+    }
+
+    /// The same effect with each key once: only its last change.
+    pub fn net(&self) -> Self {
+        let mut seen = HashSet::new();
+        let last = Vec::from_iter(self.0.iter().rev().filter(|(key, _)| seen.insert(key)));
+        last.into_iter().rev().cloned().collect()
     }
 
     /// What turns `from` into `to`.

@@ -3,7 +3,7 @@
 use std::io::{BufRead, BufReader, Write};
 use std::process::Stdio;
 
-use longlog::limits;
+use longlog::{Event, Store, limits};
 use serde_json::json;
 
 use crate::support::{Place, Ran, assert_has, column, parse_lines, turns, windows_forms};
@@ -195,4 +195,19 @@ fn checkpoints_without_ids_are_stored_once_however_the_input_arrives() {
     assert_eq!(replay["pending_calls"][0]["tool"], "ship");
     place.feed("append a u s --invocation run", lines.join("\n") + "\n").ok();
     assert_eq!(place.one("resume a u s"), replay);
+}
+
+#[test]
+fn a_key_that_one_event_changes_twice_is_printed_as_it_ends_up() {
+    let (place, copy) = (Place::new(), Place::new());
+    let event =
+        Event::default().remove("a").set("a", 1).set("b", 1).remove("b").set("c", 1).set("c", 2);
+    let store = Store::open(place.path("store")).unwrap();
+    store.session_or_create(("a", "u", "s")).unwrap().append(event).unwrap();
+    drop(store);
+
+    let printed = place.run("log a u s --json").ok().stdout;
+    assert_has(&printed, r#""state_delta":{"a":1,"c":2}"#);
+    copy.feed("append a u s", printed).ok();
+    assert_eq!(copy.one("state a u s"), json!({"a": 1, "c": 2}));
 }
