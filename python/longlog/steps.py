@@ -1,11 +1,17 @@
 """Checkpoints of an invocation, to pass to `Session.append` with its lease."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 
 @dataclass(frozen=True)
-class AgentSaved:
+class _Step:
+    id: str = field(default="", kw_only=True)
+    """What makes a retry safe. A step beside an event that has an id needs none."""
+
+
+@dataclass(frozen=True)
+class AgentSaved(_Step):
     """An agent saved its state, and is not finished."""
 
     agent: str
@@ -13,14 +19,14 @@ class AgentSaved:
 
 
 @dataclass(frozen=True)
-class AgentFinished:
+class AgentFinished(_Step):
     """An agent finished."""
 
     agent: str
 
 
 @dataclass(frozen=True)
-class CallStarted:
+class CallStarted(_Step):
     """The call with this id is about to run. Until it finishes, its outcome is unknown."""
 
     call: str
@@ -29,7 +35,7 @@ class CallStarted:
 
 
 @dataclass(frozen=True)
-class CallFinished:
+class CallFinished(_Step):
     """The latest call with this id gave its final result."""
 
     call: str
@@ -37,19 +43,19 @@ class CallFinished:
 
 
 @dataclass(frozen=True)
-class Paused:
+class Paused(_Step):
     """The invocation waits for something outside, such as an approval. Anyone may resume it."""
 
     reason: str = ""
 
 
 @dataclass(frozen=True)
-class Completed:
+class Completed(_Step):
     """The invocation ended well."""
 
 
 @dataclass(frozen=True)
-class Failed:
+class Failed(_Step):
     """The invocation ended badly, and is not to be resumed."""
 
     reason: str = ""

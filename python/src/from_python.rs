@@ -20,7 +20,7 @@ pub type Key = (String, String, String);
 /// A position, an event's id and an invocation's id, of which at most one is set.
 pub type Before = (Option<u64>, Option<String>, Option<String>);
 
-fn field<'py, T: FromPyObjectOwned<'py>>(object: &Any<'py>, name: &str) -> PyResult<T> {
+pub fn field<'py, T: FromPyObjectOwned<'py>>(object: &Any<'py>, name: &str) -> PyResult<T> {
     object.getattr(name)?.extract::<T>().map_err(|error| {
         let error: PyErr = error.into();
         let py = object.py();

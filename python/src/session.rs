@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use longlog::{Append, Epoch, Events, ExtractiveSummarizer, Read, Seq, Ticket, limits};
+use longlog::{Append, Checkpoint, Epoch, Events, ExtractiveSummarizer, Read, Seq, Ticket, limits};
 use parking_lot::Mutex;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
@@ -47,10 +47,16 @@ impl Session {
         append.expected = expected.map(Seq);
         append.lease = lease.as_ref().map(from_python::lease).transpose()?;
         for entry in &entries {
-            append = match from_python::step(entry)? {
-                None => append.event(from_python::event(entry)?),
-                Some(step) if lease.is_some() => append.step(step),
-                Some(_) => return Err(PyTypeError::new_err("a step needs its invocation's lease")),
+            append = match (from_python::step(entry)?, &append.lease) {
+                (None, _) => append.event(from_python::event(entry)?),
+                (Some(step), Some(lease)) => {
+                    let id: String = from_python::field(entry, "id")?;
+                    let checkpoint = Checkpoint::new(&lease.invocation, step).id(id);
+                    append.checkpoint(checkpoint)
+                }
+                (Some(_), None) => {
+                    return Err(PyTypeError::new_err("a step needs its invocation's lease"));
+                }
             };
         }
         Ok(Call::on(&self.0, |session| session.append(append)))

@@ -254,3 +254,21 @@ def test_a_wrong_argument_to_append_is_named():
 def test_the_stores_warnings_reach_logging(caplog):
     Store("memory:")
     assert "nothing in a memory: store survives" in caplog.text
+
+def test_steps_with_ids_can_be_appended_again(log):
+    lease = log.begin("run")
+    for _ in range(2):
+        log.append(
+            steps.CallStarted("c1", "charge", id="started"),
+            steps.CallFinished("c1", "paid", id="finished"),
+            lease=lease,
+        )
+    assert len(log.replay("run").completed_calls) == 1
+    with pytest.raises(errors.IdReusedError):
+        log.append(steps.Paused(id="finished"), lease=lease)
+
+
+def test_a_key_that_one_event_changes_twice_is_read_as_it_ends_up(log):
+    log.append(Event(state_delta={"a": 1, "b": 2}, state_remove=["a"]))
+    [event] = log.events()
+    assert (event.state_delta, event.state_remove) == ({"b": 2}, ["a"])
