@@ -344,12 +344,18 @@ class TestCache:
             assert said((await service.get_session(**WHERE)).events) == words
         await other.close()
 
-    async def test_a_long_read_leaves_the_loop_to_others(self, service, session):
+    async def test_a_long_read_leaves_the_loop_to_others(self, service, session, monkeypatch):
         await service.append_events(session, [event("x" * 1000) for _ in range(1500)])
-        assert await service.get_session(**WHERE) == session
+        parse, parsed_by_turn = Event.model_validate_json, [0]
 
-        reading, turns = asyncio.create_task(service.get_session(**WHERE)), 0
+        def counting(payload):
+            parsed_by_turn[-1] += 1
+            return parse(payload)
+
+        monkeypatch.setattr(Event, "model_validate_json", counting)
+        reading = asyncio.create_task(service.get_session(**WHERE))
         while not reading.done():
-            turns += 1
+            parsed_by_turn.append(0)
             await asyncio.sleep(0)
-        assert turns > 15
+        assert reading.result() == session
+        assert (sum(parsed_by_turn), max(parsed_by_turn)) == (1500, 100)

@@ -63,27 +63,32 @@ fn subscriptions_have_a_limit_of_their_own_and_a_dropped_one_frees_its_place() {
 }
 
 #[test]
-fn a_stop_finishes_the_calls_in_progress_and_ends_the_subscriptions() {
+fn a_stop_finishes_the_calls_in_progress() {
     let clock = TestClock::new();
     let served = Served::with(|options, _| options.clock = Some(clock.clone()));
-    let (proxy, client) = served.proxied_client(Duration::ZERO);
-    let session = client.session_or_create(KEY).unwrap();
-    let mut updates = session.subscribe(None).unwrap();
-    assert_eq!(updates.next(), Some(Ok(Update::CaughtUp(Seq(0)))));
-    let writer = served.impatient_client().session(KEY).unwrap();
+    // The only call, so that nothing else can be what reads the clock or holds the stop up.
+    let writer = served.impatient_client().session_or_create(KEY).unwrap();
     let append = clock.hold(move || writer.append(hello()));
 
-    let stopping = std::thread::spawn(move || served.server.stop());
-    // Nothing shows that a stop is waiting, so give one that does not wait the time to be done.
-    std::thread::sleep(Duration::from_millis(300));
-    let stopped_early = stopping.is_finished();
+    let Served { server, .. } = served;
+    let stopping = std::thread::spawn(move || server.stop());
+    // A stop gives its connections two seconds in any case, so the call must outlast those.
+    std::thread::sleep(Duration::from_secs(4));
     clock.release();
-    assert_eq!((append.join().unwrap().unwrap().last_seq, stopped_early), (Seq(1), false));
+    assert_eq!(append.join().unwrap().map(|appended| appended.last_seq), Ok(Seq(1)));
+    stopping.join().unwrap();
+}
 
+#[test]
+fn a_stop_ends_the_subscriptions() {
+    let served = Served::new();
+    let session = served.impatient_client().session_or_create(KEY).unwrap();
+    let mut updates = session.subscribe(None).unwrap();
+    assert_eq!(updates.next(), Some(Ok(Update::CaughtUp(Seq(0)))));
+
+    served.server.stop();
     let ended = updates.find_map(Result::err);
     assert_eq!(ended, Some(Error::Unavailable { cause: "the server is stopping".into() }));
-    proxy.switch(None);
-    stopping.join().unwrap();
 }
 
 #[test]
