@@ -20,6 +20,7 @@ mod client;
 mod engine;
 mod format;
 mod ledger;
+mod render;
 mod rules;
 #[cfg(feature = "server")]
 pub mod server;
@@ -66,6 +67,10 @@ pub use types::options::Options;
 pub use types::policy::CompactionPolicy;
 pub use types::session::{Edit, Imported, Incarnation, NewSession, SessionInfo, SessionKey};
 pub use types::state::{State, StateDelta};
+
+// For the binary and the Python package, which are built with this crate. No part of the API.
+#[doc(hidden)]
+pub use {api::compaction::Compaction, types::location::Location};
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]

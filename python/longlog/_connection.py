@@ -35,12 +35,11 @@ class Connection:
 
     def __init__(self, location: str | os.PathLike[str], options: _native.Options) -> None:
         location = os.path.expanduser(location)
-        is_directory = location not in ("", "memory:") and "://" not in location
+        is_directory = _native.Store.is_directory(location)
         self.location = os.path.realpath(location) if is_directory else location
         with _lock:
             opened = _directories.get(self.location)
             if opened is None:
-                # As it was typed, or a mistyped address would pass for a directory.
                 opened = _Opened(_native.Store.open(location, options).wait())
             self._store = opened.store.with_options(options)
             opened.users += 1

@@ -339,5 +339,3 @@ class AdkWorkingSet:
 class AdkPlan:
     absorbs: list[str]
     events: list[Numbered]
-    has_more: bool
-    ticket: bytes

@@ -23,7 +23,7 @@ from longlog._records import (
     Usage,
 )
 from longlog._settings import Details
-from longlog.errors import StalePlanError, SummarizerError
+from longlog.errors import SummarizerError
 from longlog.steps import Step
 
 # How long a subscriber may leave Ctrl-C unanswered.
@@ -138,25 +138,18 @@ class Session:
         """
         if summarize is None:
             return self._session.compact_extractively().wait()
-        done = []
-        while due := self._session.plan_compaction(self._connection.options).wait():
-            has_more, plan = due
+        compaction = _native.Compaction(self._session, self._connection.options)
+        while plan := compaction.next_plan().wait():
             try:
                 text = summarize(plan)
             except Exception as error:
                 raise SummarizerError(f"the summarizer failed: {error}") from error
-            try:
-                done.append(self.commit_compaction(plan, text))
-            except StalePlanError:
-                continue
-            if not has_more:
-                break
-        return done
+            compaction.commit(text).wait()
+        return compaction.done().wait()
 
     def plan_compaction(self) -> Plan | None:
         """The next window to summarize, if a compaction is due. It changes and locks nothing."""
-        due = self._session.plan_compaction(self._connection.options).wait()
-        return due[1] if due else None
+        return self._session.plan_compaction(self._connection.options).wait()
 
     def commit_compaction(self, plan: Plan, text: str) -> Compacted:
         """Stores a plan's summary, and prunes what it covers. Raises `StalePlanError`."""

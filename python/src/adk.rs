@@ -3,14 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use longlog::{
-    Append, Appended, Bytes, Error, Event, Json, LoggedEvent, NewSession, Read, Result, Seq,
-    Session, SessionInfo, SessionQuery, State, StateDelta, Store, Ticket, adk, limits,
+    Append, Appended, Bytes, Error, Event, Json, LoggedEvent, NewSession, Plan, Read, Result, Seq,
+    Session, SessionInfo, SessionQuery, State, StateDelta, Store, adk, limits,
 };
 use pyo3::prelude::*;
 
 use crate::call::Call;
 use crate::from_python::Key;
-use crate::options::Options;
 use crate::to_python::records;
 
 /// An event's JSON, and its state delta as the state is to hold it. The two differ for bytes.
@@ -45,19 +44,26 @@ struct AdkWorkingSet {
     covered_invocations: BTreeSet<String>,
 }
 
-struct AdkPlan {
+pub struct AdkPlan {
     absorbs: Vec<String>,
     /// The overlap, and then the window.
     events: Vec<Numbered>,
-    has_more: bool,
-    ticket: Ticket,
+}
+
+impl AdkPlan {
+    pub fn of(plan: Plan) -> Result<Self> {
+        Ok(Self {
+            absorbs: plan.absorbs.into_iter().map(|summary| summary.text).collect(),
+            events: numbered(plan.overlap.into_iter().chain(plan.events))?,
+        })
+    }
 }
 
 records! {
     AdkPage { session, state, events, foreign_rewinds, has_rewind, next_seq }
     AdkSummary { first_seq, last_seq, text }
     AdkWorkingSet { session, state, summaries, snapshot, pinned, events, covered_invocations }
-    AdkPlan { absorbs, events, has_more, ticket }
+    AdkPlan { absorbs, events }
 }
 
 #[pyclass(frozen, module = "longlog._native")]
@@ -107,19 +113,6 @@ impl AdkSession {
             let context = session.context()?;
             let ids: BTreeSet<_> = context.events.into_iter().map(|each| each.event.id).collect();
             Ok((ids, context.usage.tokens))
-        })
-    }
-
-    fn plan_compaction(&self, options: &Options) -> Call {
-        let policy = options.0.compaction.clone();
-        Call::on(&self.0, move |session| {
-            let Some(plan) = session.plan_compaction(&policy)? else { return Ok(None) };
-            Ok(Some(AdkPlan {
-                has_more: plan.has_more(),
-                absorbs: plan.absorbs.into_iter().map(|summary| summary.text).collect(),
-                events: numbered(plan.overlap.into_iter().chain(plan.events))?,
-                ticket: plan.ticket,
-            }))
         })
     }
 }

@@ -5,6 +5,7 @@
 
 mod adk;
 mod call;
+mod compaction;
 mod error;
 mod from_python;
 mod journal;
@@ -23,6 +24,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("VERSION", env!("CARGO_PKG_VERSION"))?;
     module.add_class::<adk::AdkSession>()?;
     module.add_class::<call::Call>()?;
+    module.add_class::<compaction::Compaction>()?;
     module.add_class::<journal::Journal>()?;
     module.add_class::<options::Options>()?;
     module.add_class::<port::Port>()?;

@@ -115,12 +115,9 @@ impl Session {
         Call::on(&self.0, |session| session.compact(&ExtractiveSummarizer))
     }
 
-    /// The plan, if one is due, and whether another will follow it.
     fn plan_compaction(&self, options: &crate::options::Options) -> Call {
         let policy = options.0.compaction.clone();
-        Call::on(&self.0, move |session| {
-            Ok(session.plan_compaction(&policy)?.map(|plan| (plan.has_more(), plan)))
-        })
+        Call::on(&self.0, move |session| session.plan_compaction(&policy))
     }
 
     fn commit_compaction(&self, ticket: &[u8], text: String) -> PyResult<Call> {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::time::Duration;
 
-use longlog::{Expiry, Incarnation, InvocationQuery, NewSession, SessionQuery};
+use longlog::{Expiry, Incarnation, InvocationQuery, Location, NewSession, SessionQuery};
 use pyo3::prelude::*;
 
 use crate::call::Call;
@@ -23,6 +23,12 @@ impl Store {
         Call::on(&options.0, |options| {
             longlog::Store::open_with(location, options.clone()).map(Self)
         })
+    }
+
+    /// Raises if the location is none that a store could have.
+    #[staticmethod]
+    fn is_directory(location: OsString) -> PyResult<bool> {
+        Ok(matches!(Location::parse(&location).map_err(error::raise)?, Location::Directory(_)))
     }
 
     fn with_options(&self, options: &Options) -> PyResult<Self> {

@@ -21,5 +21,4 @@ pub use import::{Outcome, Progress, Report, Skip, import_json};
 #[doc(hidden)]
 pub use steps::{Run, idempotency_key, steps};
 
-/// The content type of an event whose payload is ADK's event JSON.
-pub const CONTENT_TYPE: &str = "application/vnd.google.adk.event+json";
+pub use crate::render::adk::CONTENT_TYPE;

@@ -6,6 +6,7 @@ use serde_json::value::RawValue;
 
 use super::shape::{Shape, named};
 use crate::rules::invocation::replay::Start;
+use crate::rules::log::answer;
 use crate::types::checkpoint::Step;
 use crate::types::error::Result;
 use crate::types::event::{Event, Seq};
@@ -80,7 +81,7 @@ impl Run {
         let Some(shape) = Shape::of(event)? else { return Ok(Vec::new()) };
         self.aborted |= shape.is_abort();
         let mut steps = implied(&shape)?;
-        steps.retain(|step| self.follow(step, event, shape.error_code.is_some()));
+        steps.retain(|step| self.follow(step, event));
         Ok(steps)
     }
 
@@ -100,13 +101,9 @@ impl Run {
         self.calls.keys().map(String::as_str)
     }
 
-    /// Takes an answer that came under another invocation's id, and returns whether it is final.
-    pub(super) fn take_answer(&mut self, answer: &Step, event: &Event) -> bool {
-        self.follow(answer, event, false)
-    }
-
-    /// Returns whether the step holds.
-    fn follow(&mut self, step: &Step, event: &Event, is_error: bool) -> bool {
+    /// Takes a step of this invocation, or an answer that came under another's id. Returns whether
+    /// it holds, as an interim answer does not.
+    pub(super) fn follow(&mut self, step: &Step, event: &Event) -> bool {
         match step {
             Step::CallStarted { call, tool, .. } => {
                 let waits = event.calls.iter().any(|each| each.id == *call && each.long_running);
@@ -114,8 +111,8 @@ impl Run {
                 self.calls.insert(call.clone(), OpenCall { tool: tool.clone(), waiting_author });
             }
             Step::CallFinished { call, .. } => {
-                let caller = self.calls.get(call).and_then(|open| open.waiting_author.as_ref());
-                if caller == Some(&event.author) && !is_error {
+                let caller = self.calls.get(call).and_then(|open| open.waiting_author.as_deref());
+                if !answer::is_final(&call.into(), event, caller) {
                     return false;
                 }
                 self.calls.remove(call);

@@ -1,5 +1,6 @@
 //! All that a caller holds: the handles on a store, a session and a draft, and the iterators.
 
+pub(crate) mod compaction;
 pub(crate) mod draft;
 pub(crate) mod events;
 #[cfg(feature = "__fuzzing")]

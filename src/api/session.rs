@@ -1,5 +1,6 @@
 //! The handle on one session.
 
+use super::compaction::Compaction;
 use super::events::Events;
 use super::service::Runs;
 use super::store::Store;
@@ -228,21 +229,13 @@ impl Session {
         policy: &CompactionPolicy,
         summarizer: &dyn Summarizer,
     ) -> Result<Vec<Compacted>> {
-        let mut done = Vec::new();
-        while let Some(plan) = self.plan_compaction(policy)? {
-            let text = summarizer
-                .summarize(&plan)
-                .map_err(|error| Error::Summarizer { reason: error.to_string() })?;
-            match self.commit_compaction(&plan.ticket, &text) {
-                Ok(compacted) => done.push(compacted),
-                Err(Error::StalePlan) => continue,
-                Err(error) => return Err(error),
-            }
-            if !plan.has_more() {
-                break;
-            }
+        let mut compaction = Compaction::new(self.clone(), policy.clone());
+        while let Some(plan) = compaction.next_plan()? {
+            let text = summarizer.summarize(&plan);
+            compaction
+                .commit(&text.map_err(|error| Error::Summarizer { reason: error.to_string() })?)?;
         }
-        Ok(done)
+        Ok(compaction.done)
     }
 
     /// The next window to summarize, if a compaction is due. It changes and locks nothing.

@@ -1,8 +1,7 @@
 //! A summarizer that needs no model.
 
-use serde_json::Value;
-
 use super::{Summarizer, SummarizerError};
+use crate::render::{clip, for_model, speaker};
 use crate::rules::compaction::plan::Plan;
 use crate::types::event::LoggedEvent;
 
@@ -29,8 +28,10 @@ impl Summarizer for ExtractiveSummarizer {
             "{HEADING} of events {first} to {last}: extractive, written by no model."
         )];
         lines.extend(spread(&sources).map(|source| match source {
-            Source::Line(line) => clip(line),
-            Source::Event(event) => clip(&describe(event)),
+            Source::Line(line) => clip(line, LINE_MAX_CHARS),
+            Source::Event(event) => {
+                clip(&format!("- {}: {}", speaker(event), for_model(event)), LINE_MAX_CHARS)
+            }
         }));
         Ok(lines.join("\n"))
     }
@@ -47,48 +48,4 @@ enum Source<'a> {
 fn spread<T>(items: &[T]) -> impl Iterator<Item = &T> {
     let count = items.len().min(LINES_MAX);
     (0..count).map(move |index| &items[index * (items.len() - 1) / (count - 1).max(1)])
-}
-
-fn describe(event: &LoggedEvent) -> String {
-    let mut line = format!("- {}:", if event.author.is_empty() { "event" } else { &event.author });
-    for call in &event.calls {
-        line += &format!(" [calls {}]", if call.name.is_empty() { &call.id } else { &call.name });
-    }
-    let Some(content) = event.content() else { return line };
-    match content.decode::<Value>() {
-        Ok(value) => format!("{line} {}", gist(&value)),
-        Err(_) => format!("{line} {content}"),
-    }
-}
-
-/// What a person would read of a message: its text, where the common shapes keep that.
-fn gist(value: &Value) -> String {
-    const TELLING: [&str; 9] = [
-        "text",
-        "content",
-        "parts",
-        "function_call",
-        "functionCall",
-        "function_response",
-        "functionResponse",
-        "args",
-        "response",
-    ];
-    match value {
-        Value::String(text) => text.clone(),
-        Value::Array(items) => items.iter().map(gist).collect::<Vec<_>>().join(" "),
-        _ => TELLING.iter().find_map(|key| value.get(key)).map_or_else(|| value.to_string(), gist),
-    }
-}
-
-/// On one line, and no longer than the limit.
-fn clip(text: &str) -> String {
-    let mut chars =
-        text.split_whitespace().flat_map(|word| [' '].into_iter().chain(word.chars())).skip(1);
-    let mut line: String = chars.by_ref().take(LINE_MAX_CHARS).collect();
-    if chars.next().is_some() {
-        line.pop();
-        line.push('…');
-    }
-    line
 }

@@ -55,7 +55,7 @@ fn replacements<S: Serializer>(delta: &StateDelta, serializer: S) -> Result<S::O
 }
 
 /// How a line holds a payload.
-enum Form {
+pub(crate) enum Form {
     /// `content` is the payload.
     Json,
     /// `content` is the payload as a string.
@@ -65,7 +65,7 @@ enum Form {
 }
 
 impl Form {
-    fn of(content_type: &str) -> Self {
+    pub fn of(content_type: &str) -> Self {
         match content_type.split(';').next().unwrap_or_default().trim() {
             kind if kind == Event::JSON || kind.ends_with("+json") => Self::Json,
             kind if kind.starts_with("text/") => Self::Text,

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 
 use super::error::{Error, Result};
 
-#[allow(dead_code, reason = "a build without a kind of store never reads its URL")]
-pub(crate) enum Location {
+#[allow(missing_docs, reason = "no part of the API")]
+pub enum Location {
     Memory,
     Directory(PathBuf),
     Postgres(String),
@@ -14,6 +14,7 @@ pub(crate) enum Location {
 }
 
 impl Location {
+    #[allow(missing_docs, clippy::missing_errors_doc, reason = "no part of the API")]
     pub fn parse(location: &OsStr) -> Result<Self> {
         let text = location.to_string_lossy();
         match text.split_once("://") {
@@ -34,7 +35,7 @@ impl Location {
     }
 
     /// For a kind of store that this build leaves out.
-    pub fn unsupported(&self) -> Error {
+    pub(crate) fn unsupported(&self) -> Error {
         let feature = if matches!(self, Self::Postgres(_)) { "postgres" } else { "client" };
         Error::invalid(format!("this kind of store needs longlog's cargo feature {feature:?}"))
     }

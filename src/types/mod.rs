@@ -8,7 +8,7 @@ pub(crate) mod event;
 pub(crate) mod json;
 pub(crate) mod lease;
 pub mod limits;
-mod line;
+pub(crate) mod line;
 pub(crate) mod location;
 pub(crate) mod meter;
 pub(crate) mod options;

@@ -160,3 +160,20 @@ fn kept_history_stays_until_it_is_pruned(site: Site) -> Result<()> {
     assert_eq!(records(&store, "summaries")?, context.summaries.len() as u64);
     Ok(())
 }
+
+#[test]
+fn an_error_from_a_long_running_tool_is_its_final_answer() -> Result<()> {
+    let session = longlog::Store::open("memory:")?.session_or_create(KEY)?;
+    let events = [
+        r#"{"author": "clerk", "longRunningToolIds": ["c1"],
+            "content": {"parts": [{"functionCall": {"id": "c1", "name": "approve"}}]}}"#,
+        r#"{"author": "clerk", "errorCode": "INVOCATION_ABORTED",
+            "content": {"parts": [{"functionResponse": {"id": "c1", "name": "approve"}}]}}"#,
+    ];
+    session.append(
+        events.map(longlog::adk::event_from_json).into_iter().collect::<Result<Vec<_>>>()?,
+    )?;
+    compact(&session, 0)?;
+    assert_eq!(shown(&session)?, [0; 0]);
+    Ok(())
+}

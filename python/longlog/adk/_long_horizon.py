@@ -26,7 +26,7 @@ from longlog.adk import _working_set
 from longlog.adk._revision import key_of, lock_of
 from longlog.adk._run import Run, RunPlugin
 from longlog.adk._summarizer import as_summarizer, summarize
-from longlog.errors import InvalidError, StalePlanError, SummarizerError
+from longlog.errors import InvalidError, SummarizerError
 
 logger = logging.getLogger("longlog")
 
@@ -154,23 +154,18 @@ class _Turn:
         """Returns whether anything was covered. After a failure, it waits for the next turn."""
         if self._is_compacting or self._has_failed:
             return False
-        self._is_compacting, has_covered = True, False
+        self._is_compacting, compaction = True, _native.Compaction(self._native, options)
         try:
-            while plan := await start(self._stored.plan_compaction(options)):
+            while plan := await start(compaction.next_adk_plan()):
                 async with asyncio.timeout(self._plugin._timeout):
                     text = await summarize(self._summarizer(), plan)
-                await start(self._native.commit_compaction(plan.ticket, text))
-                has_covered = True
-                if not plan.has_more:
-                    break
-        except StalePlanError:
-            pass  # Someone else has compacted or rewound the session.
+                await start(compaction.commit(text))
         except Exception:
             self._has_failed = True
             logger.warning("Session %r was not compacted", self._session.id, exc_info=True)
         finally:
             self._is_compacting = False
-        return has_covered
+        return bool(await start(compaction.done()))
 
     async def measure(self, agent: str, response: LlmResponse) -> dict[str, object]:
         model, counts = self.models.get(agent) or response.model_version, response.usage_metadata

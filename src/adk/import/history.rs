@@ -110,7 +110,7 @@ impl<'a> History<'a> {
     /// call never goes on. Returns whether this is such an answer.
     fn answer_elsewhere(&mut self, call: &str, answer: &Step, event: &Event) -> bool {
         let Some((id, mut run)) = self.waiting.remove_caller(call) else { return false };
-        if run.take_answer(answer, event) {
+        if run.follow(answer, event) {
             self.checkpoint(&id, answer.clone());
         }
         self.close(&id, run);

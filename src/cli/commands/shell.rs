@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::fmt::Display;
 
-use longlog::{Options, Session, SessionKey, Store};
+use longlog::{Location, Options, Session, SessionKey, Store};
 use serde::Serialize;
 
 use crate::Result;
@@ -49,7 +49,7 @@ impl Shell {
     }
 
     pub fn is_directory(&self) -> bool {
-        self.location != "memory:" && !self.location.to_string_lossy().contains("://")
+        matches!(Location::parse(&self.location), Ok(Location::Directory(_)))
     }
 
     /// Prints one result, in the form that was asked for. The sentence must have been escaped.

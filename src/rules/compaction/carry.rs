@@ -7,10 +7,11 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use crate::format::record::{CarriedCalls, Carry, Invocation, Task};
 use crate::ledger::Ledger;
 use crate::rules::invocation;
+use crate::rules::log::answer;
 use crate::types::error::Result;
 use crate::types::event::{Call, LoggedEvent};
 
-/// Moves a [`Carry`] across one window.
+/// Works out the next summary's [`Carry`] from the last one's and the events between the two.
 pub(super) struct Fold {
     calls: BTreeMap<u64, CarriedCalls>,
     /// The event in `calls` that holds each open call.
@@ -63,15 +64,11 @@ impl Fold {
 
     fn answer(&mut self, event: &LoggedEvent) {
         for result in &event.results {
-            let mut is_final = !result.interim;
-            if let Some(caller) =
-                self.callers.get(&result.id).and_then(|seq| self.calls.get_mut(seq))
-            {
+            let caller = self.callers.get(&result.id).and_then(|seq| self.calls.get_mut(seq));
+            let waiting_author = caller.as_ref().and_then(|it| it.waiting_author(&result.id));
+            let is_final = answer::is_final(result, event, waiting_author);
+            if let Some(caller) = caller {
                 caller.answers.insert(result.id.clone(), event.seq.0);
-                // A long-running tool's own answer only says that the work has begun.
-                let is_long_running =
-                    caller.open.iter().any(|call| call.id == result.id && call.long_running);
-                is_final &= !(is_long_running && caller.author == event.author);
                 caller.open.retain(|call| call.id != result.id || !is_final);
             }
             if is_final {
@@ -124,8 +121,15 @@ impl Fold {
     }
 }
 
+impl CarriedCalls {
+    fn waiting_author(&self, call: &str) -> Option<&str> {
+        self.open.iter().any(|open| open.id == call && open.long_running).then_some(&self.author)
+    }
+}
+
 impl Carry {
-    /// What is still waited for: less the calls and tasks of invocations that were given up since.
+    /// The carry without the calls and tasks of invocations that have failed or been abandoned
+    /// since its summary was written.
     pub fn in_force(self, ledger: &Ledger) -> Result<Self> {
         self.let_go(ledger, Invocation::is_given_up)
     }

@@ -1,5 +1,6 @@
 //! The log: appending events, reading them and rewinding them.
 
+pub(crate) mod answer;
 pub(crate) mod append;
 pub(crate) mod read;
 mod receipt;

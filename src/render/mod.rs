@@ -1,0 +1,60 @@
+//! An event as text, for a person or for a model.
+//!
+//! A payload is first read as a list of [`Part`]s, whichever framework wrote it. All else here
+//! works on those.
+
+pub(crate) mod adk;
+pub(crate) mod part;
+
+use self::part::{Part, parts};
+use crate::types::event::Event;
+
+impl Event {
+    /// What it says and does, for a person: its text, calls and results, with files by name and
+    /// type. The text is not escaped, and its form may change.
+    pub fn describe(&self) -> String {
+        let words = parts(self).into_iter().map(|part| match part {
+            Part::Text(text) | Part::Thought(text) | Part::Note(text) | Part::Aside(text) => text,
+            Part::Call { tool, arguments } => join(["→", &tool, &arguments]),
+            Part::Result { call, tool, value } => join(["←", &tool.unwrap_or(call), &value]),
+            Part::File(file) => file.to_string(),
+        });
+        join(words)
+    }
+}
+
+/// All of an event that a model may be shown. Its thoughts and a framework's bookkeeping are not.
+pub(crate) fn for_model(event: &Event) -> String {
+    join(parts(event).into_iter().map(|part| match part {
+        Part::Text(text) | Part::Note(text) => text,
+        Part::Thought(_) | Part::Aside(_) => String::new(),
+        Part::Call { tool, arguments } => join([format!("[calls {tool}]"), arguments]),
+        Part::Result { tool: Some(tool), value, .. } => {
+            join([format!("[result of {tool}]"), value])
+        }
+        Part::Result { tool: None, value, .. } => value,
+        Part::File(file) => file.to_string(),
+    }))
+}
+
+/// Who a model is told that an event came from.
+pub(crate) fn speaker(event: &Event) -> &str {
+    if event.author.is_empty() { "event" } else { &event.author }
+}
+
+/// The start of a text, on one line of at most so many characters.
+pub(crate) fn clip(text: &str, max_chars: usize) -> String {
+    let words = text.split_whitespace();
+    let mut chars = words.flat_map(|word| [' '].into_iter().chain(word.chars())).skip(1);
+    let mut line: String = chars.by_ref().take(max_chars).collect();
+    if chars.next().is_some() {
+        line.pop();
+        line.push('…');
+    }
+    line
+}
+
+fn join(words: impl IntoIterator<Item: AsRef<str>>) -> String {
+    let words = Vec::from_iter(words);
+    Vec::from_iter(words.iter().map(AsRef::as_ref).filter(|word| !word.is_empty())).join(" ")
+}
