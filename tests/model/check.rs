@@ -40,13 +40,17 @@ impl fmt::Display for Mismatch {
 
 impl std::error::Error for Mismatch {}
 
-type Checked = Result<(), Mismatch>;
+pub(super) type Checked = Result<(), Mismatch>;
 
 fn same<T: PartialEq + Debug>(what: impl fmt::Display, store: T, model: T) -> Checked {
     if store == model {
         return Ok(());
     }
     Err(Mismatch::Differs(format!("{what}\n  store: {store:?}\n  model: {model:?}")))
+}
+
+pub(super) fn holds(property: impl fmt::Display, is_true: bool) -> Checked {
+    same(property, is_true, true)
 }
 
 /// Keeps "that was pruned" as an answer to compare, and any other error as a failure to read.
@@ -230,11 +234,10 @@ impl Session {
     }
 
     fn check_context(&self, session: &longlog::Session, keep: usize) -> Checked {
-        let (context, model) = (session.context_keeping(keep)?, self.context(keep));
+        let context = session.context_keeping(keep)?;
         same("a context's summaries", context.summaries.len(), self.live_summaries().len())?;
-        same_events(&format!("the context keeping {keep}"), &context.events, model.iter())?;
-        let shown = model.iter().filter(|record| record.seq > self.covered()).count();
-        same("left_out", context.left_out as usize, self.uncovered_live().len() - shown)?;
+        self.check_shown(&context, keep)?;
+        let model = Vec::from_iter(context.events.iter().map(|event| self.at(event.seq.0).clone()));
         same("the usage", (context.usage.tokens, context.usage.estimated), self.usage(&model))
     }
 
@@ -286,7 +289,7 @@ impl Session {
     }
 }
 
-fn same_events<'a>(
+pub(super) fn same_events<'a>(
     what: &str,
     store: &[LoggedEvent],
     model: impl IntoIterator<Item = &'a Record>,

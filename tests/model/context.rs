@@ -1,52 +1,80 @@
-//! The model of what an agent's model is shown.
+//! What must be true of whatever an agent's model is shown.
 
 use std::collections::BTreeSet;
 
+use longlog::{CallResult, Context};
+
+use super::check::{Checked, holds, same_events};
 use super::compaction::{caller, estimate};
 use super::session::{Record, Session};
 
 impl Session {
-    /// The carried calls, and the uncovered events of the last `keep` invocations; 0 keeps all.
-    pub fn context(&self, keep: usize) -> Vec<Record> {
+    /// What must hold of the events in a context that keeps `keep` invocations; 0 keeps all.
+    pub fn check_shown(&self, context: &Context, keep: usize) -> Checked {
+        let shown = Vec::from_iter(context.events.iter().map(|event| self.at(event.seq.0)));
+        let is_shown = |record: &Record| shown.iter().any(|it| it.seq == record.seq);
+        holds("the events are in order", shown.is_sorted_by(|a, b| a.seq < b.seq))?;
+
         let carried = self.carried().into_iter().map(|seq| self.at(seq)).filter(|it| !it.pruned);
-        let mut shown = Vec::<Record>::new();
-        for whole in carried.chain(self.filtered(keep)) {
-            let (mut record, earlier) = (whole.clone(), Vec::from_iter(&shown));
+        let (uncovered, recent) = (self.uncovered_live(), self.recent_invocations(keep));
+        let available = Vec::from_iter(carried.chain(uncovered.iter().copied()));
+        let is_old = |record: &Record| {
+            record.seq > self.covered()
+                && record.given.invocation_id.as_deref().is_some_and(|id| !recent.contains(&id))
+        };
+        let newest_old = available.iter().rfind(|record| is_old(record)).map_or(0, |it| it.seq);
+        let mut answered = BTreeSet::new();
+
+        for (at, record) in available.iter().enumerate() {
+            let call_of = |result: &CallResult| caller(&available[..at], &result.id);
             // The result that ends a task may answer a call that the task itself never saw.
-            let has_call = |id: &str| {
-                caller(&earlier, id).is_some() || whole.given.scope.as_deref() == Some(id)
+            let is_paired = |result: &CallResult| {
+                call_of(result).is_some() || record.given.scope.as_ref() == Some(&result.id)
             };
-            record.given.results.retain(|result| has_call(&result.id));
-            let pairs = record.given.results.len() + record.given.calls.len();
-            if whole.given.results.is_empty() || pairs > 0 {
-                shown.push(record);
-            }
+            let mut paired = (*record).clone();
+            paired.given.results.retain(is_paired);
+            let only_has_orphans = !record.given.results.is_empty()
+                && paired.given.results.is_empty()
+                && record.given.calls.is_empty();
+            let is_wanted = record.seq <= self.covered()
+                || record.seq > newest_old
+                || recent.iter().any(|id| record.is_of(id));
+
+            let Some(event) = context.events.iter().find(|it| it.seq.0 == record.seq) else {
+                holds(
+                    format_args!("event {} may be hidden", record.seq),
+                    !is_wanted || only_has_orphans,
+                )?;
+                continue;
+            };
+            same_events("a context's event", std::slice::from_ref(event), [&paired])?;
+            holds("no event is there only for a result without its call", !only_has_orphans)?;
+            answered.extend(
+                record.given.results.iter().filter_map(call_of).map(|at| available[at].seq),
+            );
         }
-        shown
+
+        holds("each result's call is there", answered.iter().all(|seq| is_shown(self.at(*seq))))?;
+        for record in &shown {
+            let is_available = available.iter().any(|it| it.seq == record.seq);
+            let is_due = !is_old(record) || answered.contains(&record.seq);
+            holds(
+                format_args!("event {} has a reason to be there", record.seq),
+                is_available && is_due,
+            )?;
+        }
+        let hidden = uncovered.iter().filter(|record| !is_shown(record)).count();
+        holds("left_out counts the rest", context.left_out == hidden as u64)
     }
 
-    fn filtered(&self, keep: usize) -> Vec<&Record> {
-        let (events, mut newest) = (self.uncovered_live(), Vec::new());
-        for id in events.iter().rev().filter_map(|record| record.given.invocation_id.as_deref()) {
-            if !newest.contains(&id) {
-                newest.push(id);
-            }
+    /// The ids of the `keep` invocations that were last heard from.
+    fn recent_invocations(&self, keep: usize) -> Vec<&str> {
+        let mut recent = Vec::new();
+        for record in self.uncovered_live().into_iter().rev() {
+            recent.extend(record.given.invocation_id.as_deref().filter(|id| !recent.contains(id)));
         }
-        let too_old =
-            newest.split_off(if keep == 0 { newest.len() } else { keep.min(newest.len()) });
-        let boundary = events.iter().rposition(|record| too_old.iter().any(|id| record.is_of(id)));
-
-        let mut kept = BTreeSet::new();
-        for (at, record) in events.iter().enumerate().rev() {
-            if Some(at) > boundary || kept.contains(&at) || newest.iter().any(|id| record.is_of(id))
-            {
-                kept.insert(at);
-                kept.extend(
-                    record.given.results.iter().filter_map(|it| caller(&events[..at], &it.id)),
-                );
-            }
-        }
-        kept.into_iter().map(|at| events[at]).collect()
+        recent.truncate(if keep == 0 { usize::MAX } else { keep });
+        recent
     }
 
     /// The tokens of a context, and whether that is an estimate.
