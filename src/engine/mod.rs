@@ -34,9 +34,9 @@ pub(crate) struct Engine {
     backend: Box<dyn Backend>,
     clock: Arc<dyn Clock>,
     ids: Arc<dyn IdSource>,
-    /// All but the time.
+    /// What rules are told of this opening of the store. The time is filled in at each use.
     present: Present,
-    /// Writers of one session in this process queue here, and do not race for its guard.
+    /// This process's writers of one session take turns here, so that none commits in vain.
     latches: Latches<Partition>,
     /// The newest place given out in the listings.
     listed_at: AtomicU64,

@@ -19,7 +19,8 @@ const DRAFT_PATIENCE: Duration = Duration::from_secs(24 * 60 * 60);
 /// After this long, another process's publication of a sealed draft is taken to have failed.
 const SEAL_PATIENCE: Duration = Duration::from_secs(10 * 60);
 
-/// Moves a published head out of sight. The caller replaces or deletes the record that it was in.
+/// Files a session's head among those that wait to be swept, and takes it out of the listings. The
+/// caller must delete or replace the original.
 pub(super) fn retire(view: &mut View, partition: Partition, mut head: Head) {
     listing::update(view, partition, Some(&head), None);
     head.set_stage(Stage::Retired);
