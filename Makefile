@@ -10,13 +10,14 @@ FUZZ_SECONDS ?= 60
 
 demo:
 	@scripts/setup.sh build
-	@$(ENV) cargo run --quiet --example agent
+	@$(ENV) cargo run --locked --no-default-features --example agent
 
 # Leaves target/release/longlog, and the Python package installed in .venv.
 build:
 	scripts/setup.sh build python
-	$(ENV) cargo build --release --locked
-	python/wheel.sh install
+	WHEEL_FEATURES=beside-binary python/wheel.sh install
+	@# With both packages named, each dependency has the features that the wheel gave it.
+	$(ENV) cargo build --release --locked --package longlog --package longlog-python --bin longlog
 
 # Leaves a self-contained wheel in dist/, and runs the examples on it outside the checkout.
 wheel:

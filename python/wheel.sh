@@ -13,7 +13,8 @@ scripts/setup.sh build
 . scripts/env.sh
 
 rm -f dist/longlog-*.whl
-"$venv/bin/maturin" build --release --locked --auditwheel check --interpreter "$venv/bin/python" --out dist
+"$venv/bin/maturin" build --release --locked --auditwheel check --interpreter "$venv/bin/python" --out dist \
+    --features "${WHEEL_FEATURES:-}"
 wheel=$(echo "$repo"/dist/longlog-*.whl)
 
 install() {

@@ -17,6 +17,7 @@ apt_install() {
         echo "Install the equivalents of these Debian packages, then run this again: $*" >&2
         exit 1
     fi
+    echo "Installing $*." >&2
     local sudo=()
     [ "$(id -u)" = 0 ] || sudo=(sudo)
     "${sudo[@]}" apt-get update -qq
@@ -32,6 +33,7 @@ compilers() {
 build() {
     compilers
     [ ! -e "$ROCKSDB_LIB_DIR/librocksdb.a" ] || return 0
+    echo "Installing RocksDB into $ROCKSDB_LIB_DIR, once." >&2
     local work="$ROCKSDB_LIB_DIR/work"
     rm -rf "$work"
     mkdir -p "$work"
@@ -61,6 +63,7 @@ rocksdb_from_source() {
 
 python() {
     cmp -s python/requirements-dev.txt .venv/requirements-dev.txt && return 0
+    echo "Installing the Python tools into .venv." >&2
     python3 -m venv .venv || { apt_install python3-venv && python3 -m venv .venv; }
     .venv/bin/pip install -q -r python/requirements-dev.txt
     cp python/requirements-dev.txt .venv

@@ -255,6 +255,7 @@ def test_the_stores_warnings_reach_logging(caplog):
     Store("memory:")
     assert "nothing in a memory: store survives" in caplog.text
 
+
 def test_steps_with_ids_can_be_appended_again(log):
     lease = log.begin("run")
     for _ in range(2):
