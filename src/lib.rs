@@ -42,7 +42,8 @@ pub use rules::compaction::commit::Compacted;
 pub use rules::compaction::plan::Plan;
 pub use rules::compaction::summary::Summary;
 pub use rules::compaction::ticket::Ticket;
-pub use rules::context::prompt::Context;
+pub use rules::context::order::PromptItem;
+pub use rules::context::prompt::{Context, Prompt};
 pub use rules::context::working_set::WorkingSet;
 pub use rules::invocation::listing::{InvocationInfo, InvocationPage, InvocationQuery};
 pub use rules::invocation::replay::{CompletedCall, PendingCall, Replay};
@@ -53,6 +54,8 @@ pub use service::lifecycle::{Expired, Expiry, Publication, RecordStats, Stats};
 pub use service::report::{Activity, Backup, Problem, Progress, Verification};
 pub use summarizers::command::CommandSummarizer;
 pub use summarizers::extractive::ExtractiveSummarizer;
+#[cfg(feature = "model")]
+pub use summarizers::model::ModelSummarizer;
 pub use summarizers::{Summarizer, SummarizerError};
 pub use types::append::{Append, Appended, Entry, Position};
 pub use types::checkpoint::{Checkpoint, Step};
@@ -70,7 +73,11 @@ pub use types::state::{State, StateDelta};
 
 // For the binary and the Python package, which are built with this crate. No part of the API.
 #[doc(hidden)]
-pub use {api::compaction::Compaction, types::location::Location};
+pub use {
+    api::compaction::{Compaction, Driver},
+    render::passage::{Passage, Purpose},
+    types::location::Location,
+};
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]

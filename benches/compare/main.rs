@@ -6,6 +6,7 @@
 mod age;
 mod appends;
 mod contenders;
+mod growth;
 mod history;
 mod report;
 mod scale;
@@ -26,6 +27,7 @@ const PARTS: &[(&str, Part)] = &[
     ("housekeeping", appends::housekeeping),
     ("history", history::measure),
     ("age", age::measure),
+    ("growth", growth::measure),
     ("sessions", scale::sessions),
     ("reopen", scale::reopen),
 ];

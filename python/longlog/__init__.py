@@ -4,6 +4,7 @@
 """
 
 from longlog import errors, steps
+from longlog._model import ModelSummarizer
 from longlog._native import VERSION as __version__  # noqa: N811
 from longlog._records import (
     Appended,
@@ -21,6 +22,8 @@ from longlog._records import (
     PendingCall,
     Plan,
     Position,
+    Prompt,
+    PromptItem,
     RecordStats,
     Replay,
     SessionInfo,
@@ -52,9 +55,12 @@ __all__ = [
     "Lease",
     "LoggedEvent",
     "LonglogError",
+    "ModelSummarizer",
     "PendingCall",
     "Plan",
     "Position",
+    "Prompt",
+    "PromptItem",
     "RecordStats",
     "Replay",
     "Session",

@@ -1,7 +1,7 @@
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from types import GenericAlias
-from typing import Any, Generic, Self, TypeAlias, TypeVar, final
+from typing import Any, Generic, Literal, Self, TypeAlias, TypeVar, final
 
 from longlog import _records as r
 from longlog.steps import Step
@@ -9,23 +9,31 @@ from longlog.steps import Step
 _T_co = TypeVar("_T_co", covariant=True)
 _Key: TypeAlias = tuple[str, str, str]
 _Before: TypeAlias = tuple[int | None, str | None, str | None]
-_Encoded: TypeAlias = tuple[bytes, bytes | None]
+_Encoded: TypeAlias = tuple[bytes, bytes | None, list[str]]
 _State: TypeAlias = dict[str, Any]
 
 __all__ = [
+    "OPENING",
+    "OUTCOME_UNKNOWN",
+    "STILL_AWAITED",
     "VERSION",
     "AdkSession",
     "Call",
     "Compaction",
     "Journal",
+    "Model",
     "Options",
     "Port",
     "Reader",
+    "Sealed",
     "Session",
     "Store",
     "Subscription",
 ]
 
+OPENING: str
+OUTCOME_UNKNOWN: str
+STILL_AWAITED: str
 VERSION: str
 
 @final
@@ -47,7 +55,7 @@ class Options:
     @property
     def token_threshold(self) -> int | None: ...
     @property
-    def context_filter_keep(self) -> int: ...
+    def background(self) -> bool: ...
     @property
     def resumability(self) -> bool: ...
     @property
@@ -119,6 +127,7 @@ class Session:
     def rewind(self, before: _Before) -> Call[r.Position]: ...
     def fork(self, id: str, before: _Before) -> Call[Session]: ...
     def context(self, keep: int | None) -> Call[r.Context]: ...
+    def prompt(self) -> Call[r.Prompt]: ...
     def observe(self, usage: r.TokenUsage) -> r.Usage: ...
     def compact_extractively(self) -> Call[list[r.Compacted]]: ...
     def plan_compaction(self, options: Options) -> Call[r.Plan | None]: ...
@@ -133,11 +142,30 @@ class Session:
 
 @final
 class Compaction:
-    def __new__(cls, session: Session, options: Options) -> Self: ...
+    def __new__(
+        cls,
+        session: Session,
+        options: Options,
+        driver: Literal["caller", "worker", "turn"],
+        is_for_model: bool,
+    ) -> Self: ...
     def next_plan(self) -> Call[r.Plan | None]: ...
-    def next_adk_plan(self) -> Call[r.AdkPlan | None]: ...
-    def commit(self, text: str) -> Call[None]: ...
-    def done(self) -> Call[list[r.Compacted]]: ...
+    def next_piece(self) -> Call[r.Piece | None]: ...
+    def answer(self, text: str) -> Call[None]: ...
+    def fail(self, reason: str) -> Call[None]: ...
+    def cancel(self) -> Call[None]: ...
+    def outcome(self) -> Call[tuple[list[r.Compacted], bool]]: ...
+
+@final
+class Model:
+    def __new__(
+        cls, url: str, model: str, key: str, instructions: str | None, timeout: timedelta
+    ) -> Self: ...
+    def ask(self, history: str) -> Call[str]: ...
+
+@final
+class Sealed:
+    def unseal(self) -> tuple[list[r.LoggedEvent], _State]: ...
 
 @final
 class Reader:
@@ -152,7 +180,7 @@ class AdkSession:
     def append(self, events: list[_Encoded], expected: int) -> Call[list[int]]: ...
     def read(self, from_seq: int, to_seq: int | None, tail: int | None) -> Call[r.AdkPage]: ...
     def working_set(self) -> Call[r.AdkWorkingSet]: ...
-    def context(self) -> Call[tuple[frozenset[str], int]]: ...
+    def prompt(self) -> Call[r.AdkPrompt]: ...
 
 @final
 class Journal:

@@ -1,9 +1,12 @@
 """What the store takes and returns. The extension builds and reads these by their field names."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, fields
 from datetime import datetime, timedelta
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self, TypeAlias
+
+if TYPE_CHECKING:
+    from longlog._native import Sealed
 
 Status: TypeAlias = Literal["running", "paused", "interrupted", "completed", "failed", "abandoned"]
 
@@ -39,6 +42,8 @@ class SessionInfo:
     title: str | None
     labels: dict[str, str]
     ttl: timedelta | None
+    kept_from: int | None = None
+    """If history was switched on after the session was made: the first position that it keeps."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -102,6 +107,8 @@ class Event:
     """The isolated task that it belongs to. No summary is given it."""
     anchors: Sequence[str] = ()
     """The newest covered event under each anchor key survives pruning."""
+    standing: Sequence[str] = ()
+    """The newest event under each standing key stays in the prompt, word for word."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -124,6 +131,7 @@ class LoggedEvent:
     usage: TokenUsage | None
     scope: str | None
     anchors: list[str]
+    standing: list[str] = field(default_factory=list)
     rewound: bool
     """Whether a later rewind undid it."""
     rewinds_to: int | None
@@ -167,6 +175,36 @@ class Summary:
     state: dict[str, Any]
     """The session's own state as of `last_seq`."""
     created_at: datetime
+    branches: dict[str, str] = field(default_factory=dict)
+    """Where agents ran side by side: the text again, by the branch that may read each part."""
+
+    @classmethod
+    def _sealing(
+        cls,
+        first_seq: int,
+        last_seq: int,
+        text: str,
+        branches: dict[str, str],
+        created_at: datetime,
+        sealed: "Sealed",
+    ) -> Self:
+        """One whose `overlap` and `state`, which can be large, are decoded at their first use."""
+        summary = cls.__new__(cls)
+        vars(summary).update(first_seq=first_seq, last_seq=last_seq, text=text, branches=branches)
+        vars(summary).update(created_at=created_at, _sealed=sealed)
+        return summary
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {each.name: getattr(self, each.name) for each in fields(self)}
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            known = vars(self)
+            if name not in ("overlap", "state") or "_sealed" not in known:
+                raise AttributeError(f"'Summary' object has no attribute {name!r}")
+            known["overlap"], known["state"] = known["_sealed"].unseal()
+            return known[name]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -180,6 +218,8 @@ class Plan:
     overlap: list[LoggedEvent]
     events: list[LoggedEvent]
     ticket: bytes = field(repr=False)
+    text: str = field(default="", repr=False)
+    """The same as text for a model: all content in full, files by name and type, no thoughts."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -203,6 +243,30 @@ class Usage:
     percent: float | None
 
 
+@dataclass(frozen=True)
+class PromptItem:
+    """One thing to send to a model.
+
+    A `summary` or a `bridge` goes in the user's role. A `no_result` is the result of its `call`.
+    """
+
+    kind: Literal["summary", "bridge", "event", "no_result"]
+    text: str | None = None
+    """Set for all but an `event`."""
+    event: LoggedEvent | None = None
+    call: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Prompt:
+    """What to send to a model."""
+
+    session: SessionInfo
+    items: list[PromptItem]
+    """In sending order: the summaries, the bridge, and the events, each result after its call."""
+    usage: Usage
+
+
 @dataclass(frozen=True, kw_only=True)
 class Context:
     """What a model is shown of a session."""
@@ -213,6 +277,10 @@ class Context:
     left_out: int
     """How many events are neither here nor under a summary."""
     usage: Usage
+    bridge: str | None = None
+    """Excerpts of the events that are left out, if any are."""
+    prompt: list[PromptItem] = field(default_factory=list)
+    """As `Prompt.items`."""
 
 
 @dataclass(frozen=True)
@@ -302,7 +370,22 @@ class Stats:
     largest: list[SessionInfo]
 
 
-# The rest are for `longlog.adk` alone; python/src/adk.rs explains their fields.
+# The rest are for this package alone. python/src explains their fields.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Passage:
+    is_summary: bool
+    speaker: str
+    text: str
+    adk_event: bytes | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Piece:
+    text: str
+    passages: list[Passage]
+
 
 Numbered: TypeAlias = tuple[int, bytes]
 
@@ -321,7 +404,7 @@ class AdkPage:
 class AdkSummary:
     first_seq: int
     last_seq: int
-    text: str
+    branches: dict[str, str]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -336,6 +419,10 @@ class AdkWorkingSet:
 
 
 @dataclass(frozen=True, kw_only=True)
-class AdkPlan:
-    absorbs: list[str]
-    events: list[Numbered]
+class AdkPrompt:
+    covered_seq: int
+    shown: frozenset[str]
+    covered: list[Numbered]
+    bridges: dict[str, str]
+    lost_calls: frozenset[str]
+    tokens: int

@@ -6,6 +6,7 @@ from typing import Any, Unpack
 
 from longlog import _native
 from longlog._connection import Connection
+from longlog._model import ModelSummarizer
 from longlog._records import (
     Appended,
     CaughtUp,
@@ -16,13 +17,14 @@ from longlog._records import (
     LoggedEvent,
     Plan,
     Position,
+    Prompt,
     Replay,
     SessionInfo,
     SessionKey,
     TokenUsage,
     Usage,
 )
-from longlog._settings import Details
+from longlog._settings import Changes
 from longlog.errors import SummarizerError
 from longlog.steps import Step
 
@@ -49,7 +51,7 @@ class Session:
         """The session as it is now."""
         return self._session.info().wait()
 
-    def edit(self, **details: Unpack[Details]) -> SessionInfo:
+    def edit(self, **details: Unpack[Changes]) -> SessionInfo:
         """Changes what is named, and leaves the rest. No append conflicts with this."""
         return self._session.edit(details).wait()
 
@@ -122,30 +124,40 @@ class Session:
         child = self._session.fork(id, (before_seq, before_event, before_invocation)).wait()
         return Session(self._connection, child)
 
+    def prompt(self) -> Prompt:
+        """What to send to a model, in sending order. It reads nothing that is not shown."""
+        return self._session.prompt().wait()
+
     def context(self, keep: int | None = None) -> Context:
-        """What a model is shown. `keep` stands in for the store's `context_filter_keep`."""
+        """The prompt and all that it is made from. `keep` stands in for `context_filter_keep`."""
         return self._session.context(keep).wait()
 
     def observe(self, usage: TokenUsage) -> Usage:
         """Measures a model's own count against its window."""
         return self._session.observe(usage)
 
-    def compact(self, summarize: Callable[[Plan], str] | None = None) -> list[Compacted]:
+    def compact(
+        self, summarize: Callable[[Plan], str] | ModelSummarizer | None = None
+    ) -> list[Compacted]:
         """Compacts, if that is due, until the backlog is gone. Appends go on meanwhile.
 
-        Without a function it uses the extractive summarizer, which needs no model. On
+        Without a function or a model it uses the extractive summarizer, which needs no model. On
         `SummarizerError`, the windows committed before it stay.
         """
         if summarize is None:
             return self._session.compact_extractively().wait()
-        compaction = _native.Compaction(self._session, self._connection.options)
+        is_model = isinstance(summarize, ModelSummarizer)
+        compaction = _native.Compaction(self._session, self._connection.options, "caller", is_model)
         while plan := compaction.next_plan().wait():
-            try:
-                text = summarize(plan)
-            except Exception as error:
-                raise SummarizerError(f"the summarizer failed: {error}") from error
-            compaction.commit(text).wait()
-        return compaction.done().wait()
+            if isinstance(summarize, ModelSummarizer):
+                text = summarize._native.ask(plan.text).wait()
+            else:
+                try:
+                    text = summarize(plan)
+                except Exception as error:
+                    raise SummarizerError(f"the summarizer failed: {error}") from error
+            compaction.answer(text).wait()
+        return compaction.outcome().wait()[0]
 
     def plan_compaction(self) -> Plan | None:
         """The next window to summarize, if a compaction is due. It changes and locks nothing."""

@@ -2,7 +2,7 @@
 
 import os
 from datetime import timedelta
-from typing import TypedDict
+from typing import Literal, TypedDict
 
 
 class CompactionSettings(TypedDict, total=False):
@@ -18,11 +18,19 @@ class CompactionSettings(TypedDict, total=False):
     """Context tokens that also make a compaction due. Off by default."""
     max_summaries: int
     """Live summaries; the one that would exceed this absorbs the earlier ones. 8."""
+    window_tokens: int | None
+    """Bounds a window, and each call to a model, in tokens. Off by default."""
 
 
 class HorizonSettings(CompactionSettings, total=False):
     """What history exists, how much of it is read, and how that is measured."""
 
+    preset: Literal["lean", "remember"]
+    """The defaults of the rest. `remember` turns on the next three."""
+    background: bool
+    """Whether plugins and adapters summarize beside a turn, rather than at its end."""
+    context_filter_waits: bool
+    """Whether the filter waits for compaction, and hides nothing until that is long overdue."""
     keep_history: bool
     """Whether covered events stay on disk. Off by default."""
     context_filter_keep: int
@@ -60,3 +68,10 @@ class Details(TypedDict, total=False):
     title: str | None
     labels: dict[str, str | None]
     ttl: timedelta | None
+
+
+class Changes(Details, total=False):
+    """What can be changed of a session that exists."""
+
+    keep_history: Literal[True]
+    """Keeps covered events on disk from now on. Only `prune` ends that."""

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use longlog::{
-    Append, Appended, Bytes, Error, Event, Json, LoggedEvent, NewSession, Plan, Read, Result, Seq,
-    Session, SessionInfo, SessionQuery, State, StateDelta, Store, adk, limits,
+    Append, Appended, Bytes, Error, Event, Json, LoggedEvent, NewSession, PromptItem, Read, Result,
+    Seq, Session, SessionInfo, SessionQuery, State, StateDelta, Store, adk, limits,
 };
 use pyo3::prelude::*;
 
@@ -12,8 +12,9 @@ use crate::call::Call;
 use crate::from_python::Key;
 use crate::to_python::records;
 
-/// An event's JSON, and its state delta as the state is to hold it. The two differ for bytes.
-pub type Encoded = (Vec<u8>, Option<Vec<u8>>);
+/// An event's JSON, its state delta as the state is to hold it (the two differ for bytes), and its
+/// standing keys.
+pub type Encoded = (Vec<u8>, Option<Vec<u8>>, Vec<String>);
 /// A position, and the JSON of the event there.
 type Numbered = (Seq, Bytes);
 
@@ -30,7 +31,8 @@ pub struct AdkPage {
 struct AdkSummary {
     first_seq: Seq,
     last_seq: Seq,
-    text: String,
+    /// Its text, by the branch that may read each part.
+    branches: BTreeMap<String, String>,
 }
 
 struct AdkWorkingSet {
@@ -44,26 +46,24 @@ struct AdkWorkingSet {
     covered_invocations: BTreeSet<String>,
 }
 
-pub struct AdkPlan {
-    absorbs: Vec<String>,
-    /// The overlap, and then the window.
-    events: Vec<Numbered>,
-}
-
-impl AdkPlan {
-    pub fn of(plan: Plan) -> Result<Self> {
-        Ok(Self {
-            absorbs: plan.absorbs.into_iter().map(|summary| summary.text).collect(),
-            events: numbered(plan.overlap.into_iter().chain(plan.events))?,
-        })
-    }
+/// What the store would have a prompt show.
+struct AdkPrompt {
+    covered_seq: Seq,
+    /// The ids of the events.
+    shown: BTreeSet<String>,
+    /// Those of them that a summary covers.
+    covered: Vec<Numbered>,
+    bridges: BTreeMap<String, String>,
+    /// The calls with no result and none to come.
+    lost_calls: BTreeSet<String>,
+    tokens: u64,
 }
 
 records! {
     AdkPage { session, state, events, foreign_rewinds, has_rewind, next_seq }
-    AdkSummary { first_seq, last_seq, text }
+    AdkSummary { first_seq, last_seq, branches }
     AdkWorkingSet { session, state, summaries, snapshot, pinned, events, covered_invocations }
-    AdkPlan { absorbs, events }
+    AdkPrompt { covered_seq, shown, covered, bridges, lost_calls, tokens }
 }
 
 #[pyclass(frozen, module = "longlog._native")]
@@ -88,12 +88,16 @@ impl AdkSession {
     /// Without rewound events and their markers, which together change nothing.
     fn working_set(&self) -> Call {
         Call::on(&self.0, |session| {
-            let mut set = session.working_set()?;
+            let mut set = session.lean_working_set()?;
             let snapshot = set.summaries.last_mut().map(|newest| std::mem::take(&mut newest.state));
             let summaries = set.summaries.into_iter().map(|each| AdkSummary {
                 first_seq: each.first_seq,
                 last_seq: each.last_seq,
-                text: each.text,
+                branches: if each.branches.is_empty() {
+                    [(String::new(), each.text)].into()
+                } else {
+                    each.branches
+                },
             });
             Ok(AdkWorkingSet {
                 session: set.session,
@@ -107,12 +111,28 @@ impl AdkSession {
         })
     }
 
-    /// The ids of the context's events, and its size in tokens.
-    fn context(&self) -> Call {
+    fn prompt(&self) -> Call {
         Call::on(&self.0, |session| {
-            let context = session.context()?;
-            let ids: BTreeSet<_> = context.events.into_iter().map(|each| each.event.id).collect();
-            Ok((ids, context.usage.tokens))
+            let prompt = session.prompt()?;
+            let (mut events, mut lost_calls) = (BTreeMap::new(), BTreeSet::new());
+            for item in prompt.items {
+                match item {
+                    PromptItem::Event { event } => drop(events.insert(event.seq, event)),
+                    PromptItem::NoResult { call, text } if text == PromptItem::stand_in(false) => {
+                        lost_calls.extend([call])
+                    }
+                    _ => {}
+                }
+            }
+            let covered_seq = prompt.session.covered_seq;
+            Ok(AdkPrompt {
+                covered_seq,
+                shown: events.values().map(|event| event.id.clone()).collect(),
+                covered: numbered(events.into_values().filter(|event| event.seq <= covered_seq))?,
+                bridges: prompt.bridges,
+                lost_calls,
+                tokens: prompt.usage.tokens,
+            })
         })
     }
 }
@@ -151,8 +171,9 @@ pub fn list(store: &Store, app: String, user: Option<String>) -> Result<Vec<(Ses
 }
 
 pub fn decode(events: &[Encoded]) -> Result<Vec<Event>> {
-    let events = events.iter().map(|(json, state_delta)| {
+    let events = events.iter().map(|(json, state_delta, standing)| {
         let mut event = adk::event_from_json(text(json)?)?;
+        event.standing.clone_from(standing);
         if let Some(state_delta) = state_delta {
             event.state_delta = delta(state_delta)?;
         }

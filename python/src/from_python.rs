@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use longlog::{
-    Call, CallResult, Edit, Epoch, Event, Json, Lease, Point, Seq, StateDelta, Step, TokenUsage,
+    Call, CallResult, Edit, Epoch, Error, Event, Json, Lease, Point, Seq, StateDelta, Step,
+    TokenUsage,
 };
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
@@ -84,6 +85,7 @@ pub fn event(object: &Any) -> PyResult<Event> {
     event.usage = field::<Option<Any>>(object, "usage")?.as_ref().map(usage).transpose()?;
     event.scope = field(object, "scope")?;
     event.anchors = field(object, "anchors")?;
+    event.standing = field(object, "standing")?;
     Ok(event)
 }
 
@@ -154,6 +156,12 @@ pub fn edit(changes: BTreeMap<String, Any>) -> PyResult<Edit> {
     for (name, value) in changes {
         match name.as_str() {
             "title" => edit.title = Some(value.extract::<Option<String>>()?),
+            "keep_history" if value.extract()? => edit.keep_history = true,
+            "keep_history" => {
+                return Err(error::raise(Error::Invalid {
+                    reason: "only prune() stops keeping history".to_owned(),
+                }));
+            }
             "labels" => edit.labels = value.extract()?,
             "ttl" => edit.ttl = Some(value.extract::<Option<Duration>>()?),
             _ => return Err(PyTypeError::new_err(format!("a session has no {name:?} to change"))),

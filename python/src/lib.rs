@@ -16,15 +16,21 @@ mod session;
 mod store;
 mod to_python;
 
+use longlog::PromptItem;
 use pyo3::prelude::*;
 
 #[pymodule]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     logs::capture();
     module.add("VERSION", env!("CARGO_PKG_VERSION"))?;
+    module.add("OPENING", PromptItem::OPENING)?;
+    module.add("STILL_AWAITED", PromptItem::stand_in(true))?;
+    module.add("OUTCOME_UNKNOWN", PromptItem::stand_in(false))?;
     module.add_class::<adk::AdkSession>()?;
     module.add_class::<call::Call>()?;
     module.add_class::<compaction::Compaction>()?;
+    module.add_class::<compaction::Model>()?;
+    module.add_class::<to_python::Sealed>()?;
     module.add_class::<journal::Journal>()?;
     module.add_class::<options::Options>()?;
     module.add_class::<port::Port>()?;

@@ -14,9 +14,14 @@ pub struct Options(pub longlog::Options);
 #[pymethods]
 impl Options {
     #[new]
-    fn new(settings: BTreeMap<String, Bound<'_, PyAny>>, from_env: bool) -> PyResult<Self> {
-        let base = if from_env { longlog::Options::from_env() } else { Ok(Default::default()) };
-        let mut options = base.map_err(error::raise)?;
+    fn new(mut settings: BTreeMap<String, Bound<'_, PyAny>>, from_env: bool) -> PyResult<Self> {
+        // The preset comes first, so that variables and keywords both override it.
+        let preset = settings.remove("preset").map(|name| name.extract::<String>()).transpose()?;
+        let variable = |name: &str| match &preset {
+            Some(preset) if name == "LONGLOG_PRESET" => Some(preset.clone()),
+            _ => Some(std::env::var_os(name).filter(|_| from_env)?.to_string_lossy().into_owned()),
+        };
+        let mut options = longlog::Options::from_variables(variable).map_err(error::raise)?;
         for (name, value) in settings {
             set(&mut options, &name, &value).inspect_err(|error| {
                 drop(error.add_note(value.py(), format!("in the setting {name}")));
@@ -36,8 +41,8 @@ impl Options {
     }
 
     #[getter]
-    fn context_filter_keep(&self) -> usize {
-        self.0.context_filter_keep
+    fn background(&self) -> bool {
+        self.0.background
     }
 
     #[getter]
@@ -58,6 +63,9 @@ fn set(options: &mut longlog::Options, name: &str, value: &Bound<'_, PyAny>) -> 
         "event_retention_size" => options.compaction.event_retention_size = value.extract()?,
         "token_threshold" => options.compaction.token_threshold = value.extract()?,
         "max_summaries" => options.compaction.max_summaries = value.extract()?,
+        "window_tokens" => options.compaction.window_tokens = value.extract()?,
+        "background" => options.background = value.extract()?,
+        "context_filter_waits" => options.context_filter_waits = value.extract()?,
         "keep_history" => options.keep_history = value.extract()?,
         "context_filter_keep" => options.context_filter_keep = value.extract()?,
         "context_windows" => options.meter.windows = value.extract()?,

@@ -100,9 +100,11 @@ impl Session {
     }
 
     fn context(&self, keep: Option<usize>) -> Call {
-        Call::on(&self.0, move |session| {
-            keep.map_or_else(|| session.context(), |keep| session.context_keeping(keep))
-        })
+        Call::on(&self.0, move |session| session.sealed_context(keep))
+    }
+
+    fn prompt(&self) -> Call {
+        Call::on(&self.0, longlog::Session::prompt)
     }
 
     fn observe<'py>(&self, usage: &Bound<'py, PyAny>) -> Object<'py> {

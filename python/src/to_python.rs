@@ -1,13 +1,14 @@
 //! The store's results as Python values: mostly the classes in `longlog._records`.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::mem::take;
 use std::time::{Duration, SystemTime};
 
 use longlog::{
     Appended, Bytes, Call, CallResult, Compacted, CompletedCall, Context, Cursor, Epoch, Expired,
-    Incarnation, InvocationInfo, Json, Lease, LoggedEvent, PendingCall, Plan, Position,
-    RecordStats, Replay, Seq, SessionInfo, SessionKey, SessionPage, Stats, Status, Summary, Ticket,
-    TokenUsage, Update, Usage,
+    Incarnation, InvocationInfo, Json, Lease, LoggedEvent, PendingCall, Plan, Position, Prompt,
+    PromptItem, RecordStats, Replay, Seq, SessionInfo, SessionKey, SessionPage, Stats, Status,
+    Summary, Ticket, TokenUsage, Update, Usage,
 };
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
@@ -145,7 +146,7 @@ records! {
     SessionInfo {
         key, incarnation, created_at, updated_at, last_seq, last_timestamp, covered_seq,
         unbroken_from, pruned_events, payload_bytes, unfinished_invocations, keep_history, title,
-        labels, ttl
+        labels, ttl, kept_from
     }
     SessionPage { sessions, next }
     Call { id, name, long_running }
@@ -153,11 +154,11 @@ records! {
     TokenUsage { input_tokens, output_tokens, model }
     Position { id, seq, retried }
     Appended { positions, last_seq }
-    Summary { first_seq, last_seq, text, overlap, state, created_at }
-    Plan { first_seq, last_seq, absorbs, overlap, events, ticket }
+    Plan { first_seq, last_seq, absorbs, overlap, events, text, ticket }
     Compacted { first_seq, last_seq, absorbed_summaries, pruned_events }
     Usage { tokens, estimated, model, window, percent }
-    Context { session, summaries, events, left_out, usage }
+    Context { session, summaries, bridge, events, left_out, prompt, usage }
+    Prompt { session, items, usage }
     Lease { invocation, epoch }
     InvocationInfo { session, incarnation, id, status, epoch, reason, first_seq, updated_at }
     PendingCall { id, tool, arguments, idempotency_key }
@@ -166,6 +167,41 @@ records! {
     Expired { sessions, abandoned, spared }
     RecordStats { kind, count, bytes }
     Stats { sessions, payload_bytes, disk_bytes, records, largest }
+}
+
+impl ToPython for PromptItem {
+    fn to_python(self, py: Python<'_>) -> Object<'_> {
+        let (kind, text, event, call) = match self {
+            Self::Summary { text } => ("summary", Some(text), None, None),
+            Self::Bridge { text } => ("bridge", Some(text), None, None),
+            Self::Event { event } => ("event", None, Some(event), None),
+            Self::NoResult { call, text } => ("no_result", Some(text), None, Some(call)),
+            _ => return ().to_python(py),
+        };
+        class(py, "PromptItem")?.call1((kind, text, event.to_python(py)?, call))
+    }
+}
+
+/// A summary whose overlap and state may not be decoded yet.
+#[pyclass(frozen, module = "longlog._native")]
+pub struct Sealed(Summary);
+
+#[pymethods]
+impl Sealed {
+    fn unseal<'py>(&self, py: Python<'py>) -> Object<'py> {
+        let mut summary = self.0.clone();
+        summary.unseal().map_err(crate::error::raise)?;
+        (summary.overlap, summary.state).to_python(py)
+    }
+}
+
+impl ToPython for Summary {
+    fn to_python(mut self, py: Python<'_>) -> Object<'_> {
+        let (text, branches) = (take(&mut self.text), take(&mut self.branches));
+        let fields =
+            (self.first_seq.0, self.last_seq.0, text, branches, self.created_at, Sealed(self));
+        class(py, "Summary")?.call_method1("_sealing", fields)
+    }
 }
 
 impl ToPython for LoggedEvent {
@@ -189,7 +225,8 @@ impl ToPython for LoggedEvent {
             timestamp: event.timestamp, content: content, content_type: event.content_type,
             payload: event.payload, state_delta: replaced, state_remove: removed,
             calls: event.calls, results: event.results, usage: event.usage, scope: event.scope,
-            anchors: event.anchors, rewound: self.rewound, rewinds_to: self.rewinds_to
+            anchors: event.anchors, standing: event.standing, rewound: self.rewound,
+            rewinds_to: self.rewinds_to
         }
         class(py, "LoggedEvent")?.call((), Some(&fields))
     }

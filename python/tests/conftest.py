@@ -7,7 +7,14 @@ import servers
 from longlog.adk import LonglogSessionService
 from scripted import WHERE
 
-VARIABLES = ("COMPACTION_", "CONTEXT_", "RESUMABILITY", "LONGLOG_STORE", "LONGLOG_TOKEN")
+VARIABLES = (
+    "COMPACTION_",
+    "CONTEXT_",
+    "RESUMABILITY",
+    "LONGLOG_STORE",
+    "LONGLOG_TOKEN",
+    "LONGLOG_PRESET",
+)
 
 
 @pytest.fixture(autouse=True)

@@ -32,6 +32,7 @@ pub fn event_from_json(json: &str) -> Result<Event> {
         results: results(&shape),
         usage: usage(&shape),
         anchors: anchors::of(&shape),
+        standing: Vec::new(),
         scope: scope(&shape).map(str::to_owned),
         invocation_id: named(&shape.invocation_id).map(str::to_owned),
         rewind: named(&shape.actions.rewind_before_invocation_id)

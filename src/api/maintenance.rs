@@ -35,7 +35,7 @@ impl Store {
     ) -> Result<Backup> {
         let mut progress = unfailing(&mut progress);
         let mut reporter = Reporter::new(Activity::Copying, &mut progress);
-        let mut archive = archive::Writer::create(file.as_ref())?;
+        let mut archive = archive::Writer::create(file.as_ref(), self.service()?.format()?)?;
         self.service()?.dump(&mut |rows| {
             rows.iter().try_for_each(|row| archive.add(row))?;
             reporter.count(&rows)

@@ -10,8 +10,8 @@ use crate::engine::operations::Perform;
 use crate::format::Row;
 use crate::rules::session::target::Target;
 use crate::service::feed::Feed;
-use crate::service::operations as op;
 use crate::service::report::{Progress, Verification};
+use crate::service::{Operation, operations as op};
 use crate::types::error::Result;
 use crate::types::event::Seq;
 #[cfg(feature = "client")]
@@ -71,6 +71,26 @@ impl Service {
             Self::Local(engine) => verify::verify(engine.backend(), progress),
             #[cfg(feature = "client")]
             Self::Remote(client) => client.verify(progress),
+        }
+    }
+
+    pub fn format(&self) -> Result<u32> {
+        match self {
+            Self::Local(engine) => engine.backend().format(),
+            #[cfg(feature = "client")]
+            Self::Remote(client) => {
+                Ok(client.ask(&crate::service::Visible, op::GetServerInfo)?.format)
+            }
+        }
+    }
+
+    /// Whether it knows an operation. Only an older server does not.
+    #[cfg_attr(not(feature = "client"), allow(unused_variables, reason = "an engine knows all"))]
+    pub fn knows(&self, operation: &impl Operation) -> bool {
+        match self {
+            Self::Local(_) => true,
+            #[cfg(feature = "client")]
+            Self::Remote(client) => client.knows(operation),
         }
     }
 

@@ -1,27 +1,18 @@
 //! The handle on one session.
 
-use super::compaction::Compaction;
 use super::events::Events;
 use super::service::Runs;
 use super::store::Store;
 use super::subscription::Subscription;
-use crate::rules::compaction::commit::Compacted;
-use crate::rules::compaction::plan::Plan;
-use crate::rules::compaction::ticket::Ticket;
-use crate::rules::context::prompt::Context;
-use crate::rules::context::working_set::WorkingSet;
 use crate::rules::invocation::replay::Replay;
 use crate::rules::log::read::{Page, Read};
 use crate::rules::session::target::Target;
 use crate::service::operations as op;
-use crate::summarizers::Summarizer;
 use crate::types::append::{Append, Appended, Entry, Position};
 use crate::types::checkpoint::{Checkpoint, Step};
 use crate::types::error::{Error, Result};
-use crate::types::event::{Point, Seq, TokenUsage};
+use crate::types::event::{Point, Seq};
 use crate::types::lease::{Claim, Epoch, Lease};
-use crate::types::meter::Usage;
-use crate::types::policy::CompactionPolicy;
 use crate::types::session::{Edit, Incarnation, SessionInfo, SessionKey};
 use crate::types::state::State;
 
@@ -32,7 +23,7 @@ use crate::types::state::State;
 /// that any call can give.
 #[derive(Clone, Debug)]
 pub struct Session {
-    store: Store,
+    pub(super) store: Store,
     target: Target,
 }
 
@@ -63,7 +54,8 @@ impl Session {
         self.run(op::GetSession)
     }
 
-    /// Changes the title, labels or time to live. No append conflicts with this.
+    /// Changes the title, labels or time to live, or starts keeping history. No append conflicts
+    /// with this.
     ///
     /// # Errors
     /// [`Error::LimitExceeded`].
@@ -103,7 +95,6 @@ impl Session {
             append.entries.retain(|entry| matches!(entry, Entry::Event(_)));
             append.lease = None;
         }
-        append.check()?;
         self.run(append)
     }
 
@@ -165,102 +156,6 @@ impl Session {
         let id = self.store.id_or_new(id.to_owned());
         let info = self.run(op::Fork { id, before, token: self.store.token() })?;
         Ok(self.store.attach(info.key, info.incarnation))
-    }
-}
-
-/// Context and compaction.
-impl Session {
-    /// What a model is shown, trimmed by the store's `context_filter_keep`.
-    ///
-    /// # Errors
-    /// Only those of any call.
-    pub fn context(&self) -> Result<Context> {
-        self.context_keeping(self.store.options().context_filter_keep)
-    }
-
-    /// The context, with the raw events of the last `invocations` invocations; 0 means all.
-    ///
-    /// # Errors
-    /// Only those of any call.
-    pub fn context_keeping(&self, invocations: usize) -> Result<Context> {
-        let context = self.run(op::GetContext { filter_keep: invocations })?;
-        Ok(Context { usage: self.measure(context.usage, context.session.incarnation), ..context })
-    }
-
-    /// Measures a model's own count against its window, and warns as a context read would.
-    pub fn observe(&self, usage: &TokenUsage) -> Usage {
-        self.measure(usage.into(), self.incarnation().unwrap_or(Incarnation(0)))
-    }
-
-    fn measure(&self, count: Usage, incarnation: Incarnation) -> Usage {
-        let meter = &self.store.options().meter;
-        let usage = meter.measure(count);
-        if meter.is_alarming(&usage) && self.store.is_first_warning(incarnation) {
-            let (session, percent) = (self.key().to_string(), usage.percent);
-            tracing::warn!(?session, percent, "the context is filling the model's window");
-        }
-        usage
-    }
-
-    /// The summaries, and every event that is uncovered or pinned, untrimmed: what an agent
-    /// framework needs in order to build a prompt of its own.
-    ///
-    /// # Errors
-    /// Only those of any call.
-    pub fn working_set(&self) -> Result<WorkingSet> {
-        self.run(op::GetWorkingSet)
-    }
-
-    /// Compacts by the store's policy if that is due: plans, summarizes and commits, window by
-    /// window, until the backlog is gone. Appends go on meanwhile. Returns what each window did.
-    ///
-    /// # Errors
-    /// [`Error::Summarizer`]. The windows committed before it stay.
-    pub fn compact(&self, summarizer: &dyn Summarizer) -> Result<Vec<Compacted>> {
-        self.compact_with(&self.store.options().compaction, summarizer)
-    }
-
-    /// As [`Session::compact`], by another policy.
-    ///
-    /// # Errors
-    /// As [`Session::compact`].
-    pub fn compact_with(
-        &self,
-        policy: &CompactionPolicy,
-        summarizer: &dyn Summarizer,
-    ) -> Result<Vec<Compacted>> {
-        let mut compaction = Compaction::new(self.clone(), policy.clone());
-        while let Some(plan) = compaction.next_plan()? {
-            let text = summarizer.summarize(&plan);
-            compaction
-                .commit(&text.map_err(|error| Error::Summarizer { reason: error.to_string() })?)?;
-        }
-        Ok(compaction.done)
-    }
-
-    /// The next window to summarize, if a compaction is due. It changes and locks nothing.
-    ///
-    /// # Errors
-    /// [`Error::Invalid`] for a policy that makes no sense.
-    pub fn plan_compaction(&self, policy: &CompactionPolicy) -> Result<Option<Plan>> {
-        policy.check()?;
-        self.run(op::PlanCompaction { policy: policy.clone() })
-    }
-
-    /// Stores a plan's summary and prunes what it covers, in one commit.
-    ///
-    /// # Errors
-    /// [`Error::StalePlan`]; [`Error::Summarizer`] if the text is empty.
-    pub fn commit_compaction(&self, ticket: &Ticket, text: &str) -> Result<Compacted> {
-        self.run(op::CommitCompaction { ticket: ticket.clone(), text: text.to_owned() })
-    }
-
-    /// Stops keeping history, and removes the covered events that nothing needs. Returns how many.
-    ///
-    /// # Errors
-    /// Only those of any write. It works in batches, and the next call goes on after a crash.
-    pub fn prune(&self) -> Result<u64> {
-        self.run(op::Prune)
     }
 }
 

@@ -285,6 +285,7 @@ impl Store {
     }
 
     pub(crate) fn run<O: Runs>(&self, subject: &O::Subject, operation: O) -> Result<O::Answer> {
+        operation.check()?;
         self.service()?.run(subject, operation)
     }
 

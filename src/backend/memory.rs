@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::ops::Deref;
+use std::sync::atomic::{AtomicU32, Ordering};
 
 use bytes::Bytes;
 use parking_lot::{MappedRwLockReadGuard, RwLock, RwLockReadGuard};
 
 use super::{Backend, Change, Consistency, Outcome, Reader, Scan};
-use crate::format::Row;
 use crate::format::key::{Key, KeyRange};
+use crate::format::{FIRST_FORMAT, FORMAT_VERSION, Row};
 use crate::types::error::{Error, Result};
 
 type Records = BTreeMap<Key, Bytes>;
@@ -16,11 +17,13 @@ type Records = BTreeMap<Key, Bytes>;
 pub(super) struct Memory {
     /// `None` once closed.
     records: RwLock<Option<Records>>,
+    /// Its backups are in this format.
+    format: AtomicU32,
 }
 
 impl Default for Memory {
     fn default() -> Self {
-        Self { records: RwLock::new(Some(Records::new())) }
+        Self { records: RwLock::new(Some(Records::new())), format: FIRST_FORMAT.into() }
     }
 }
 
@@ -53,6 +56,15 @@ impl Backend for Memory {
             };
         }
         Ok(Outcome::Committed)
+    }
+
+    fn format(&self) -> Result<u32> {
+        Ok(self.format.load(Ordering::Relaxed))
+    }
+
+    fn upgrade(&self) -> Result<()> {
+        self.format.store(FORMAT_VERSION, Ordering::Relaxed);
+        Ok(())
     }
 
     fn scrub(&self, _: &[KeyRange]) -> Result<()> {

@@ -36,6 +36,12 @@ pub(crate) trait Backend: Send + Sync {
     /// Applies a change, all or nothing, and returns once it is durable. No reader sees it earlier.
     fn commit(&self, change: Change) -> Result<Outcome>;
 
+    /// The store's format now. Another process may raise it at any time.
+    fn format(&self) -> Result<u32>;
+
+    /// Raises the format to this build's, durably, so that no older build can use the store.
+    fn upgrade(&self) -> Result<()>;
+
     /// Rewrites the files that may still hold deleted records of these ranges.
     fn scrub(&self, ranges: &[KeyRange]) -> Result<()>;
 

@@ -8,12 +8,12 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use clap::builder::NonEmptyStringValueParser;
 use longlog::server::{Config, Server, Tls, Token};
-use longlog::{CommandSummarizer, ExtractiveSummarizer, Options, Store};
+use longlog::{ExtractiveSummarizer, Options, Store};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::commands::arguments::duration;
+use crate::commands::summarizer;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -54,10 +54,9 @@ struct Chores {
     /// Compact sessions when that is due, with the extractive summarizer unless given another
     #[arg(long)]
     compact: bool,
-    /// Compact with this shell command, which reads a plan as JSON and prints its summary
-    #[arg(long, value_name = "COMMAND", value_parser = NonEmptyStringValueParser::new())]
-    summarizer: Option<String>,
-    /// How long that command may take for one window
+    #[command(flatten)]
+    summarizer: summarizer::Choice,
+    /// How long that command or model may take for one answer
     #[arg(long, value_name = "DURATION", value_parser = duration, default_value = "5m")]
     summarizer_timeout: Duration,
     /// How many sessions are summarized at once
@@ -142,10 +141,8 @@ impl Args {
         config.allow_anonymous = security.allow_anonymous;
         config.tls = security.tls_cert.zip(security.tls_key).map(|(cert, key)| Tls::new(cert, key));
 
-        config.summarizer = match chores.summarizer {
-            Some(command) => Some(Arc::new(
-                CommandSummarizer::shell(&command).timeout(chores.summarizer_timeout),
-            )),
+        config.summarizer = match chores.summarizer.make(chores.summarizer_timeout)? {
+            Some(chosen) => Some(chosen),
             None if chores.compact => Some(Arc::new(ExtractiveSummarizer)),
             None => None,
         };

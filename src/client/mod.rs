@@ -17,7 +17,7 @@ use crate::format::{FORMAT_VERSION, Row};
 use crate::rules::session::target::Target;
 use crate::service::feed::Feed;
 use crate::service::report::{Progress, ServerInfo, Verification};
-use crate::service::{WholeStore, operations as op};
+use crate::service::{Operation, REVISION, WholeStore, operations as op};
 use crate::types::clock::IdSource;
 use crate::types::error::{Error, Result};
 use crate::types::event::Seq;
@@ -55,12 +55,21 @@ impl Client {
                 "resumability is on here but off in the server, so no checkpoint is stored"
             );
         }
+        if server.revision < REVISION {
+            tracing::warn!(
+                "the server is older than this client, so prompts have no bridge and no standing events"
+            );
+        }
         Ok(Self { link, ids: Arc::clone(&options.ids), server })
     }
 
     /// How long the server's leases last, which is what a renewal must keep ahead of.
     pub fn lease(&self) -> Option<Duration> {
         self.server.lease
+    }
+
+    pub fn knows(&self, operation: &impl Operation) -> bool {
+        operation.since() <= self.server.revision
     }
 
     pub fn ask<O>(&self, subject: &O::Subject, operation: O) -> Result<O::Answer>
@@ -124,6 +133,12 @@ impl Client {
     where
         F: Future<Output = Result<T, Status>> + Send + 'static,
     {
+        if !self.knows(&operation) {
+            let (url, version, name) = (&self.link.url, &self.server.version, O::TERMS.name);
+            return Err(Error::invalid(format!(
+                "the server at {url} ({version}) is too old for this use of {name}; upgrade it"
+            )));
+        }
         operation.identify(&*self.ids);
         let request = operation.to_request(subject);
         let limit = self.server.request_max_bytes;

@@ -15,10 +15,10 @@ use parking_lot::Mutex;
 use prost::Message;
 
 use crate::backend::{Backend, Change, Consistency, Guard, Latches, Outcome};
-use crate::format::Row;
 use crate::format::frame::unframe;
 use crate::format::key::{Key, KeyRange, Partition};
 use crate::format::record::Head;
+use crate::format::{FORMAT_VERSION, Row};
 use crate::ledger::view::View;
 use crate::ledger::{Keys, Ledger};
 use crate::rules::session::target::Target;
@@ -80,6 +80,15 @@ impl Engine {
 
     pub fn present(&self) -> Present {
         Present { now: to_micros(self.clock.now()), ..self.present }
+    }
+
+    /// Makes sure that the store is in this build's format.
+    pub fn upgrade(&self) -> Result<()> {
+        if self.backend.format()? < FORMAT_VERSION {
+            self.backend.upgrade()?;
+            tracing::info!(format = FORMAT_VERSION, "the store was upgraded");
+        }
+        Ok(())
     }
 
     pub fn token(&self) -> u64 {
@@ -188,6 +197,9 @@ impl Engine {
                 ledger.view.prefetch(lookups(ledger.keys))?;
             }
             let output = rule(&mut ledger)?;
+            if ledger.head.format > before.format {
+                self.upgrade()?;
+            }
             if ledger.touched || ledger.view.is_changed() || ledger.head != before {
                 self.save(ledger, &key, Some(&before));
             }

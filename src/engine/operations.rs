@@ -3,10 +3,11 @@
 use super::Engine;
 use super::feed::LocalFeed;
 use crate::format::key::Space;
+use crate::rules::compaction::attempts::{self, Claimed};
 use crate::rules::compaction::commit::{self, Compacted};
 use crate::rules::compaction::plan::{self, Plan};
 use crate::rules::compaction::retention;
-use crate::rules::context::prompt::{self, Context};
+use crate::rules::context::prompt::{self, Context, Prompt};
 use crate::rules::context::working_set::{self, WorkingSet};
 use crate::rules::invocation::listing::{InvocationPage, InvocationQuery};
 use crate::rules::invocation::replay::Replay;
@@ -131,7 +132,19 @@ impl Perform for op::SeedSharedState {
 
 impl Perform for op::GetContext {
     fn perform(&self, engine: &Engine, target: &Target) -> Result<Context> {
-        engine.inspect(target, |ledger| prompt::context(ledger, self.filter_keep))
+        engine.inspect(target, |ledger| prompt::context(ledger, &self.filter))
+    }
+}
+
+impl Perform for op::GetPrompt {
+    fn perform(&self, engine: &Engine, target: &Target) -> Result<Prompt> {
+        engine.inspect(target, |ledger| prompt::prompt(ledger, &self.0))
+    }
+}
+
+impl Perform for op::GetLeanWorkingSet {
+    fn perform(&self, engine: &Engine, target: &Target) -> Result<WorkingSet> {
+        engine.inspect(target, working_set::lean)
     }
 }
 
@@ -147,9 +160,32 @@ impl Perform for op::PlanCompaction {
     }
 }
 
+impl Perform for op::ClaimCompaction {
+    fn perform(&self, engine: &Engine, target: &Target) -> Result<Claimed> {
+        engine.update(target, |ledger| {
+            attempts::claim(ledger, &self.policy, self.token, self.urgent_only)
+        })
+    }
+}
+
+impl Perform for op::ReleaseCompaction {
+    fn perform(&self, engine: &Engine, target: &Target) -> Result<()> {
+        engine.update(target, |ledger| {
+            attempts::release(ledger, &self.ticket, self.setback);
+            Ok(())
+        })
+    }
+}
+
 impl Perform for op::CommitCompaction {
     fn perform(&self, engine: &Engine, target: &Target) -> Result<Compacted> {
-        engine.update(target, |ledger| commit::commit(ledger, &self.ticket, &self.text))
+        // A role that may not upgrade the store must still be able to compact.
+        let upgraded = engine
+            .upgrade()
+            .inspect_err(|error| tracing::debug!(%error, "a summary is written in format 1"));
+        engine.update(target, |ledger| {
+            commit::commit(ledger, &self.ticket, &self.text, &self.branches, upgraded.is_ok())
+        })
     }
 }
 

@@ -13,6 +13,7 @@ use crate::format::Row;
 use crate::format::key::{Key, KeyRange, Space};
 use crate::format::record::Stage;
 use crate::rules::compaction::commit::Compacted;
+use crate::rules::context::filter::Filter;
 use crate::rules::session::listing::SessionQuery;
 use crate::rules::session::target::Target;
 use crate::service::lifecycle::{Expiry, Publication};
@@ -52,8 +53,13 @@ fn compact(
     session: &Target,
     policy: &CompactionPolicy,
 ) -> Result<Option<Compacted>> {
-    let plan = op::PlanCompaction { policy: policy.clone() }.perform(engine, session)?;
-    let commit = plan.map(|plan| op::CommitCompaction { ticket: plan.ticket, text: "text".into() });
+    let plan =
+        op::PlanCompaction { policy: policy.clone(), with_text: false }.perform(engine, session)?;
+    let commit = plan.map(|plan| op::CommitCompaction {
+        ticket: plan.ticket,
+        text: "text".into(),
+        branches: Default::default(),
+    });
     commit.map(|commit| commit.perform(engine, session)).transpose()
 }
 
@@ -62,7 +68,10 @@ fn state(engine: &Engine, session: &Target) -> Result<State> {
 }
 
 fn shown(engine: &Engine, session: &Target) -> Result<usize> {
-    Ok(op::GetContext { filter_keep: 10 }.perform(engine, session)?.events.len())
+    Ok(op::GetContext { filter: Filter::of(&Options::default()), with_prompt: true }
+        .perform(engine, session)?
+        .events
+        .len())
 }
 
 #[test]
@@ -233,6 +242,14 @@ impl Backend for Probe<Box<dyn Backend>> {
             gate.wait();
         }
         self.0.commit(change)
+    }
+
+    fn format(&self) -> Result<u32> {
+        self.0.format()
+    }
+
+    fn upgrade(&self) -> Result<()> {
+        self.0.upgrade()
     }
 
     fn scrub(&self, ranges: &[KeyRange]) -> Result<()> {

@@ -25,6 +25,7 @@ impl Event {
             }),
             scope: self.scope.clone(),
             anchors: self.anchors.clone(),
+            standing: self.standing.clone(),
             rewind: self.rewind.clone().map(|point| record::Point {
                 before: Some(match point {
                     Point::Seq(seq) => Before::Seq(seq.0),
@@ -66,6 +67,7 @@ impl LoggedEvent {
             }),
             scope: record.scope,
             anchors: record.anchors,
+            standing: record.standing,
             rewind: record.rewind.and_then(|point| point.before).map(|before| match before {
                 Before::Seq(seq) => Point::Seq(Seq(seq)),
                 Before::Event(id) => Point::Event(id),
@@ -130,5 +132,17 @@ impl record::Checkpoint {
             Step::Abandoned => Some(Phase::Abandoned),
             _ => None,
         }
+    }
+}
+
+impl From<&LoggedEvent> for record::NumberedEvent {
+    fn from(event: &LoggedEvent) -> Self {
+        Self { seq: event.seq.0, event: Some(event.to_record()) }
+    }
+}
+
+impl From<record::NumberedEvent> for LoggedEvent {
+    fn from(numbered: record::NumberedEvent) -> Self {
+        Self::from_record(numbered.seq, numbered.event.unwrap_or_default())
     }
 }

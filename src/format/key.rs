@@ -36,6 +36,8 @@ pub(crate) enum Space {
     Receipt = b'k',
     /// `Summary`: inc, its last position.
     Summary = b'm',
+    /// `Summary` with one of its large fields: inc, its last position, which field.
+    Attachment = b'n',
     /// `Pins`: inc.
     Pins = b'p',
     /// `Rewind`: inc, the marker's position.
@@ -48,7 +50,7 @@ pub(crate) enum Space {
 
 impl Space {
     /// In key order.
-    pub const ALL: [Self; 16] = [
+    pub const ALL: [Self; 17] = [
         Self::AppState,
         Self::Listing,
         Self::UserState,
@@ -61,6 +63,7 @@ impl Space {
         Self::Invocation,
         Self::Receipt,
         Self::Summary,
+        Self::Attachment,
         Self::Pins,
         Self::Rewind,
         Self::State,

@@ -41,6 +41,12 @@ impl<'a> View<'a> {
         }
     }
 
+    /// Reads keys in one round trip.
+    pub fn get_many_raw(&self, keys: &[Key]) -> Result<Vec<Option<Bytes>>> {
+        let stored = keys.iter().zip(self.reader.get_many(keys)?);
+        Ok(stored.map(|(key, value)| self.changes.get(key).cloned().unwrap_or(value)).collect())
+    }
+
     pub fn get<M: Message + Default>(&self, key: &Key) -> Result<Option<M>> {
         self.get_raw(key)?.map(|value| unframe(key, &value)).transpose()
     }

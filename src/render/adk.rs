@@ -20,6 +20,26 @@ pub(crate) fn is_error(event: &Event) -> bool {
     of(event).is_some_and(|event| event.text("errorcode").is_some())
 }
 
+/// The branch of agents that an event belongs to, and whose siblings may not see it. It is empty
+/// for an event that all may see.
+pub(crate) fn branch(event: &Event) -> String {
+    of(event).and_then(|event| event.text("branch")).unwrap_or_default()
+}
+
+/// A standing key for each skill whose instructions the event loads for more than one turn.
+pub(crate) fn loaded_skills(event: &Event) -> Vec<String> {
+    let message = (!event.results.is_empty()).then(|| of(event)?.member("content")).flatten();
+    let skills = message.iter().flat_map(|message| message.list("parts")).filter_map(|part| {
+        let response = Object::of(part).member("functionresponse")?;
+        let is_loader = response.text("name")?.ends_with("load_skill");
+        let skill = is_loader.then(|| response.member("response"))??;
+        let lasts =
+            skill.0.contains_key("instructions") && !skill.0.contains_key("lifecyclenotice");
+        lasts.then_some(format!("skill:{}:{}", event.author, skill.text("skillname")?))
+    });
+    skills.collect()
+}
+
 /// `None` for an event that is not ADK's.
 pub(super) fn parts(event: &Event) -> Option<Vec<Part<'_>>> {
     let event = of(event)?;

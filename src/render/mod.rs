@@ -5,15 +5,17 @@
 
 pub(crate) mod adk;
 pub(crate) mod part;
+pub(crate) mod passage;
+pub(crate) mod tokens;
 
-use self::part::{Part, parts};
+use self::part::{Part, parts, parts_with};
 use crate::types::event::Event;
 
 impl Event {
     /// What it says and does, for a person: its text, calls and results, with files by name and
     /// type. The text is not escaped, and its form may change.
     pub fn describe(&self) -> String {
-        let words = parts(self).into_iter().map(|part| match part {
+        let words = parts_with(self, part::whole).into_iter().map(|part| match part {
             Part::Text(text) | Part::Thought(text) | Part::Note(text) | Part::Aside(text) => text,
             Part::Call { tool, arguments } => join(["→", &tool, &arguments]),
             Part::Result { call, tool, value } => join(["←", &tool.unwrap_or(call), &value]),
@@ -25,7 +27,16 @@ impl Event {
 
 /// All of an event that a model may be shown. Its thoughts and a framework's bookkeeping are not.
 pub(crate) fn for_model(event: &Event) -> String {
-    join(parts(event).into_iter().map(|part| match part {
+    shown(parts(event))
+}
+
+/// As [`for_model`], for an excerpt: it leaves out the fields around a message's words.
+pub(crate) fn gist(event: &Event) -> String {
+    shown(parts_with(event, part::words))
+}
+
+fn shown(parts: Vec<Part>) -> String {
+    join(parts.into_iter().map(|part| match part {
         Part::Text(text) | Part::Note(text) => text,
         Part::Thought(_) | Part::Aside(_) => String::new(),
         Part::Call { tool, arguments } => join([format!("[calls {tool}]"), arguments]),

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::adk;
@@ -45,6 +46,15 @@ pub(crate) enum Data<'a> {
 }
 
 impl Data<'_> {
+    /// The part of the payload that it takes up.
+    pub fn stored(&self) -> &[u8] {
+        match self {
+            Self::Bytes(bytes) => bytes,
+            Self::Base64(text) => text.as_bytes(),
+            Self::Elsewhere => &[],
+        }
+    }
+
     pub fn size(&self) -> Option<usize> {
         match self {
             Self::Bytes(bytes) => Some(bytes.len()),
@@ -66,6 +76,14 @@ impl fmt::Display for File<'_> {
 }
 
 pub(crate) fn parts(event: &Event) -> Vec<Part<'_>> {
+    parts_with(event, message)
+}
+
+/// `read_json` is for JSON that no framework wrote.
+pub(super) fn parts_with(
+    event: &Event,
+    read_json: fn(&RawValue) -> Vec<Part<'_>>,
+) -> Vec<Part<'_>> {
     if let Some(parts) = adk::parts(event) {
         return parts;
     }
@@ -78,16 +96,16 @@ pub(crate) fn parts(event: &Event) -> Vec<Part<'_>> {
         tool: if call.name.is_empty() { &call.id } else { &call.name }.clone(),
         arguments: String::new(),
     });
-    results.chain(calls).chain(payload(event)).collect()
+    results.chain(calls).chain(payload(event, read_json)).collect()
 }
 
-fn payload(event: &Event) -> Vec<Part<'_>> {
+fn payload(event: &Event, read_json: fn(&RawValue) -> Vec<Part<'_>>) -> Vec<Part<'_>> {
     if event.payload.is_empty() {
         return Vec::new();
     }
     match (Form::of(&event.content_type), str::from_utf8(&event.payload)) {
         (Form::Json, Ok(text)) => {
-            serde_json::from_str(text).map_or_else(|_| vec![Part::Text(text.to_owned())], message)
+            serde_json::from_str(text).map_or_else(|_| vec![Part::Text(text.to_owned())], read_json)
         }
         (Form::Text, Ok(text)) => vec![Part::Text(text.to_owned())],
         _ => {
@@ -99,15 +117,66 @@ fn payload(event: &Event) -> Vec<Part<'_>> {
 
 /// JSON is taken apart only where it is plainly a message, so that no field goes unshown.
 fn message(json: &RawValue) -> Vec<Part<'_>> {
-    let mut object = Object::of(json);
-    object.0.remove("role");
-    match Vec::from_iter(object.0.iter().map(|(name, value)| (name.as_str(), *value)))[..] {
-        [("parts", parts)] if parts.get().starts_with('[') => adk::message_parts(&object),
-        [("text" | "content", words)] if words.get().starts_with('"') => {
+    let mut members = exact_members(json);
+    let is_role = |role: &RawValue| ["user", "model", "assistant"].contains(&plain(role).as_str());
+    let is_message = members.remove("role").is_none_or(is_role);
+    match Vec::from_iter(members.iter().map(|(name, value)| (name.as_str(), *value)))[..] {
+        [("parts", parts)] if is_message && are_known_parts(parts) => {
+            adk::message_parts(&Object::of(json))
+        }
+        [("text" | "content", words)] if is_message && words.get().starts_with('"') => {
             vec![Part::Text(plain(words))]
         }
         _ => vec![Part::Text(plain(json))],
     }
+}
+
+fn are_known_parts(list: &RawValue) -> bool {
+    const KNOWN: [&str; 6] =
+        ["text", "thought", "inline_data", "inlineData", "file_data", "fileData"];
+    let parts: Vec<&RawValue> = serde_json::from_str(list.get()).unwrap_or_default();
+    let is_known = |part: &&RawValue| {
+        let members = exact_members(part);
+        !members.is_empty() && members.keys().all(|name| KNOWN.contains(&name.as_str()))
+    };
+    !parts.is_empty() && parts.iter().all(is_known)
+}
+
+fn exact_members(json: &RawValue) -> BTreeMap<String, &RawValue> {
+    serde_json::from_str(json.get()).unwrap_or_default()
+}
+
+/// All of the JSON, as it is.
+pub(super) fn whole(json: &RawValue) -> Vec<Part<'_>> {
+    vec![Part::Text(plain(json))]
+}
+
+/// Only a message's words, where the common shapes keep them.
+pub(super) fn words(json: &RawValue) -> Vec<Part<'_>> {
+    fn dig(value: &Value) -> String {
+        const TELLING: [&str; 9] = [
+            "text",
+            "content",
+            "parts",
+            "function_call",
+            "functionCall",
+            "function_response",
+            "functionResponse",
+            "args",
+            "response",
+        ];
+        match value {
+            Value::String(text) => text.clone(),
+            Value::Array(items) => Vec::from_iter(items.iter().map(dig)).join(" "),
+            _ if value["thought"] == true => String::new(),
+            _ => TELLING
+                .iter()
+                .find_map(|name| value.get(name))
+                .map_or_else(|| value.to_string(), dig),
+        }
+    }
+    serde_json::from_str(json.get())
+        .map_or_else(|_| whole(json), |value| vec![Part::Text(dig(&value))])
 }
 
 /// A string without its quotes, or else JSON on one line.

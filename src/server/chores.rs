@@ -12,8 +12,9 @@ use tonic_health::ServingStatus;
 use tonic_health::server::HealthReporter;
 
 use super::Shared;
-use crate::rules::compaction::plan::Plan;
-use crate::types::error::Error;
+use crate::api::compaction::{Compaction, Driver};
+use crate::summarizers::Summarizer;
+use crate::types::error::{Error, Result};
 use crate::types::session::SessionKey;
 use crate::wire::api;
 
@@ -21,7 +22,7 @@ const HEALTH_INTERVAL: Duration = Duration::from_secs(1);
 /// However busy a session is, or however often its summarizer fails, it is tried once in this time.
 const COMPACTION_INTERVAL: Duration = Duration::from_millis(500);
 
-/// The sessions that were appended to since compaction last looked at them.
+/// The sessions that were appended to since compaction last looked at them, or that it put off.
 #[derive(Default)]
 pub(super) struct Backlog {
     appended: Mutex<HashSet<SessionKey>>,
@@ -124,7 +125,7 @@ async fn compact_backlog(shared: Arc<Shared>) {
             shared.backlog.in_hand.lock().insert(key.clone());
             let shared = Arc::clone(&shared);
             spawn_blocking(move || {
-                // A summarizer's panic has been reported by its hook.
+                // A panic has been reported by its hook.
                 catch_unwind(AssertUnwindSafe(|| compact(&shared, &key))).ok();
                 shared.backlog.in_hand.lock().remove(&key);
                 drop(worker);
@@ -135,20 +136,34 @@ async fn compact_backlog(shared: Arc<Shared>) {
 
 fn compact(shared: &Shared, key: &SessionKey) {
     let Some(summarizer) = &shared.config.summarizer else { return };
-    let until_stopped = |plan: &Plan| {
-        if shared.stop.is_requested() {
-            Err(Error::Closed.into())
-        } else {
-            summarizer.summarize(plan)
-        }
-    };
-    match shared.store.attach(key, None).compact(&until_stopped) {
-        Ok(windows) => drop(shared.metrics.summaries.inc_by(windows.len() as u64)),
-        Err(Error::SessionNotFound { .. }) => {}
+    let (session, policy) =
+        (shared.store.attach(key, None), shared.store.options().compaction.clone());
+    let mut compaction = Compaction::new(session, policy, Driver::Worker, summarizer.is_model());
+    let ended = drive(shared, &mut compaction, &**summarizer);
+    shared.metrics.summaries.inc_by(compaction.done.len() as u64);
+    match ended {
+        Ok(()) if compaction.is_deferred => shared.backlog.add(key),
+        Ok(()) | Err(Error::SessionNotFound { .. }) => {}
         Err(_) if shared.stop.is_requested() => {}
         Err(error) => {
             shared.metrics.compaction_failures.inc();
             tracing::warn!(session = ?key.to_string(), %error, "a compaction failed");
+            // The session's head says when to try again. It does not for a failure of the store.
+            if matches!(error, Error::Summarizer { .. }) {
+                shared.backlog.add(key);
+            }
         }
     }
+}
+
+fn drive(shared: &Shared, compaction: &mut Compaction, summarizer: &dyn Summarizer) -> Result<()> {
+    while let Some(plan) = compaction.next_plan()? {
+        if shared.stop.is_requested() {
+            compaction.cancel();
+            break;
+        }
+        let answer = catch_unwind(AssertUnwindSafe(|| summarizer.summarize(plan)));
+        compaction.conclude(answer.unwrap_or_else(|_| Err("it panicked".into())))?;
+    }
+    Ok(())
 }

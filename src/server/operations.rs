@@ -4,7 +4,7 @@
 use super::call::Call;
 use super::route::Route;
 use crate::api::service::Runs;
-use crate::format::FORMAT_VERSION;
+use crate::rules::compaction::attempts::Claimed;
 use crate::rules::compaction::plan::Plan;
 use crate::rules::context::prompt::Context;
 use crate::rules::invocation::listing::{InvocationPage, InvocationQuery};
@@ -14,7 +14,7 @@ use crate::rules::session::listing::{SessionPage, SessionQuery};
 use crate::rules::session::target::Target;
 use crate::service::lifecycle::{Expiry, Publication};
 use crate::service::report::ServerInfo;
-use crate::service::{Visible, operations as op};
+use crate::service::{REVISION, Visible, operations as op};
 use crate::types::append::{Append, Appended, Position};
 use crate::types::error::Result;
 use crate::types::lease::{Claim, Lease};
@@ -36,8 +36,12 @@ pub(super) fn routes() -> Vec<Route> {
         Route::to(pass::<op::GetSharedState>),
         Route::to(pass::<op::SeedSharedState>),
         Route::to(get_context),
-        Route::to(pass::<op::GetWorkingSet>),
+        Route::to(|call, target, op::GetPrompt(filter)| call.session(target).prompt_by(filter)),
+        Route::to(|call, target, op::GetWorkingSet| call.session(target).working_set()),
+        Route::to(pass::<op::GetLeanWorkingSet>),
         Route::to(plan_compaction),
+        Route::to(claim_compaction),
+        Route::to(pass::<op::ReleaseCompaction>),
         Route::to(pass::<op::CommitCompaction>),
         Route::to(pass::<op::Prune>),
         Route::to(list_invocations),
@@ -113,11 +117,28 @@ fn rewind(call: &Call, target: Target, rewind: op::Rewind) -> Result<Position> {
 }
 
 fn get_context(call: &Call, target: Target, request: op::GetContext) -> Result<Context> {
-    call.session(target).context_keeping(request.filter_keep)
+    let mut context = call.session(target).context_by(request.filter)?.unsealed()?;
+    context.prompt.retain(|_| request.with_prompt);
+    Ok(context)
 }
 
-fn plan_compaction(call: &Call, target: Target, plan: op::PlanCompaction) -> Result<Option<Plan>> {
-    call.session(target).plan_compaction(&plan.policy)
+fn plan_compaction(
+    call: &Call,
+    target: Target,
+    request: op::PlanCompaction,
+) -> Result<Option<Plan>> {
+    let with_text = request.with_text;
+    for_sending(pass(call, target, request)?, with_text)
+}
+
+fn claim_compaction(call: &Call, target: Target, claim: op::ClaimCompaction) -> Result<Claimed> {
+    let (with_text, token) = (claim.with_text, token_or_new(call, claim.token));
+    let claimed = pass(call, target, op::ClaimCompaction { token, ..claim })?;
+    Ok(Claimed { plan: for_sending(claimed.plan, with_text)?, ..claimed })
+}
+
+fn for_sending(plan: Option<Plan>, with_text: bool) -> Result<Option<Plan>> {
+    plan.map(if with_text { Plan::finish } else { Plan::unsealed }).transpose()
 }
 
 fn list_invocations(call: &Call, _: Visible, query: InvocationQuery) -> Result<InvocationPage> {
@@ -139,7 +160,8 @@ fn get_server_info(call: &Call, _: Visible, _: op::GetServerInfo) -> Result<Serv
     let options = call.store().options();
     Ok(ServerInfo {
         version: env!("CARGO_PKG_VERSION").to_owned(),
-        format: FORMAT_VERSION,
+        format: call.store().service()?.format()?,
+        revision: REVISION,
         request_max_bytes: call.config().request_max_bytes,
         resumability: options.resumability,
         lease: Some(options.lease),

@@ -9,6 +9,10 @@ use serde::Deserialize;
 
 use crate::rules::session::target::Target;
 use crate::types::clock::IdSource;
+use crate::types::error::Result;
+
+/// Counts the releases that added to the operations, so that a client can tell what a server knows.
+pub(crate) const REVISION: u32 = 1;
 
 /// A request. [`operations`] lists them all.
 #[cfg_attr(not(feature = "server"), allow(dead_code, reason = "only a server reads all of it"))]
@@ -18,9 +22,19 @@ pub(crate) trait Operation {
     type Answer;
     const TERMS: Terms;
 
+    /// Refuses a request that is wrong in itself. A client does so before it sends, and a server again.
+    fn check(&self) -> Result<()> {
+        Ok(())
+    }
+
     /// The access that this very request needs, where that can be more than its terms say.
     fn access(&self) -> Access {
         Self::TERMS.access
+    }
+
+    /// The first revision that understands this very request. An older server would ignore a part.
+    fn since(&self) -> u32 {
+        Self::TERMS.since
     }
 
     /// Gives the request whatever ids it lacks for a repeat of it to be recognized.
@@ -37,11 +51,13 @@ pub(crate) struct Terms {
     /// Whether a client sends it again when no answer comes.
     pub is_repeated: bool,
     pub load: Load,
+    /// The [`REVISION`] that added it.
+    pub since: u32,
 }
 
 impl Terms {
     const fn read(name: &'static str) -> Self {
-        Self { name, access: Access::Read, is_repeated: true, load: Load::Light }
+        Self { name, access: Access::Read, is_repeated: true, load: Load::Light, since: 0 }
     }
 
     /// A write whose repeat changes nothing more: by its nature, or by the ids or token in it.
@@ -51,6 +67,10 @@ impl Terms {
 
     const fn load(self, load: Load) -> Self {
         Self { load, ..self }
+    }
+
+    const fn since(self, since: u32) -> Self {
+        Self { since, ..self }
     }
 
     const fn never_repeated(self) -> Self {

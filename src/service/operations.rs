@@ -3,22 +3,27 @@
 //! A request is documented where `Store` or `Session` makes it. Where a public type says all of a
 //! request, that type is the request.
 
+use std::collections::BTreeMap;
+
 use super::feed::Feed;
 use super::lifecycle::{Expired, Expiry, Publication, Stats};
 use super::report::{ServerInfo, Verification};
 use super::{Access, App, Load, Operation, Terms, Unpublished, Visible, WholeStore};
+use crate::rules::compaction::attempts::{Claimed, Setback};
 use crate::rules::compaction::commit::Compacted;
 use crate::rules::compaction::plan::Plan;
 use crate::rules::compaction::ticket::Ticket;
-use crate::rules::context::prompt::Context;
+use crate::rules::context::filter::Filter;
+use crate::rules::context::prompt::{Context, Prompt};
 use crate::rules::context::working_set::WorkingSet;
 use crate::rules::invocation::listing::{InvocationPage, InvocationQuery};
 use crate::rules::invocation::replay::Replay;
 use crate::rules::log::read::{Page, Read};
 use crate::rules::session::listing::{SessionPage, SessionQuery};
 use crate::rules::session::target::Target;
-use crate::types::append::{Append, Appended, Position};
+use crate::types::append::{Append, Appended, Entry, Position};
 use crate::types::clock::IdSource;
+use crate::types::error::Result;
 use crate::types::event::{Point, Seq};
 use crate::types::lease::{Claim, Lease};
 use crate::types::policy::CompactionPolicy;
@@ -51,6 +56,10 @@ impl Operation for Edit {
     type Subject = Target;
     type Answer = SessionInfo;
     const TERMS: Terms = Terms::write("EditSession");
+
+    fn since(&self) -> u32 {
+        self.keep_history.into()
+    }
 }
 
 impl Operation for SessionQuery {
@@ -88,6 +97,16 @@ impl Operation for Append {
     type Subject = Target;
     type Answer = Appended;
     const TERMS: Terms = Terms::write("Append").load(Load::Payload);
+
+    fn check(&self) -> Result<()> {
+        Append::check(self)
+    }
+
+    fn since(&self) -> u32 {
+        let stands =
+            |entry: &Entry| matches!(entry, Entry::Event(event) if !event.standing.is_empty());
+        self.entries.iter().any(stands).into()
+    }
 
     fn identify(&mut self, ids: &(dyn IdSource + 'static)) {
         self.give_ids(ids);
@@ -157,15 +176,33 @@ impl Operation for SeedSharedState {
 
 // Context and compaction.
 
-/// The answer's usage has no window: each caller applies its own meter.
+/// The answer's summaries are sealed, and its usage has no window: each caller has its own meter.
 pub(crate) struct GetContext {
-    pub filter_keep: usize,
+    pub filter: Filter,
+    /// A released client does not know `prompt`, and is spared the bytes.
+    pub with_prompt: bool,
 }
 
 impl Operation for GetContext {
     type Subject = Target;
     type Answer = Context;
     const TERMS: Terms = Terms::read("GetContext");
+}
+
+pub(crate) struct GetPrompt(pub Filter);
+
+impl Operation for GetPrompt {
+    type Subject = Target;
+    type Answer = Prompt;
+    const TERMS: Terms = Terms::read("GetPrompt").since(1);
+}
+
+pub(crate) struct GetLeanWorkingSet;
+
+impl Operation for GetLeanWorkingSet {
+    type Subject = Target;
+    type Answer = WorkingSet;
+    const TERMS: Terms = Terms::read("GetLeanWorkingSet").since(1);
 }
 
 pub(crate) struct GetWorkingSet;
@@ -176,19 +213,58 @@ impl Operation for GetWorkingSet {
     const TERMS: Terms = Terms::read("GetWorkingSet");
 }
 
+/// The answer's plan is not [finished](Plan::finish).
 pub(crate) struct PlanCompaction {
     pub policy: CompactionPolicy,
+    /// Whether a server is to send the plan's text, which our own client renders for itself.
+    pub with_text: bool,
 }
 
 impl Operation for PlanCompaction {
     type Subject = Target;
     type Answer = Option<Plan>;
     const TERMS: Terms = Terms::read("PlanCompaction");
+
+    fn check(&self) -> Result<()> {
+        self.policy.check()
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct ClaimCompaction {
+    pub policy: CompactionPolicy,
+    /// Random. It names the plan, so that a repeat finds the claim its own.
+    pub token: u64,
+    pub with_text: bool,
+    /// Whether only the size of the next prompt can make it due.
+    pub urgent_only: bool,
+}
+
+impl Operation for ClaimCompaction {
+    type Subject = Target;
+    type Answer = Claimed;
+    const TERMS: Terms = Terms::write("ClaimCompaction").since(1);
+
+    fn check(&self) -> Result<()> {
+        self.policy.check()
+    }
+}
+
+pub(crate) struct ReleaseCompaction {
+    pub ticket: Ticket,
+    pub setback: Setback,
+}
+
+impl Operation for ReleaseCompaction {
+    type Subject = Target;
+    type Answer = ();
+    const TERMS: Terms = Terms::write("ReleaseCompaction").since(1);
 }
 
 pub(crate) struct CommitCompaction {
     pub ticket: Ticket,
     pub text: String,
+    pub branches: BTreeMap<String, String>,
 }
 
 impl Operation for CommitCompaction {

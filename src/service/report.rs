@@ -103,7 +103,10 @@ pub struct Backup {
 #[cfg_attr(not(feature = "client"), allow(dead_code, reason = "only a client asks"))]
 pub(crate) struct ServerInfo {
     pub version: String,
+    /// The format that its store is in.
     pub format: u32,
+    /// See [`REVISION`](super::REVISION).
+    pub revision: u32,
     pub request_max_bytes: usize,
     pub resumability: bool,
     pub lease: Option<std::time::Duration>,

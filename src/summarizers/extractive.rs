@@ -1,9 +1,8 @@
 //! A summarizer that needs no model.
 
 use super::{Summarizer, SummarizerError};
-use crate::render::{clip, for_model, speaker};
+use crate::render::{clip, gist, speaker};
 use crate::rules::compaction::plan::Plan;
-use crate::types::event::LoggedEvent;
 
 const LINES_MAX: usize = 32;
 const LINE_MAX_CHARS: usize = 160;
@@ -20,29 +19,25 @@ impl Summarizer for ExtractiveSummarizer {
         let absorbed = plan.absorbs.iter().flat_map(|summary| summary.text.lines());
         let absorbed =
             absorbed.filter(|line| !line.starts_with(HEADING) && !line.trim().is_empty());
-        let sources: Vec<_> =
-            absorbed.map(Source::Line).chain(plan.events.iter().map(Source::Event)).collect();
+        let said = plan
+            .events
+            .iter()
+            .map(|event| (speaker(event), gist(event)))
+            .filter(|(_, said)| !said.is_empty());
+        let said =
+            said.map(|(speaker, said)| clip(&format!("- {speaker}: {said}"), LINE_MAX_CHARS));
+        let excerpts = Vec::from_iter(absorbed.map(|line| clip(line, LINE_MAX_CHARS)).chain(said));
 
         let (first, last) = (plan.first_seq, plan.last_seq);
         let mut lines = vec![format!(
             "{HEADING} of events {first} to {last}: extractive, written by no model."
         )];
-        lines.extend(spread(&sources).map(|source| match source {
-            Source::Line(line) => clip(line, LINE_MAX_CHARS),
-            Source::Event(event) => {
-                clip(&format!("- {}: {}", speaker(event), for_model(event)), LINE_MAX_CHARS)
-            }
-        }));
+        lines.extend(spread(&excerpts).cloned());
         Ok(lines.join("\n"))
     }
 }
 
 const HEADING: &str = "Excerpts";
-
-enum Source<'a> {
-    Line(&'a str),
-    Event(&'a LoggedEvent),
-}
 
 /// Evenly spaced items, the first and the last among them.
 fn spread<T>(items: &[T]) -> impl Iterator<Item = &T> {

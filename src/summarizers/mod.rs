@@ -1,7 +1,12 @@
 //! The one step of compaction that the caller supplies.
 
+mod branches;
 pub(crate) mod command;
 pub(crate) mod extractive;
+#[cfg(feature = "model")]
+pub(crate) mod model;
+pub(crate) mod pieces;
+pub(crate) mod refusal;
 
 use crate::rules::compaction::plan::Plan;
 
@@ -17,6 +22,12 @@ pub trait Summarizer {
     /// # Errors
     /// Any. A failure, like an empty answer, leaves the session as it was.
     fn summarize(&self, plan: &Plan) -> Result<String, SummarizerError>;
+
+    /// Whether it is a language model, which reads only [`Plan::text`]. That text is then one piece
+    /// of the window at a time, small enough for one call, and a runaway answer is refused.
+    fn is_model(&self) -> bool {
+        false
+    }
 }
 
 impl<F: Fn(&Plan) -> Result<String, SummarizerError>> Summarizer for F {

@@ -49,6 +49,10 @@ pub struct Event {
     pub scope: Option<String>,
     /// The newest covered event under each anchor key survives pruning.
     pub anchors: Vec<String>,
+    /// The newest event under each of these keys stays in the [prompt](crate::Session::prompt) word
+    /// for word, within [`limits::STANDING_MAX_KEYS`] and [`limits::STANDING_MAX_BYTES`]. They do
+    /// not count when a retry is told from a new event.
+    pub standing: Vec<String>,
     /// Makes it a rewind marker. A framework that sets this gives the compensating state delta
     /// itself; [`Session::rewind`](crate::Session::rewind) computes one.
     pub rewind: Option<Point>,
@@ -139,6 +143,12 @@ impl Event {
         self
     }
 
+    /// Adds a key under which it stands in the prompt.
+    pub fn standing(mut self, key: impl Into<String>) -> Self {
+        self.standing.push(key.into());
+        self
+    }
+
     /// Roughly its bytes: what a page of events is measured in.
     pub(crate) fn size(&self) -> usize {
         /// More than a usual header takes, so that a page of events needs one page of records.
@@ -153,6 +163,18 @@ impl Event {
         if self.timestamp.is_some_and(|seconds| !seconds.is_finite()) {
             return Err(Error::invalid("an event's timestamp must be a finite number"));
         }
+        if !self.standing.is_empty() {
+            limits::check_bytes(
+                "a standing event",
+                self.payload.len(),
+                limits::STANDING_MAX_BYTES,
+            )?;
+            limits::check(
+                "the number of an event's standing keys",
+                self.standing.len(),
+                limits::STANDING_MAX_KEYS,
+            )?;
+        }
         let mut bytes = self.payload.len() + self.state_delta.check()?;
         let mut name = |what, name: &str| {
             bytes += name.len() + 1;
@@ -164,6 +186,7 @@ impl Event {
         self.invocation_id.iter().try_for_each(|id| name("an invocation's id", id))?;
         self.scope.iter().try_for_each(|scope| name("a scope", scope))?;
         self.anchors.iter().try_for_each(|key| name("an anchor key", key))?;
+        self.standing.iter().try_for_each(|key| name("a standing key", key))?;
         self.usage
             .iter()
             .flat_map(|usage| &usage.model)

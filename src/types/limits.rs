@@ -14,6 +14,10 @@ pub const NAME_MAX_BYTES: usize = 1024;
 pub const JSON_MAX_DEPTH: usize = 256;
 /// Labels on one session.
 pub const LABELS_MAX: usize = 32;
+/// Standing keys whose events are in a prompt. Past this, the oldest give way.
+pub const STANDING_MAX_KEYS: usize = 32;
+/// The payloads of a prompt's standing events and their calls. Past this, the oldest give way.
+pub const STANDING_MAX_BYTES: usize = 256 << 10;
 /// Entries in one page of a read or a listing.
 pub const PAGE_MAX_ENTRIES: usize = 1000;
 /// A page of events ends with the one that reaches this size.

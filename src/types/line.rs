@@ -44,6 +44,8 @@ struct Line<'a> {
     scope: Option<&'a str>,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     anchors: &'a [String],
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    standing: &'a [String],
     #[serde(skip_serializing_if = "Not::not")]
     rewound: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -116,6 +118,7 @@ impl Serialize for LoggedEvent {
             usage: self.usage.as_ref(),
             scope: self.scope.as_deref(),
             anchors: &self.anchors,
+            standing: &self.standing,
             rewound: self.rewound,
             rewinds_to: self.rewinds_to,
         };

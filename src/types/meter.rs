@@ -22,9 +22,10 @@ pub struct Meter {
 #[derive(Clone, Debug, Default, PartialEq, serde::Serialize)]
 #[non_exhaustive]
 pub struct Usage {
-    /// The model's own last count, prompt and answer together, or else an estimate.
+    /// The model's own last count since the last compaction, prompt and answer together, or else
+    /// an estimate.
     pub tokens: u64,
-    /// Whether `tokens` is an estimate, at four bytes a token.
+    /// Whether `tokens` is an estimate, at four bytes a token of text.
     pub estimated: bool,
     /// The model that counted.
     pub model: Option<String>,
@@ -44,10 +45,6 @@ impl TokenUsage {
     pub(crate) fn total(&self) -> u64 {
         self.input_tokens.saturating_add(self.output_tokens)
     }
-}
-
-pub(crate) fn estimate_tokens(text: &[u8]) -> u64 {
-    text.len().div_ceil(4) as u64
 }
 
 impl Meter {

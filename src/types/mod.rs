@@ -16,3 +16,5 @@ pub(crate) mod paging;
 pub(crate) mod policy;
 pub(crate) mod session;
 pub(crate) mod state;
+#[cfg(any(feature = "model", feature = "postgres"))]
+pub(crate) mod tls;

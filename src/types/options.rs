@@ -23,6 +23,10 @@ pub struct Options {
     pub keep_history: bool,
     /// A context holds the raw events of this many invocations; 0 means all. The default is 10.
     pub context_filter_keep: usize,
+    /// Whether the filter waits for compaction, and hides nothing until that is long overdue.
+    pub context_filter_waits: bool,
+    /// Whether plugins and adapters summarize beside a turn, rather than at its end.
+    pub background: bool,
     /// The sizes of models' context windows.
     pub meter: Meter,
     /// Whether checkpoints are stored. On by default.
@@ -55,6 +59,8 @@ impl Default for Options {
             compaction: CompactionPolicy::default(),
             keep_history: false,
             context_filter_keep: 10,
+            context_filter_waits: false,
+            background: false,
             meter: Meter::default(),
             resumability: true,
             lease: Duration::from_secs(30),
@@ -71,7 +77,14 @@ impl Default for Options {
 }
 
 impl Options {
-    /// The defaults, changed by the process's environment. An empty variable counts as unset.
+    /// The preset `remember`: history is kept, no turn waits for a summary, and a prompt's start
+    /// changes only when a summary lands. The default is the preset `lean`.
+    pub fn remember() -> Self {
+        Self { keep_history: true, background: true, context_filter_waits: true, ..Self::default() }
+    }
+
+    /// The preset that `LONGLOG_PRESET` names, changed by the rest of the process's environment.
+    /// An empty variable counts as unset.
     ///
     /// # Errors
     /// [`Error::Config`] names a variable that does not parse.
@@ -86,12 +99,16 @@ impl Options {
     pub fn from_variables(lookup: impl Fn(&str) -> Option<String>) -> Result<Self> {
         let env = Variables(&lookup);
         let mut options = Self::default();
+        env.read("LONGLOG_PRESET", preset, &mut options)?;
         let policy = &mut options.compaction;
         env.read("COMPACTION_INTERVAL", positive, &mut policy.compaction_interval)?;
         env.read("COMPACTION_OVERLAP", count, &mut policy.overlap_size)?;
         env.read("COMPACTION_RETENTION", count, &mut policy.event_retention_size)?;
         env.read("COMPACTION_TOKEN_THRESHOLD", off_at_zero, &mut policy.token_threshold)?;
         env.read("COMPACTION_MAX_SUMMARIES", positive, &mut policy.max_summaries)?;
+        env.read("COMPACTION_WINDOW_TOKENS", off_at_zero, &mut policy.window_tokens)?;
+        env.read("COMPACTION_BACKGROUND", switch, &mut options.background)?;
+        env.read("CONTEXT_FILTER_WAITS", switch, &mut options.context_filter_waits)?;
         env.read("COMPACTION_KEEP_HISTORY", switch, &mut options.keep_history)?;
         env.read("CONTEXT_FILTER_KEEP", count, &mut options.context_filter_keep)?;
         let meter = &mut options.meter;
@@ -120,6 +137,14 @@ impl Variables<'_> {
 }
 
 type Parsed<T> = Result<T, String>;
+
+fn preset(text: &str) -> Parsed<Options> {
+    match text.to_ascii_lowercase().as_str() {
+        "lean" => Ok(Options::default()),
+        "remember" => Ok(Options::remember()),
+        _ => Err(format!("expected lean or remember, found {text:?}")),
+    }
+}
 
 fn count<T: FromStr>(text: &str) -> Parsed<T> {
     text.parse().map_err(|_| format!("expected a whole number, found {text:?}"))

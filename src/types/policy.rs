@@ -17,6 +17,8 @@ pub struct CompactionPolicy {
     pub token_threshold: Option<u64>,
     /// Live summaries; the one that would exceed this absorbs the earlier ones. 8 by default.
     pub max_summaries: usize,
+    /// Bounds a window, and each call to a model, in tokens. Off by default.
+    pub window_tokens: Option<u64>,
 }
 
 impl Default for CompactionPolicy {
@@ -27,6 +29,7 @@ impl Default for CompactionPolicy {
             event_retention_size: 20,
             token_threshold: None,
             max_summaries: 8,
+            window_tokens: None,
         }
     }
 }
@@ -37,6 +40,7 @@ impl CompactionPolicy {
             Self { compaction_interval: 0, .. } => "compaction_interval",
             Self { max_summaries: 0, .. } => "max_summaries",
             Self { token_threshold: Some(0), .. } => "token_threshold",
+            Self { window_tokens: Some(0), .. } => "window_tokens",
             _ => return Ok(()),
         };
         Err(Error::invalid(format!("{zero} must be at least 1")))

@@ -82,7 +82,7 @@ impl NewSession {
     }
 }
 
-/// A change to a session's title, labels or time to live. What it does not name stays.
+/// A change to a session's title, labels, time to live or history. What it does not name stays.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Edit {
@@ -92,6 +92,8 @@ pub struct Edit {
     pub labels: BTreeMap<String, Option<String>>,
     /// The new time to live; `Some(None)` removes it.
     pub ttl: Option<Option<Duration>>,
+    /// Whether to keep history from now on. Only [`Session::prune`](crate::Session::prune) ends that.
+    pub keep_history: bool,
 }
 
 impl Edit {
@@ -110,6 +112,12 @@ impl Edit {
     /// Removes a label.
     pub fn unlabel(mut self, name: impl Into<String>) -> Self {
         self.labels.insert(name.into(), None);
+        self
+    }
+
+    /// Keeps every event that is still there, and all later ones.
+    pub fn keep_history(mut self) -> Self {
+        self.keep_history = true;
         self
     }
 
@@ -148,6 +156,8 @@ pub struct SessionInfo {
     pub unfinished_invocations: u64,
     /// Whether covered events stay on disk.
     pub keep_history: bool,
+    /// If it began to keep its history after it was made: the first position of what it keeps whole.
+    pub kept_from: Option<Seq>,
     /// Its title.
     pub title: Option<String>,
     /// Its labels.

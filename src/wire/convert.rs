@@ -192,6 +192,7 @@ macro_rules! only_field {
 
 scalar!(() = (), |()| (), Ok);
 scalar!(bool = bool, Clone::clone, Ok);
+required!(bool = bool);
 scalar!(u32 = u32, Clone::clone, Ok);
 scalar!(u64 = u64, Clone::clone, Ok);
 scalar!(f64 = f64, Clone::clone, Ok);

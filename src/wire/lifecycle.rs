@@ -28,5 +28,5 @@ scalar!(
 );
 
 message! {
-    ServerInfo = api::ServerInfo { version, format, request_max_bytes, resumability, lease }
+    ServerInfo = api::ServerInfo { version, format, revision, request_max_bytes, resumability, lease }
 }

@@ -14,7 +14,7 @@ use crate::types::event::{Call, CallResult, Event, LoggedEvent, Point, TokenUsag
 message! {
     Event = api::Event {
         id, invocation_id, author, timestamp, content_type, payload, state_delta, calls, results,
-        usage, scope, anchors, rewind,
+        usage, scope, anchors, standing, rewind,
     }
 }
 message!(LoggedEvent = api::LoggedEvent { seq, event, rewound, rewinds_to });

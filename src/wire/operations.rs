@@ -7,6 +7,7 @@ use prost::Message;
 use super::api::erase_request::Subject;
 use super::{Parted, Wire, api, field, with_defaults};
 use crate::rules::compaction::plan::Plan;
+use crate::rules::context::filter::Filter;
 use crate::rules::invocation::listing::InvocationQuery;
 use crate::rules::log::read::Read;
 use crate::rules::session::listing::SessionQuery;
@@ -25,7 +26,8 @@ pub(crate) trait Remote: Operation + Sized + 'static {
 
     fn to_request(&self, subject: &Self::Subject) -> Self::Request;
 
-    /// Read from the request as it came, so that a caller is refused before it is corrected.
+    /// The apps that a request touches. It is read before the rest is checked, so that a caller
+    /// without the right token learns nothing else.
     fn reach(request: &Self::Request) -> Reach;
 
     /// A setting that the request leaves out is as in the server's `options`.
@@ -45,8 +47,10 @@ impl Reach {
     }
 }
 
-/// For an operation that is a [`Wire`] of its request. In brackets stands its subject, or the
-/// field that holds that. After `or` stands the operation that fills the fields left unset.
+/// Implements [`Remote`]: `remote!(Operation: Request[subject] => Response, or defaults)`.
+///
+/// `subject` is the request's field that names a session or an app, or else `WholeStore` or
+/// `Visible`. `defaults` makes, from the server's options, the values of the fields left unset.
 macro_rules! remote {
     ($type:ty: $request:ty [$subject:ident] => $response:ty $(, or $defaults:expr)?) => {
         #[allow(unused_variables, unused_mut, reason = "not every one has a field and defaults")]
@@ -174,23 +178,56 @@ message!(op::SeedSharedState = api::SeedSharedStateRequest { user, state });
 only_field!(Vec<String> = api::SeedSharedStateResponse { skipped });
 remote!(op::SeedSharedState: api::SeedSharedStateRequest[app] => api::SeedSharedStateResponse);
 
-message!(op::GetContext = api::GetContextRequest { filter_keep });
+impl Wire<api::GetContextRequest> for op::GetContext {
+    fn to_wire(&self) -> api::GetContextRequest {
+        let Self { filter: Filter { keep, waits, policy }, with_prompt } = self;
+        fill!(api::GetContextRequest { keep as filter_keep, waits as filter_waits, policy, with_prompt })
+    }
+
+    fn from_wire(wire: api::GetContextRequest) -> Result<Self> {
+        let filter = Filter {
+            keep: take!(wire.filter_keep),
+            waits: take!(wire.filter_waits),
+            policy: take!(wire.policy),
+        };
+        Ok(Self { filter, with_prompt: wire.with_prompt })
+    }
+}
 remote! {
     op::GetContext: api::GetContextRequest[session] => api::Context,
-    or |options| Self { filter_keep: options.context_filter_keep }
+    or |options| Self { filter: Filter::of(options), with_prompt: false }
 }
+
+message!(Filter = api::GetPromptRequest { keep as filter_keep, waits as filter_waits, policy });
+scalar!(op::GetPrompt = api::GetPromptRequest, |get| get.0.to_wire(), |wire| Wire::from_wire(wire)
+    .map(op::GetPrompt));
+remote!(op::GetPrompt: api::GetPromptRequest[session] => api::Prompt, or |options| Self(Filter::of(options)));
 
 message!(op::GetWorkingSet = api::SessionRequest {});
 remote!(op::GetWorkingSet: api::SessionRequest[session] => api::WorkingSet);
 
-message!(op::PlanCompaction = api::PlanCompactionRequest { policy });
+message!(op::GetLeanWorkingSet = api::SessionRequest {});
+remote!(op::GetLeanWorkingSet: api::SessionRequest[session] => api::WorkingSet);
+
+message!(op::PlanCompaction = api::PlanCompactionRequest { policy, with_text });
 only_field!(Option<Plan> = api::PlanCompactionResponse { plan });
 remote! {
     op::PlanCompaction: api::PlanCompactionRequest[session] => api::PlanCompactionResponse,
-    or |options| Self { policy: options.compaction.clone() }
+    or |options| Self { policy: options.compaction.clone(), with_text: false }
 }
 
-message!(op::CommitCompaction = api::CommitCompactionRequest { ticket, text });
+message! {
+    op::ClaimCompaction = api::ClaimCompactionRequest { policy, with_text, token as nonce, urgent_only }
+}
+remote! {
+    op::ClaimCompaction: api::ClaimCompactionRequest[session] => api::ClaimCompactionResponse,
+    or |options| Self { policy: options.compaction.clone(), ..Self::default() }
+}
+
+message!(op::ReleaseCompaction = api::ReleaseCompactionRequest { ticket, setback });
+remote!(op::ReleaseCompaction: api::ReleaseCompactionRequest[session] => ());
+
+message!(op::CommitCompaction = api::CommitCompactionRequest { ticket, text, branches });
 remote!(op::CommitCompaction: api::CommitCompactionRequest[session] => api::Compacted);
 
 message!(op::Prune = api::SessionRequest {});

@@ -40,13 +40,15 @@ macro_rules! parted {
     };
 }
 
-parted!(api::Context { summaries, events });
+parted!(api::Context { summaries, events, prompt });
+parted!(api::Prompt { items });
 parted!(api::WorkingSet { state, summaries, pinned, events, covered_invocations });
 parted!(api::Replay { agents, finished_agents, events, completed_calls, pending_calls });
 parted!(api::Expired { sessions, abandoned });
 
 impl Parted for () {}
 impl Parted for api::AppendResponse {}
+impl Parted for api::ClaimCompactionResponse {}
 impl Parted for api::Compacted {}
 impl Parted for api::DeleteResponse {}
 impl Parted for api::DumpResponse {}

@@ -17,7 +17,7 @@ message! {
     SessionInfo = api::SessionInfo {
         key, incarnation, created_at, updated_at, last_seq, last_timestamp, covered_seq,
         unbroken_from, pruned_events, payload_bytes, unfinished_invocations, keep_history,
-        title, labels, ttl, imported,
+        kept_from, title, labels, ttl, imported,
     }
 }
 
@@ -35,12 +35,13 @@ required!(Target = api::SessionRef);
 
 impl Wire<Option<api::Edit>> for Edit {
     fn to_wire(&self) -> Option<api::Edit> {
-        let Self { title, labels, ttl } = self;
+        let Self { title, labels, ttl, keep_history } = self;
         let mut wire = api::Edit {
             title: title.clone().flatten(),
             remove_title: *title == Some(None),
             ttl: ttl.flatten().to_wire(),
             remove_ttl: *ttl == Some(None),
+            keep_history: *keep_history,
             ..api::Edit::default()
         };
         for (name, value) in labels.clone() {
@@ -63,6 +64,7 @@ impl Wire<Option<api::Edit>> for Edit {
             title: change(wire.title, wire.remove_title),
             labels: removed.chain(set).collect(),
             ttl: change(take!(wire.ttl), wire.remove_ttl),
+            keep_history: wire.keep_history,
         })
     }
 }

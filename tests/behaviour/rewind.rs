@@ -2,6 +2,7 @@
 
 use longlog::{
     Append, Checkpoint, Error, Expiry, NewSession, Point, Read, Result, Seq, Session, Status, Step,
+    Store,
 };
 
 use crate::fixtures::*;
@@ -186,5 +187,22 @@ fn a_long_fork_is_whole(site: Site) -> Result<()> {
     let fork = parent.fork("", None)?;
     assert_eq!(events(&fork, Read::all())?, events(&parent, Read::all())?);
     assert!(fork.append(chatter(1..=1200))?.positions.iter().all(|position| position.retried));
+    Ok(())
+}
+
+#[test]
+fn a_rewind_frees_the_id_of_a_checkpoint_that_stood_at_a_summarys_end() -> Result<()> {
+    let session = Store::open("memory:")?.session_or_create(KEY)?;
+    session.append(chatter(1..=2))?;
+    compact(&session, 0)?;
+    for agent in ["first", "second"] {
+        let step = Step::AgentFinished { agent: agent.to_owned() };
+        let lease = session.begin("i")?;
+        session.append(
+            Append::under(&lease).checkpoint(Checkpoint::new("i", step).id("k")).event(say(agent)),
+        )?;
+        assert_eq!(Vec::from_iter(session.replay("i")?.finished_agents), [agent]);
+        session.rewind(session.info()?.last_seq)?;
+    }
     Ok(())
 }

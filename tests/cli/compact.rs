@@ -136,3 +136,14 @@ fn a_result_without_its_call_is_not_blamed_on_the_filter() {
     assert_has(&timeline, "1 event left out  results without their call");
     assert!(!timeline.contains("--keep"));
 }
+
+#[test]
+fn the_context_shows_its_bridge_and_history_can_be_kept_from_now_on() {
+    let place = Place::with_turns(11);
+    assert_has(&place.run("context a u s").ok().stdout, "user: question 1\n");
+    let context = place.one("context a u s");
+    assert_eq!(context["prompt"][0], json!({"kind": "bridge", "text": context["bridge"]}));
+
+    assert_eq!(place.one("edit a u s --keep-history")["keep_history"], true);
+    assert_eq!(place.one("compact a u s")["pruned_events"], 0);
+}

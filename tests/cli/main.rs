@@ -11,6 +11,7 @@ mod golden;
 mod import;
 mod invocations;
 mod lifecycle;
+mod model;
 mod served;
 mod support;
 mod terminal;

@@ -148,3 +148,28 @@ def test_todays_client_works_with_a_released_server(tmp_path):
     with serving(RELEASED, tmp_path / "store") as url:
         write(TODAY, url)
         assert_whole(url, read(RELEASED, url))
+
+
+def test_the_release_refuses_an_upgraded_store(store):
+    write(RELEASED, store)
+    run(TODAY, store, "append", *CHAT, lines=[{"content": "Always.", "standing": ["rule"]}])
+    with pytest.raises(AssertionError, match="format 2"):
+        run(RELEASED, store, "sessions")
+
+
+def test_an_upgrade_fences_a_released_server_that_is_running(postgres):
+    store = f"{postgres}?schema=s{uuid.uuid4().hex}"
+    with serving(RELEASED, store) as url:
+        write(RELEASED, url)
+        run(TODAY, store, "append", *CHAT, lines=[{"content": "Always.", "standing": ["rule"]}])
+        with pytest.raises(AssertionError, match="partition"):
+            run(RELEASED, url, "append", *CHAT, lines=turn(40))
+    assert run(TODAY, store, "verify")[0]["sound"]
+
+
+def test_todays_client_says_when_the_server_is_too_old(tmp_path):
+    with serving(RELEASED, tmp_path / "store") as url:
+        write(TODAY, url)
+        assert run(TODAY, url, "context", *CHAT)[0]["prompt"][0]["kind"] == "summary"
+        with pytest.raises(AssertionError, match="too old"):
+            run(TODAY, url, "edit", *CHAT, "--keep-history")

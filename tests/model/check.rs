@@ -149,6 +149,13 @@ impl Session {
         let stored: Vec<_> = session.events(Read::all()).collect::<Result<_>>()?;
         same_events("the log", &stored, self.log.iter().filter(|record| !record.pruned))?;
 
+        let mut gone =
+            self.log.iter().filter(|it| it.pruned && it.is_live() && it.given.scope.is_none());
+        holds(
+            "nothing is deleted that its summarizer was not shown",
+            gone.all(|it| it.was_summarized),
+        )?;
+
         let (covered, last) = (self.covered(), self.last_seq());
         for seq in BTreeSet::from([0, covered / 2, covered, (covered + last) / 2, last]) {
             let replayed = unless_pruned(session.state_at(Seq(seq)))?;
@@ -183,6 +190,7 @@ impl Session {
         if let Some(newest) = self.log.last().filter(|newest| !newest.pruned) {
             same("last_timestamp", info.last_timestamp, Some(newest.timestamp))?;
         }
+        same("kept_from", info.kept_from.map(|seq| seq.0), self.kept_from)?;
         same("keep_history", info.keep_history, self.keep_history)?;
         same("imported", info.imported.as_ref().map(|it| it.changed), self.changed_since_import)?;
         same(
@@ -237,8 +245,8 @@ impl Session {
         let context = session.context_keeping(keep)?;
         same("a context's summaries", context.summaries.len(), self.live_summaries().len())?;
         self.check_shown(&context, keep)?;
-        let model = Vec::from_iter(context.events.iter().map(|event| self.at(event.seq.0).clone()));
-        same("the usage", (context.usage.tokens, context.usage.estimated), self.usage(&model))
+        self.check_prompt(&context)?;
+        same("the usage", (context.usage.tokens, context.usage.estimated), self.usage(&context))
     }
 
     fn check_replay(&self, session: &longlog::Session, id: &str, run: &Run) -> Checked {

@@ -1,5 +1,6 @@
 //! Concrete commands, and how each is given to a real store.
 
+use std::collections::BTreeSet;
 use std::fmt::Debug;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -215,7 +216,9 @@ impl Import {
 fn describe(plan: &Plan) -> String {
     let absorbs: Vec<_> = plan.absorbs.iter().map(|summary| summary.last_seq.0).collect();
     let range = (plan.first_seq.0, plan.last_seq.0);
-    summary_text(range, &absorbs, &seqs(&plan.overlap), &seqs(&plan.events))
+    let words = BTreeSet::from_iter(plan.text.split_whitespace());
+    let rendered = plan.events.iter().filter(|event| words.contains(&*event.id));
+    summary_text(range, &absorbs, &seqs(&plan.overlap), &seqs(&Vec::from_iter(rendered.cloned())))
 }
 
 fn seqs(events: &[LoggedEvent]) -> Vec<u64> {

@@ -1,6 +1,7 @@
 //! The model of compaction. What is carried and what is pinned is worked out from the whole log.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use longlog::limits::WINDOW_MAX_EVENTS;
 use longlog::{Call, CompactionPolicy, Error, Result, Step};
@@ -39,8 +40,16 @@ pub struct Summary {
     plan: u64,
 }
 
+/// Always short enough for any roll-up to be taken.
 pub fn summary_text(range: (u64, u64), absorbs: &[u64], overlap: &[u64], events: &[u64]) -> String {
-    format!("{range:?} {absorbs:?} {overlap:?} {events:?}")
+    let events = match events.len() {
+        ..=40 => format!("{events:?}"),
+        many => format!(
+            "{many} events, {:x}",
+            BuildHasherDefault::<DefaultHasher>::new().hash_one(events)
+        ),
+    };
+    format!("{range:?} {absorbs:?} {overlap:?} {events}")
 }
 
 pub fn estimate(bytes: &[u8]) -> u64 {
@@ -148,6 +157,7 @@ impl Session {
     }
 
     pub fn summarize(&mut self, window: &Window, plan: u64) -> [u64; 4] {
+        window.events.iter().for_each(|seq| self.log[*seq as usize - 1].was_summarized = true);
         self.summaries.push(Summary { window: window.clone(), plan });
         self.progress = Progress {
             new_invocations: self.progress.new_invocations.saturating_sub(window.new_invocations),
@@ -178,7 +188,7 @@ impl Session {
 /// Retention.
 impl Session {
     pub fn stop_keeping_history(&mut self) -> u64 {
-        self.keep_history = false;
+        (self.keep_history, self.kept_from) = (false, None);
         self.prune()
     }
 
@@ -214,12 +224,16 @@ impl Session {
         doomed.map(|record| record.pruned = true).count() as u64
     }
 
-    /// The covered events that an open call, an open task or an anchor holds.
+    /// The covered events that an open call, an open task, an anchor or a standing key holds.
     pub fn held(&self) -> BTreeSet<u64> {
         let (events, mut held) = (self.covered_live(), self.carried());
         held.extend(self.open_task_events());
         for key in events.iter().flat_map(|record| &record.given.anchors).collect::<BTreeSet<_>>() {
             held.extend(events.iter().rfind(|it| it.given.anchors.contains(key)).map(|it| it.seq));
+        }
+        held.extend(standing(&events));
+        if self.keep_history {
+            held.extend(events.iter().filter(|it| !it.given.standing.is_empty()).map(|it| it.seq));
         }
         held
     }
@@ -279,6 +293,12 @@ impl Session {
     pub fn run_of(&self, record: &Record) -> Option<&Run> {
         self.runs.get(record.given.invocation_id.as_ref()?)
     }
+}
+
+/// The newest of some events under each standing key.
+pub fn standing(events: &[&Record]) -> BTreeSet<u64> {
+    let keyed = events.iter().flat_map(|it| it.given.standing.iter().map(|key| (key, it.seq)));
+    BTreeMap::from_iter(keyed).into_values().collect()
 }
 
 /// The index of the later event that closes a call, by a final answer or by using its id again.

@@ -76,15 +76,4 @@ impl Session {
         recent.truncate(if keep == 0 { usize::MAX } else { keep });
         recent
     }
-
-    /// The tokens of a context, and whether that is an estimate.
-    pub fn usage(&self, context: &[Record]) -> (u64, bool) {
-        let uncovered = context.iter().filter(|record| record.seq > self.covered());
-        if let Some(usage) = uncovered.filter_map(|record| record.given.usage.as_ref()).next_back()
-        {
-            return (usage.input_tokens + usage.output_tokens, false);
-        }
-        let summaries = self.live_summaries().iter().map(|it| it.window.text.as_bytes());
-        (summaries.chain(context.iter().map(|it| &it.given.payload[..])).map(estimate).sum(), true)
-    }
 }

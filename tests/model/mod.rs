@@ -22,6 +22,7 @@ mod compaction;
 mod context;
 mod invocation;
 mod op;
+mod prompt;
 mod script;
 mod session;
 mod store;

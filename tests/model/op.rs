@@ -67,6 +67,7 @@ pub(super) enum Rare {
     Prune,
     Edit {
         details: Details,
+        keep_history: bool,
     },
     Wait {
         seconds: u8,
@@ -106,7 +107,7 @@ pub(super) enum Rarest {
 pub(super) struct Sketch {
     pub role: Role,
     pub change: Option<Change>,
-    /// Chooses an author, a scope, an anchor, a token count and a timestamp, most often none.
+    /// Chooses an author, a scope, an anchor, a token count, a timestamp and a standing key.
     pub extras: u16,
 }
 

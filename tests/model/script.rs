@@ -163,7 +163,11 @@ impl Script {
                 Command::Fork { key, id, before, serial: self.next() }
             }
             Rare::Prune => Command::Prune { key },
-            Rare::Edit { details } => Command::Edit { key, edit: edit(details) },
+            Rare::Edit { details, keep_history } => {
+                let mut edit = edit(details);
+                edit.keep_history = *keep_history;
+                Command::Edit { key, edit }
+            }
             Rare::Wait { seconds: count } => Command::Wait(seconds(*count)),
             Rare::Reopen => Command::Reopen,
             Rare::Rarest(rarest) => self.rarest(rarest, key),
@@ -193,7 +197,10 @@ impl Script {
             Rarest::Seed { change } => Command::Seed { key, state: delta([change]) },
             Rarest::Flood { pattern } => {
                 let id = self.new_invocation();
-                let events = pattern.iter().cycle().take(300).map(|it| self.event(it, Some(&id)));
+                // The store remembers only so many standing events.
+                let plain =
+                    pattern.iter().map(|it| Sketch { extras: it.extras << 1 >> 1, ..it.clone() });
+                let events = plain.cycle().take(300).map(|it| self.event(&it, Some(&id)));
                 Command::Append { key, append: events.collect() }
             }
         }
@@ -227,6 +234,9 @@ impl Script {
         event.timestamp = (time > 5).then(|| f64::from(time) / 3.0);
         let call = |pick| name(&["c0", "c1", "c2", &task], pick);
         match sketch.role {
+            Role::Text if sketch.extras >> 15 == 1 && event.scope.is_none() => {
+                event.standing(format!("key{}", anchor % 2))
+            }
             Role::Text => event,
             Role::Call { id, long_running: false } => event.call(call(id)),
             Role::Call { id, .. } => event.call(Call::new(call(id), "ask").long_running()),

@@ -26,6 +26,7 @@ pub struct Session {
     pub labels: BTreeMap<String, String>,
     pub ttl: Option<Duration>,
     pub keep_history: bool,
+    pub kept_from: Option<u64>,
     /// `None` unless it was imported.
     pub changed_since_import: Option<bool>,
     pub initial_state: State,
@@ -48,6 +49,7 @@ pub struct Record {
     pub rewinds_to: Option<u64>,
     pub undone: bool,
     pub pruned: bool,
+    pub was_summarized: bool,
 }
 
 impl Record {
@@ -101,6 +103,9 @@ impl Session {
 
     pub fn edit(&mut self, edit: &Edit, now: SystemTime) {
         self.title = edit.title.clone().unwrap_or(self.title.take());
+        if edit.keep_history && !self.keep_history {
+            (self.keep_history, self.kept_from) = (true, Some(self.covered() + 1));
+        }
         self.ttl = edit.ttl.unwrap_or(self.ttl);
         for (name, value) in edit.labels.clone() {
             self.labels.remove(&name);
@@ -314,9 +319,11 @@ impl Session {
             }
             _ => unreachable!("the script names no other point"),
         });
+        let oldest =
+            if self.keep_history { self.kept_from.unwrap_or(1) } else { self.covered() + 1 };
         match found.map(|record| record.seq) {
-            Some(seq) if seq <= self.covered() && !self.keep_history => {
-                Err(Error::Pruned { requested: Seq(seq), oldest: Seq(self.covered() + 1) })
+            Some(seq) if seq < oldest => {
+                Err(Error::Pruned { requested: Seq(seq), oldest: Seq(oldest) })
             }
             found => Ok(found),
         }

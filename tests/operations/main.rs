@@ -14,6 +14,7 @@ mod fleet;
 mod format;
 mod history;
 mod sharing;
+mod upgrading;
 mod verifying;
 
 const SESSION: (&str, &str, &str) = ("shop", "ada", "order");

@@ -29,7 +29,7 @@ impl Patient {
     /// The condition for a session's records in a space.
     fn records(&self, (_, _, id): (&str, &str, &str), space: char) -> String {
         format!(
-            "space = '{space}' AND partition = (SELECT partition FROM sound WHERE space = 'h' AND position('{id}' IN value) > 0)"
+            "space = '{space}' AND owner = (SELECT owner FROM sound WHERE space = 'h' AND position('{id}' IN value) > 0)"
         )
     }
 
@@ -40,7 +40,7 @@ impl Patient {
 
     /// A script that changes some text in one record, and gives it a checksum to match.
     fn forge(&self, condition: &str, from: &str, to: &str) -> String {
-        let row = self.sql(&format!("SELECT encode(space || partition || rest, 'hex'), encode(substr(value, 5), 'hex') FROM sound WHERE {condition}"));
+        let row = self.sql(&format!("SELECT encode(space || owner || rest, 'hex'), encode(substr(value, 5), 'hex') FROM sound WHERE {condition}"));
         let (key, message) = row.split_once('|').unwrap();
         let forged = message.replace(&hex(from.as_bytes()), &hex(to.as_bytes()));
         assert_ne!(forged, message, "{from:?} is not in the record");
@@ -105,7 +105,7 @@ fn a_flipped_bit_is_found_in_every_record() {
     for space in patient.sql("SELECT DISTINCT encode(space, 'escape') FROM sound").lines() {
         let flipped = patient.sql(&format!(
             "UPDATE longlog_records SET value = set_bit(value, 9, 1 - get_bit(value, 9))
-            WHERE space = '{space}' RETURNING encode(partition || rest, 'hex') || ' fails its checksum'"
+            WHERE space = '{space}' RETURNING encode(owner || rest, 'hex') || ' fails its checksum'"
         ));
         patient.assert_named("", &Vec::from_iter(flipped.lines()));
     }
@@ -129,6 +129,7 @@ fn each_kind_of_missing_record_is_named() {
         ),
         (patient.records(KEPT, 'r'), "the rewind at 13 is not recorded"),
         (patient.records(KEPT, 'r'), "gives 13 for the last rewind"),
+        (patient.records(PRUNED, 'n'), "a part of the summary of shop/ada/order"),
         (patient.records(PRUNED, 'm'), "the summary of shop/ada/order that ends at"),
         (
             patient.records(KEPT, 's'),
@@ -152,8 +153,10 @@ fn each_kind_of_missing_record_is_named() {
 fn records_that_disagree_are_named_though_their_checksums_hold() {
     let patient = Patient::new();
     let forge = |condition: String, from, to| patient.forge(&condition, from, to);
+    let attached =
+        |end, text| format!("{} AND position('{text}' IN value) > 0", patient.at(KEPT, 'n', end));
     for (damage, words) in [
-        (forge(patient.at(KEPT, 'm', 4), "turn-3", "turn-9"), "the snapshot at 4 differs"),
+        (forge(attached(4, "turn-3"), "turn-3", "turn-9"), "the snapshot at 4 differs"),
         (forge(patient.at(KEPT, 'e', 1), "Turn 0", "Turn 9"), "event 1 differs in the overlap"),
         (forge(patient.records(KEPT, 's'), "turn-6", "turn-9"), "the present state differs"),
         (forge("space = 'A'".to_owned(), "currency", "language"), "is under the wrong key"),

@@ -74,6 +74,10 @@ async fn every_call_is_checked_against_its_token() {
         READERS: get_shared_state(GetSharedStateRequest { app: app() });
         WRITERS: seed_shared_state(SeedSharedStateRequest { app: app() });
         READERS: get_context(GetContextRequest { session: session() });
+        READERS: get_prompt(GetPromptRequest { session: session() });
+        READERS: get_lean_working_set(SessionRequest { session: session() });
+        WRITERS: claim_compaction(ClaimCompactionRequest { session: session() });
+        WRITERS: release_compaction(ReleaseCompactionRequest { session: session() });
         READERS: get_working_set(SessionRequest { session: session() });
         READERS: plan_compaction(PlanCompactionRequest { session: session() });
         WRITERS: commit_compaction(CommitCompactionRequest { session: session() });

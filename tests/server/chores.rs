@@ -85,3 +85,18 @@ fn the_periodic_sweep_deletes_idle_sessions_and_spares_unfinished_ones() {
     eventually(|| lasting.info().is_err());
     busy.info().unwrap();
 }
+
+#[test]
+fn an_outage_is_counted_and_its_backlog_is_compacted_without_another_append() {
+    static CALLS: AtomicUsize = AtomicUsize::new(0);
+    let summarizer = |_: &Plan| match CALLS.fetch_add(1, SeqCst) {
+        0 => Err("down".into()),
+        1 => panic!("broken"),
+        _ => Ok("in short".to_owned()),
+    };
+    let served = Served::with(|_, config| config.summarizer = Some(Arc::new(summarizer)));
+    let session = served.client().session_or_create(KEY).unwrap();
+    converse(&session, 0..8);
+    eventually(|| served.metric("summaries_total") == 1);
+    assert_eq!(served.metric("compaction_failures_total"), 2);
+}

@@ -37,15 +37,20 @@ async fn what_a_request_omits_is_as_the_server_is_set_up() {
     assert!(info.keep_history && id.len() == 36 && info.incarnation != 0);
     converse(&served.store.session(("shop", "ada", id)).unwrap(), 0..3);
 
-    let request = GetContextRequest { session: session.clone(), filter_keep: None };
+    let request = GetContextRequest { session: session.clone(), ..Default::default() };
     let context =
         stub.get_context(request).await.unwrap().into_inner().message().await.unwrap().unwrap();
     assert_eq!((context.events.len(), context.usage.unwrap().window), (8, Some(1000)));
 
     let partly = CompactionPolicy { event_retention_size: Some(0), ..Default::default() };
     for (policy, last_seq) in [(None, 8), (Some(partly), 12)] {
-        let planned =
-            stub.plan_compaction(PlanCompactionRequest { session: session.clone(), policy }).await;
+        let planned = stub
+            .plan_compaction(PlanCompactionRequest {
+                session: session.clone(),
+                policy,
+                with_text: false,
+            })
+            .await;
         assert_eq!(planned.unwrap().into_inner().plan.unwrap().last_seq, last_seq);
     }
 

@@ -38,7 +38,7 @@ async fn long_answers_come_in_pieces_that_a_stock_client_takes() {
 
     // The stub, like gRPC's own libraries, refuses a message of more than 4 MiB.
     let mut stub = served.stub().await;
-    let request = api::GetContextRequest { session: session_ref(KEY), filter_keep: None };
+    let request = api::GetContextRequest { session: session_ref(KEY), ..Default::default() };
     let (mut parts, mut events) = (stub.get_context(request).await.unwrap().into_inner(), 0);
     while let Some(part) = parts.message().await.unwrap() {
         events += part.events.len();

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from google.adk.apps.app import App, ResumabilityConfig
-from google.adk.apps.base_events_summarizer import BaseEventsSummarizer
 from google.adk.models import BaseLlm
 from google.adk.plugins import BasePlugin
 from google.adk.workflow import BaseNode
@@ -12,6 +11,7 @@ from google.adk.workflow import BaseNode
 from longlog import _native
 from longlog.adk._long_horizon import BOTH_COMPACT, LongHorizonPlugin
 from longlog.adk._resume import ResumePlugin
+from longlog.adk._summarizer import Summarizer
 from longlog.errors import InvalidError
 
 
@@ -19,7 +19,7 @@ def app_from_env(
     name: str,
     root_agent: BaseNode,
     *,
-    summarizer: BaseEventsSummarizer | BaseLlm | str | None = None,
+    summarizer: Summarizer | BaseLlm | str | None = None,
     plugins: Sequence[BasePlugin] = (),
     **fields: Any,
 ) -> App:

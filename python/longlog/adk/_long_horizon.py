@@ -1,32 +1,33 @@
 """Turns that cost the same at any age: the store compacts, and ADK sees only what is left."""
 
 import asyncio
+import contextlib
 import dataclasses
 import logging
-import sys
+import os
+from collections.abc import Iterable
 from datetime import timedelta
 from typing import Unpack
 
 from google.adk.agents import BaseAgent, LlmAgent
 from google.adk.agents.callback_context import CallbackContext
 from google.adk.agents.invocation_context import InvocationContext
-from google.adk.apps.base_events_summarizer import BaseEventsSummarizer
 from google.adk.events import Event
-from google.adk.events._internal_metadata import is_unstored_event
 from google.adk.models import BaseLlm
 from google.adk.models.llm_request import LlmRequest
 from google.adk.models.llm_response import LlmResponse
 from google.adk.sessions import Session
 
 from longlog import _native
+from longlog._compactor import Compactor, Work
 from longlog._loop import start
-from longlog._records import TokenUsage
+from longlog._records import Piece, SessionInfo, TokenUsage
 from longlog._settings import HorizonSettings
-from longlog.adk import _working_set
+from longlog.adk import _prompt, _working_set
 from longlog.adk._revision import key_of, lock_of
 from longlog.adk._run import Run, RunPlugin
-from longlog.adk._summarizer import as_summarizer, summarize
-from longlog.errors import InvalidError, SummarizerError
+from longlog.adk._summarizer import Summarizer, as_summarizer, summarize
+from longlog.errors import DeniedError, InvalidError, InvocationStatusError, SummarizerError
 
 logger = logging.getLogger("longlog")
 
@@ -41,36 +42,49 @@ class LongHorizonPlugin(RunPlugin):
     """Has the store summarize and prune a session as it grows.
 
     A session that has run with this plugin is served as its summaries and its remaining events
-    from then on. **Covered events are deleted**, unless `keep_history` is set.
+    from then on. **Covered events are deleted**, unless `keep_history` is set, as it is by the
+    preset `remember`.
     """
 
     def __init__(
         self,
-        summarizer: BaseEventsSummarizer | BaseLlm | str | None = None,
+        summarizer: Summarizer | BaseLlm | str | None = None,
         *,
         summary_timeout: timedelta = timedelta(minutes=2),
+        standing_tools: Iterable[str] = (),
         name: str = "longlog_long_horizon",
         **settings: Unpack[HorizonSettings],
     ) -> None:
         """Settings that are not given come from the environment.
 
         Args:
-            summarizer: One of ADK's summarizers, a model, or a model's name. By default it is the
-                root agent's model, or else that of the last `LlmAgent` that ran.
-            summary_timeout: How long one summary may take before it counts as failed.
+            summarizer: One of ADK's summarizers, a `ModelSummarizer`, a model or its name. By
+                default it is the root agent's model, or else that of the last `LlmAgent` that ran.
+            summary_timeout: How long one call to it may take before it counts as failed.
+            standing_tools: The names of tools whose newest result stays in the prompt.
         """
         super().__init__(name)
         self._summarizer = None if summarizer is None else as_summarizer(summarizer)
         self._timeout = summary_timeout.total_seconds()
         self._options = _native.Options(settings, from_env=True)
-        # The interval counts whole invocations, so inside one only the threshold applies.
-        only_tokens = {**settings, "compaction_interval": sys.maxsize}
-        self._token_options = _native.Options(only_tokens, from_env=True)
+        self._standing_tools = frozenset(
+            [standing_tools] if isinstance(standing_tools, str) else standing_tools
+        )
+        # Someone who gave the filter a number wants a prompt of just that many turns.
+        self._has_bridge = not (
+            "context_filter_keep" in settings or os.environ.get("CONTEXT_FILTER_KEEP", "").strip()
+        )
+        self._compactor = Compactor()
 
     def _join(self, context: InvocationContext) -> Run | None:
         if context.events_compaction_config and context._parent_invocation_id is None:
             raise InvalidError(BOTH_COMPACT)
-        return super()._join(context)
+        if run := super()._join(context):
+            run.standing_tools = self._standing_tools
+        return run
+
+    async def close(self) -> None:
+        await self._compactor.close()
 
     async def before_run_callback(self, *, invocation_context: InvocationContext) -> None:
         await super().before_run_callback(invocation_context=invocation_context)
@@ -91,6 +105,7 @@ class LongHorizonPlugin(RunPlugin):
     ) -> None:
         if turn := _Turn.of(callback_context.session):
             turn.models[callback_context.agent_name] = llm_request.model
+            turn.complete(llm_request)
 
     async def after_model_callback(
         self, *, callback_context: CallbackContext, llm_response: LlmResponse
@@ -102,11 +117,7 @@ class LongHorizonPlugin(RunPlugin):
 
 
 class _Turn:
-    """The plugin's work in one run.
-
-    ADK builds each prompt from the run's `session.events` before any plugin sees the request, so
-    that list is what is kept in step with the store here. Nothing done to it is stored.
-    """
+    """The plugin's work in one run."""
 
     def __init__(self, plugin: LongHorizonPlugin, run: Run, context: InvocationContext) -> None:
         self._plugin, self._options, self._run = plugin, plugin._options, run
@@ -115,7 +126,12 @@ class _Turn:
         self._native = store.attach(key, run.incarnation)
         self._stored = store.adk_session(key, run.incarnation)
         self._root = context.agent.root_agent if isinstance(context.agent, BaseAgent) else None
-        self._is_compacting = self._has_failed = False
+        self._work = Work(self._native, self._options, self._write)
+        self._is_compacting = False
+        # What the run's events were last brought in step with.
+        self._covered_seq = 0
+        self._shown: frozenset[str] = frozenset()
+        self._lost_calls: frozenset[str] = frozenset()
         self.last_agent: LlmAgent | None = None
         self.models: dict[str, str | None] = {}
 
@@ -126,46 +142,59 @@ class _Turn:
 
     async def begin(self) -> None:
         events = self._session.events
-        info = events.info if isinstance(events, _working_set.WorkingEvents) else None
-        if self._options.keep_history and info is None:
-            labels = {_working_set.MODE_LABEL: _working_set.LONG_HORIZON}
-            await start(self._native.edit({"labels": labels}))
-        elif not self._options.keep_history and info is None:
+        if isinstance(events, _working_set.WorkingEvents):
+            info = events.info
+            if self._options.keep_history and not info.keep_history:
+                await self._keep_history()
+        else:
             # A session's first long-horizon turn decides, so no later worker ends a kept history.
-            await start(self._native.prune())
-        if info is None:
-            await self._reload()
+            labels = {"labels": {_working_set.MODE_LABEL: _working_set.LONG_HORIZON}}
+            if self._options.keep_history:
+                await start(self._native.edit(labels))
+            else:
+                await start(self._native.prune())
+            info = await self._reload()
+        self._covered_seq = info.covered_seq
+        if info.unfinished_invocations and not self._run.is_resumable:
+            await self._abandon_interrupted()
         await self._trim()
 
+    async def _keep_history(self) -> None:
+        try:
+            await start(self._native.edit({"keep_history": True}))
+        except (DeniedError, InvalidError) as error:
+            logger.warning("Session %r keeps no history yet: %s", self._session.id, error)
+
+    async def _abandon_interrupted(self) -> None:
+        """This app will never resume them, so their calls would be carried for ever."""
+        store = self._run.connection.store
+        found, _ = await start(store.invocation_page(True, key_of(self._session), None))
+        for each in found:
+            if each.status == "interrupted" and each.id != self._invocation:
+                with contextlib.suppress(InvocationStatusError):
+                    await start(self._native.abandon(each.id))
+
     async def after_append(self, event: Event) -> None:
-        _working_set.arrange(self._session.events, keep_order=True)
+        _prompt.keep_in_step(self._session.events, self._shown)
         if event.get_function_responses() or event.has_trailing_code_execution_result():
             await self.compact_if_too_large()
 
     async def after_run(self) -> None:
-        await self._compact(self._options)
+        await self._plugin._compactor.after_turn(self._work)
 
     async def compact_if_too_large(self) -> None:
-        if self._options.token_threshold and await self._compact(self._plugin._token_options):
-            await self._reload()
-            await self._trim()
-
-    async def _compact(self, options: _native.Options) -> bool:
-        """Returns whether anything was covered. After a failure, it waits for the next turn."""
-        if self._is_compacting or self._has_failed:
-            return False
-        self._is_compacting, compaction = True, _native.Compaction(self._native, options)
+        if self._is_compacting:
+            return
+        self._is_compacting = True
         try:
-            while plan := await start(compaction.next_adk_plan()):
-                async with asyncio.timeout(self._plugin._timeout):
-                    text = await summarize(self._summarizer(), plan)
-                await start(compaction.commit(text))
-        except Exception:
-            self._has_failed = True
-            logger.warning("Session %r was not compacted", self._session.id, exc_info=True)
+            if await self._plugin._compactor.within_turn(self._work):
+                await self._reload()
+                await self._trim()
         finally:
             self._is_compacting = False
-        return bool(await start(compaction.done()))
+
+    def complete(self, request: LlmRequest) -> None:
+        _prompt.complete(request.contents, self._session.events, self._lost_calls)
 
     async def measure(self, agent: str, response: LlmResponse) -> dict[str, object]:
         model, counts = self.models.get(agent) or response.model_version, response.usage_metadata
@@ -174,11 +203,15 @@ class _Turn:
                 counts.prompt_token_count, counts.candidates_token_count or 0, model
             )
             return dataclasses.asdict(self._native.observe(counted))
-        _, tokens = await start(self._stored.context())
+        tokens = (await start(self._stored.prompt())).tokens
         usage = self._native.observe(TokenUsage(tokens, 0, model))
         return dataclasses.asdict(usage) | {"estimated": True}
 
-    def _summarizer(self) -> BaseEventsSummarizer:
+    async def _write(self, piece: Piece) -> str:
+        async with asyncio.timeout(self._plugin._timeout):
+            return await summarize(self._summarizer(), piece)
+
+    def _summarizer(self) -> Summarizer:
         if self._plugin._summarizer:
             return self._plugin._summarizer
         for agent in (self._root, self.last_agent):
@@ -186,22 +219,20 @@ class _Turn:
                 return as_summarizer(agent.canonical_model)
         raise SummarizerError("no LlmAgent ran, so give LongHorizonPlugin a summarizer")
 
-    async def _reload(self) -> None:
+    async def _reload(self) -> SessionInfo:
         async with lock_of(self._session):
             stored = await _working_set.working_events(await start(self._stored.working_set()))
             _working_set.merge(self._session.events, stored, self._invocation)
-            _working_set.arrange(self._session.events, keep_order=True)
+            _prompt.keep_in_step(self._session.events, self._shown)
+            self._covered_seq = stored.info.covered_seq
             self._run.prepare_repeats()
+        return stored.info
 
     async def _trim(self) -> None:
-        """Applies the context filter. Only content goes: ADK still reads the events' metadata."""
-        events, keep = self._session.events, self._options.context_filter_keep
-        _working_set.arrange(events, keep_order=True)
-        cut = _working_set.covered_count(events)
-        if not keep or len({event.invocation_id for event in events[cut:]}) <= keep:
-            return
-        shown, _ = await start(self._stored.context())
-        for index, event in enumerate(events[cut:], cut):
-            is_own = event.invocation_id == self._invocation or is_unstored_event(event)
-            if not (is_own or event.id in shown or event.isolation_scope):
-                events[index] = event.model_copy(update={"content": None})
+        # A summary may land at any moment, and both reads must be from the same side of it.
+        while (prompt := await start(self._stored.prompt())).covered_seq != self._covered_seq:
+            await self._reload()
+        events, has_bridge = self._session.events, self._plugin._has_bridge
+        self._shown, self._lost_calls = prompt.shown, prompt.lost_calls
+        _prompt.apply(events, prompt, self._invocation, with_bridge=has_bridge)
+        _prompt.keep_in_step(events, self._shown)

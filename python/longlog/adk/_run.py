@@ -58,6 +58,7 @@ class Run:
         self.connection, self.incarnation = _origins.locate(self.session, context.session_service)
         self.is_resumable = context.is_resumable
         self.follower: Follower | None = None
+        self.standing_tools: frozenset[str] = frozenset()
         # ADK calls no plugin when a run is cancelled, but its context tells, or is collected.
         self._context = weakref.ref(context)
         self._invocation = context.invocation_id
@@ -104,6 +105,10 @@ class Run:
         if self._to_repeat:
             _progress.uncover_calls(self.session, self._invocation, self._to_repeat)
 
+    def standing_keys(self, event: Event) -> list[str]:
+        tools = self.standing_tools and {reply.name for reply in event.get_function_responses()}
+        return [f"tool:{event.author}:{tool}" for tool in sorted(self.standing_tools & tools)]
+
     async def after_append(self, event: Event) -> None:
         self._renew_at = time.monotonic() + self._renew_seconds
         self._to_repeat.difference_update(reply.id for reply in event.get_function_responses())
@@ -138,14 +143,11 @@ class Run:
     def _closing(self, *, finished: bool) -> _native.Call[None] | None:
         if not _heartbeat.remove(self) or not self.is_open:
             return None
-        if self.is_resumable and not finished:
-            return self.journal.close(None)
-        if pause := _progress.pause(self.session, self._invocation):
-            return self.journal.close(pause)
-        # Nothing will resume it, and left unfinished it would pin its events for ever.
-        return self.journal.close(
-            steps.Completed() if finished else steps.Failed("it was cut short")
-        )
+        if finished:
+            pause = _progress.pause(self.session, self._invocation)
+            return self.journal.close(pause or steps.Completed())
+        # If nothing will resume it, it would pin its events and carry its calls for ever.
+        return self.journal.close(None if self.is_resumable else steps.Failed("it was cut short"))
 
 
 class _Heartbeat:

@@ -237,7 +237,9 @@ class LonglogSessionService(BaseSessionService):
         return pages
 
     async def _append(self, session: Session, events: list[Event], run: Run | None) -> None:
-        encoded = [_codec.encode_event(event) for event in events]
+        encoded = [
+            (*_codec.encode_event(each), run.standing_keys(each) if run else []) for each in events
+        ]
         _, incarnation, seq = Revision.of(session) or await self._recognize(session)
         writer = self._connection.store.adk_session(key_of(session), incarnation)
         writing = start((run.journal if run else writer).append(encoded, seq))

@@ -5,6 +5,7 @@ summary's range, and sorts the rest by timestamp. So the ranges are made up here
 """
 
 import sys
+from collections.abc import Set
 from typing import Any
 
 from google.adk.events import Event, EventActions
@@ -14,7 +15,7 @@ from google.adk.platform.time import get_time
 from google.adk.sessions._rewind_utils import compute_state_delta_for_rewind
 from google.genai import types
 
-from longlog._records import AdkSummary, AdkWorkingSet, SessionInfo
+from longlog._records import AdkWorkingSet, SessionInfo
 from longlog.adk._codec import decode_events
 from longlog.errors import PrunedError
 
@@ -25,7 +26,11 @@ _TICK_SECONDS = 0.001
 
 def is_long_horizon(info: SessionInfo) -> bool:
     """The mode is stored with the session, because ADK loads it before any plugin runs."""
-    return not info.keep_history or info.labels.get(MODE_LABEL) == LONG_HORIZON
+    return (
+        not info.keep_history
+        or info.kept_from is not None
+        or info.labels.get(MODE_LABEL) == LONG_HORIZON
+    )
 
 
 class WorkingEvents(list[Event]):
@@ -59,13 +64,20 @@ async def working_events(stored: AdkWorkingSet) -> WorkingEvents:
     rows = stored.pinned + stored.events
     parsed = await decode_events(payload for _, payload in rows)
     numbered = [(seq, 0, event) for (seq, _), event in zip(rows, parsed, strict=True)]
+    for event in parsed:
+        if event.actions.compaction:
+            event.actions.compaction.compacted_content.role = "user"
     if stored.summaries:
         pinned = parsed[: len(stored.pinned)]
         unwanted = set(map(id, _remains_of_tasks(pinned)))
         # Ranges that ADK's own compaction left could swallow ours, or hide retained events.
         unwanted.update(id(event) for event in parsed if event.actions.compaction)
         numbered = [each for each in numbered if id(each[2]) not in unwanted]
-        summaries = [(each.last_seq, 1, _summary_event(each)) for each in stored.summaries]
+        summaries = [
+            (each.last_seq, 1, event)
+            for each in stored.summaries
+            for event in summary_events(f"{each.first_seq}-{each.last_seq}", each.branches)
+        ]
         # ADK rewinds by folding the deltas that it is given, so the newest stands for the pruned.
         newest = summaries[-1][2].actions
         newest.state_delta = stored.snapshot
@@ -85,16 +97,17 @@ def _remains_of_tasks(pinned: list[Event]) -> list[Event]:
     return [event for event in scoped if (event.isolation_scope, event.invocation_id) not in whole]
 
 
-def summary_content(text: str) -> types.Content:
-    return types.Content(role="model", parts=[types.Part(text=text)])
-
-
-def _summary_event(summary: AdkSummary) -> Event:
-    id = f"{_SUMMARY_ID}{summary.first_seq}-{summary.last_seq}"
-    content = summary_content(summary.text)
-    compaction = EventCompaction(start_timestamp=0, end_timestamp=0, compacted_content=content)
-    actions = EventActions(compaction=compaction)
-    return Event(id=id, invocation_id=id, author="user", timestamp=0, actions=actions)
+def summary_events(name: str, branches: dict[str, str]) -> list[Event]:
+    """One for each branch's part. ADK shows each to that branch alone, in the role given here."""
+    events = []
+    for branch, text in branches.items():
+        id = f"{_SUMMARY_ID}{name}-{branch}" if branch else f"{_SUMMARY_ID}{name}"
+        content = types.Content(role="user", parts=[types.Part(text=text)])
+        compaction = EventCompaction(start_timestamp=0, end_timestamp=0, compacted_content=content)
+        event = Event(id=id, invocation_id=id, author="user", timestamp=0, branch=branch or None)
+        event.actions = EventActions(compaction=compaction)
+        events.append(event)
+    return events
 
 
 def covered_count(events: list[Event]) -> int:
@@ -103,11 +116,11 @@ def covered_count(events: list[Event]) -> int:
     return max(ends, default=0)
 
 
-def arrange(events: list[Event], *, keep_order: bool) -> None:
-    """Dates the summaries so that ADK hides exactly the events that stand before the newest.
+def arrange(events: list[Event], *, keep_order: bool, shown: Set[str] = frozenset()) -> None:
+    """Dates the summaries so that ADK hides the events before the newest, but for those `shown`.
 
-    A covered event that is dated too late for that is replaced by a copy with an earlier date.
-    With `keep_order`, so is any other event that ADK would sort out of its place.
+    A covered event whose date does not fit is replaced by a copy with one that does. With
+    `keep_order`, so is any other event that ADK would sort out of its place.
     """
     cut = covered_count(events)
     if not cut:
@@ -116,31 +129,34 @@ def arrange(events: list[Event], *, keep_order: bool) -> None:
     for index, event in reversed(list(enumerate(events))):
         if index >= cut or is_unstored_event(event):
             if keep_order:
-                _backdate(events, index, end)
+                _date(events, index, min(end, event.timestamp))
             end = min(end, event.timestamp)
+        elif event.id in shown:
+            _date(events, index, end)
         elif event.actions.compaction:
             summaries.append((event, event.actions.compaction))
         else:
             covered.append(index)
 
-    end -= _TICK_SECONDS
+    # An agent is shown only some of the summaries, so each must hide all the covered events.
+    latest = end - len(summaries) * _TICK_SECONDS
     for index in covered:
-        _backdate(events, index, end)
-    start = min([end, *(events[index].timestamp for index in covered)])
+        _date(events, index, min(latest, events[index].timestamp))
+    start = min([latest, *(events[index].timestamp for index in covered)])
     # ADK drops a range that lies inside another, so each older one begins and ends earlier.
-    for age, (event, compaction) in enumerate(summaries):
+    for age, (event, compaction) in enumerate(summaries, 1):
         compaction.start_timestamp = start - age * _TICK_SECONDS
         compaction.end_timestamp = event.timestamp = end - age * _TICK_SECONDS
 
 
-def _backdate(events: list[Event], index: int, latest: float) -> None:
+def _date(events: list[Event], index: int, timestamp: float) -> None:
     event = events[index]
-    if event.timestamp <= latest:
+    if event.timestamp == timestamp:
         return
     if is_unstored_event(event):
-        event.timestamp = latest  # ADK finds these again by identity.
+        event.timestamp = timestamp  # ADK finds these again by identity.
     else:
-        events[index] = event.model_copy(update={"timestamp": latest})
+        events[index] = event.model_copy(update={"timestamp": timestamp})
 
 
 def merge(live: list[Event], stored: list[Event], invocation: str) -> None:

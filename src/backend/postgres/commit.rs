@@ -92,6 +92,7 @@ pub(super) fn commit(pool: &Pool, change: &Change) -> Result<Outcome> {
             Ok(held) => {
                 return Ok(if held.is_empty() { Outcome::Outraced } else { Outcome::Committed });
             }
+            Err(failure) if connection.meets_upgrade(&failure) && attempts.next().is_some() => {}
             Err(failure) if is_contention(&failure) && attempts.next().is_some() => {
                 tracing::warn!(
                     code = failure.code().map(|code| code.code()),

@@ -3,9 +3,12 @@
 use std::collections::HashMap;
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
+use tokio_postgres::error::SqlState;
 use tokio_postgres::types::{FromSqlOwned, Type};
 use tokio_postgres::{Client, Statement};
 
@@ -26,13 +29,18 @@ pub(super) struct Connection {
     client: Option<Client>,
     /// Moves the client's requests and their replies. `None` once it has ended.
     socket: Option<Socket>,
-    /// Each with the time when it was prepared.
-    statements: HashMap<&'static str, (Statement, Instant)>,
+    /// By their text and whether they are for upgraded tables, each with when it was prepared.
+    statements: HashMap<(&'static str, bool), (Statement, Instant)>,
+    is_upgraded: Arc<AtomicBool>,
     is_retired: bool,
 }
 
 impl Connection {
-    pub fn open(address: &Address, reactor: &Reactor) -> Result<Self> {
+    pub fn open(
+        address: &Address,
+        reactor: &Reactor,
+        is_upgraded: Arc<AtomicBool>,
+    ) -> Result<Self> {
         let config = &address.config;
         let unreachable =
             |cause: &str| Error::unavailable(format!("{}: {cause}", address.location()));
@@ -48,7 +56,8 @@ impl Connection {
                     None => unreachable(&describe(&failure)),
                 })?;
         let (client, socket) = (Some(client), Some(Box::pin(socket) as Socket));
-        let mut connection = Self { client, socket, statements: HashMap::new(), is_retired: false };
+        let mut connection =
+            Self { client, socket, statements: HashMap::new(), is_upgraded, is_retired: false };
         connection.configure(address)?;
         Ok(connection)
     }
@@ -95,14 +104,36 @@ impl Connection {
     }
 
     pub fn prepared(&mut self, query: &'static str) -> Result<Statement> {
-        if let Some((statement, since)) = self.statements.get(query)
+        let is_upgraded = self.is_upgraded.load(Ordering::Relaxed);
+        if let Some((statement, since)) = self.statements.get(&(query, is_upgraded))
             && since.elapsed() < PLAN_MAX_AGE
         {
             return Ok(statement.clone());
         }
-        let statement = self.run(async |client| client.prepare(query).await).map_err(refusal)?;
-        self.statements.insert(query, (statement.clone(), Instant::now()));
+        let text = if is_upgraded { sql::upgraded(query) } else { query.to_owned() };
+        let statement = match self.run(async |client| client.prepare(&text).await) {
+            Err(failure) if !is_upgraded && self.meets_upgrade(&failure) => {
+                return self.prepared(query);
+            }
+            prepared => prepared.map_err(refusal)?,
+        };
+        self.statements.insert((query, is_upgraded), (statement.clone(), Instant::now()));
         Ok(statement)
+    }
+
+    pub fn note_upgrade(&self) {
+        self.is_upgraded.store(true, Ordering::Relaxed);
+    }
+
+    /// Whether a statement failed because the tables were upgraded under it. It did nothing then,
+    /// and can be prepared and run again.
+    pub fn meets_upgrade(&mut self, failure: &Failure) -> bool {
+        let is_upgrade = failure.code() == Some(&SqlState::UNDEFINED_COLUMN);
+        if is_upgrade {
+            self.note_upgrade();
+            self.roll_back();
+        }
+        is_upgrade
     }
 
     /// Ends a transaction without waiting. The next request passes over the reply.

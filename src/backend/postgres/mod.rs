@@ -19,6 +19,7 @@ use pool::Pool;
 use reader::{Latest, Snapshot};
 
 use super::{Backend, Change, Consistency, Outcome, Reader};
+use crate::format::FORMAT_VERSION;
 use crate::format::key::KeyRange;
 use crate::types::clock::Clock;
 use crate::types::error::{Error, Result};
@@ -51,6 +52,18 @@ impl Backend for Postgres {
 
     fn commit(&self, change: Change) -> Result<Outcome> {
         commit::commit(&self.pool, &change)
+    }
+
+    fn format(&self) -> Result<u32> {
+        if self.pool.is_upgraded() {
+            Ok(FORMAT_VERSION)
+        } else {
+            schema::format(&mut *self.pool.lend()?)
+        }
+    }
+
+    fn upgrade(&self) -> Result<()> {
+        schema::upgrade(&mut *self.pool.lend()?)
     }
 
     /// The files are the database's own. Rewriting them would lock every other process out.

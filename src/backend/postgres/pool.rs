@@ -2,6 +2,7 @@
 
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
@@ -19,6 +20,8 @@ const PATIENCE: Duration = Duration::from_secs(30);
 pub(super) struct Pool {
     address: Address,
     clock: Arc<DatabaseClock>,
+    /// Whether any connection has found the tables upgraded.
+    is_upgraded: Arc<AtomicBool>,
     state: Mutex<State>,
     returned: Condvar,
     /// Last, so that it outlives the connections.
@@ -37,8 +40,8 @@ struct State {
 
 impl Pool {
     pub fn new(address: Address) -> Result<Self> {
-        let (clock, state, returned) = Default::default();
-        Ok(Self { address, clock, state, returned, reactor: Reactor::start()? })
+        let (clock, is_upgraded, state, returned) = Default::default();
+        Ok(Self { address, clock, is_upgraded, state, returned, reactor: Reactor::start()? })
     }
 
     pub fn address(&self) -> &Address {
@@ -47,6 +50,10 @@ impl Pool {
 
     pub fn clock(&self) -> Arc<DatabaseClock> {
         Arc::clone(&self.clock)
+    }
+
+    pub fn is_upgraded(&self) -> bool {
+        self.is_upgraded.load(Ordering::Relaxed)
     }
 
     pub fn lend(&self) -> Result<Loan<'_>> {
@@ -105,7 +112,11 @@ impl Loan<'_> {
         let pool = self.pool;
         if !self.connection.as_mut().is_some_and(Connection::is_alive) {
             self.connection = None;
-            self.connection = Some(Connection::open(&pool.address, &pool.reactor)?);
+            self.connection = Some(Connection::open(
+                &pool.address,
+                &pool.reactor,
+                Arc::clone(&pool.is_upgraded),
+            )?);
         }
         pool.clock.refresh(|| self.value(sql::NOW))?;
         Ok(self)

@@ -1,10 +1,12 @@
 //! Reads. Each is one statement and one round trip.
 
 use std::cell::{Cell, OnceCell, RefCell};
+use std::mem::take;
 
 use bytes::Bytes;
 use tokio_postgres::types::ToSql;
 
+use super::connection::Connection;
 use super::failure::{Failure, refusal};
 use super::pool::{Loan, Pool};
 use super::sql;
@@ -26,9 +28,31 @@ pub(super) struct Latest<'a>(pub &'a Pool);
 
 impl Source for Latest<'_> {
     fn query(&self, query: &'static str, parameters: Parameters) -> Result<Rows> {
-        let mut connection = self.0.lend()?;
+        run(&mut *self.0.lend()?, query, parameters, false)
+    }
+}
+
+/// An upgrade can only come before a transaction's first read, which takes a lock that holds it off.
+fn run(
+    connection: &mut Connection,
+    query: &'static str,
+    parameters: Parameters,
+    begins: bool,
+) -> Result<Rows> {
+    let mut is_first_attempt = true;
+    loop {
         let statement = connection.prepared(query)?;
-        connection.run(async |client| client.query(&statement, parameters).await).map_err(refusal)
+        let rows = connection.run(async |client| {
+            let rows = client.query(&statement, parameters);
+            if !begins {
+                return rows.await;
+            }
+            Ok(tokio::try_join!(biased; client.batch_execute(sql::BEGIN_SNAPSHOT), rows)?.1)
+        });
+        match rows {
+            Err(failure) if take(&mut is_first_attempt) && connection.meets_upgrade(&failure) => {}
+            rows => return rows.map_err(refusal),
+        }
     }
 }
 
@@ -57,15 +81,8 @@ impl Source for Snapshot<'_> {
         }
         let mut connection = self.connection.borrow_mut();
         connection.pool.check_open()?;
-        let statement = connection.prepared(query)?;
-        let rows = connection.run(async |client| {
-            let rows = client.query(&statement, parameters);
-            if self.has_begun.replace(true) {
-                return rows.await;
-            }
-            Ok(tokio::try_join!(biased; client.batch_execute(sql::BEGIN_SNAPSHOT), rows)?.1)
-        });
-        rows.map_err(|failure| self.failure.get_or_init(|| refusal(failure)).clone())
+        let rows = run(&mut connection, query, parameters, !self.has_begun.replace(true));
+        rows.map_err(|error| self.failure.get_or_init(|| error).clone())
     }
 }
 

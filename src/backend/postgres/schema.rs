@@ -1,10 +1,10 @@
-//! Making the tables, and checking their format.
+//! Making the tables, and checking and raising their format.
 
 use super::address::Address;
 use super::connection::Connection;
 use super::failure::refusal;
 use super::sql;
-use crate::format::FORMAT_VERSION;
+use crate::format::{FIRST_FORMAT, FORMAT_VERSION};
 use crate::types::error::{Error, Result};
 
 pub(super) fn establish(
@@ -24,8 +24,16 @@ pub(super) fn establish(
             return Err(error);
         }
     }
+    format(connection).map(drop)
+}
+
+pub(super) fn format(connection: &mut Connection) -> Result<u32> {
     match connection.value::<Option<i64>>(sql::FORMAT)?.map(u32::try_from) {
-        Some(Ok(FORMAT_VERSION)) => Ok(()),
+        Some(Ok(FIRST_FORMAT)) => Ok(FIRST_FORMAT),
+        Some(Ok(FORMAT_VERSION)) => {
+            connection.note_upgrade();
+            Ok(FORMAT_VERSION)
+        }
         Some(Ok(found)) if found > FORMAT_VERSION => {
             Err(Error::NewerFormat { found, supported: FORMAT_VERSION })
         }
@@ -33,9 +41,22 @@ pub(super) fn establish(
     }
 }
 
+pub(super) fn upgrade(connection: &mut Connection) -> Result<()> {
+    if !connection.value::<bool>(sql::MAY_UPGRADE)? {
+        let reason = format!(
+            "this needs format {FORMAT_VERSION}, and only the tables' owner can upgrade them; stop \
+             the older builds of longlog, and have the owner run this in their schema: {}",
+            sql::UPGRADE
+        );
+        return Err(Error::Denied { reason });
+    }
+    connection.run(async |client| client.batch_execute(sql::UPGRADE).await).map_err(refusal)?;
+    format(connection).map(drop)
+}
+
 fn create_tables(connection: &mut Connection, address: &Address) -> Result<()> {
     let mut script =
-        format!("{}; INSERT INTO longlog_format VALUES ({FORMAT_VERSION})", sql::CREATE_TABLES);
+        format!("{}; INSERT INTO longlog_format VALUES ({FIRST_FORMAT})", sql::CREATE_TABLES);
     // `IF NOT EXISTS` would ask for the right to make schemas even where this one is there.
     if let Some(schema) = &address.schema
         && !connection.value::<bool>(sql::HAS_SCHEMA)?

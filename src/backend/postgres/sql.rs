@@ -13,6 +13,19 @@ pub(super) const CREATE_TABLES: &str = "
     );
     ALTER TABLE longlog_records ALTER value SET STATISTICS 0";
 
+/// A build of format 1 checks the format only when it opens. Each of its statements names the
+/// column `partition`, so renaming that stops those that are running. It rewrites nothing.
+pub(super) const UPGRADE: &str = "DO $$ BEGIN SET LOCAL lock_timeout = '2s'; \
+    UPDATE longlog_format SET version = 2 WHERE version = 1; \
+    IF FOUND THEN ALTER TABLE longlog_records RENAME partition TO owner; END IF; END $$";
+pub(super) const MAY_UPGRADE: &str =
+    "SELECT pg_has_role(relowner, 'USAGE') FROM pg_class WHERE oid = 'longlog_records'::regclass";
+
+/// One of the statements below, for tables that have been upgraded.
+pub(super) fn upgraded(statement: &str) -> String {
+    statement.replace("partition", "owner")
+}
+
 pub(super) const HAS_TABLES: &str = "
     SELECT EXISTS (SELECT FROM pg_tables
         WHERE tablename = 'longlog_format' AND schemaname = ANY (current_schemas(false)))";

@@ -4,9 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::crypto::{
-    CryptoProvider, WebPkiSupportedAlgorithms, ring, verify_tls12_signature, verify_tls13_signature,
-};
+use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::{
@@ -16,6 +14,7 @@ use rustls::{
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use crate::types::error::{Error, Result};
+use crate::types::tls::provider;
 
 /// Accepts a certificate for the host's name, from the system's authorities or those of a file.
 pub(super) fn verifying(authorities: Option<&Path>) -> Result<MakeRustlsConnect> {
@@ -47,13 +46,6 @@ pub(super) fn encrypting() -> MakeRustlsConnect {
 }
 
 /// Named, because the process's default is the application's to choose, and may be unset.
-#[allow(
-    deprecated,
-    reason = "it lacks post-quantum key exchange, but is the one that the gRPC stack uses"
-)]
-fn provider() -> CryptoProvider {
-    ring::default_provider()
-}
 
 fn builder() -> ConfigBuilder<ClientConfig, WantsVerifier> {
     ClientConfig::builder_with_provider(Arc::new(provider()))

@@ -14,12 +14,14 @@ use std::path::{Path, PathBuf};
 
 use super::io_error;
 use super::threads::Threads;
-use crate::format::FORMAT_VERSION;
+use crate::format::{FIRST_FORMAT, FORMAT_VERSION};
 use crate::types::error::{Error, Result};
 
 const FORMAT: &str = "FORMAT";
 /// `FORMAT` while the store is being made. Whatever lies beside it holds no commit.
 const FORMAT_PENDING: &str = "FORMAT.new";
+/// Not the name above, which would have the database taken for empty if `FORMAT` were ever lost.
+const FORMAT_NEXT: &str = "FORMAT.next";
 const FORMAT_PREFIX: &str = "longlog format ";
 const GUARD: &str = "GUARD";
 const DATABASE: &str = "db";
@@ -78,8 +80,8 @@ impl Directory {
         self.path.join(FORMAT)
     }
 
-    /// Whether a store is here. One that this build cannot read is an error.
-    pub fn holds_store(&self) -> Result<bool> {
+    /// The format of the store that is here, if one is. One that this build cannot read is an error.
+    pub fn stored_format(&self) -> Result<Option<u32>> {
         let path = self.format();
         let is_ours = || self.guard().exists() && self.database().exists();
         let text = match fs::read(&path) {
@@ -87,20 +89,20 @@ impl Directory {
             Err(error) if error.kind() != ErrorKind::NotFound => {
                 return Err(io_error(&path)(error));
             }
-            Err(_) if self.path.join(FORMAT_PENDING).exists() => return Ok(false),
+            Err(_) if self.path.join(FORMAT_PENDING).exists() => return Ok(None),
             Err(_) => Vec::new(),
         };
         let text = String::from_utf8_lossy(&text);
         let line = text.trim_start_matches('\u{feff}').trim();
         match line.strip_prefix(FORMAT_PREFIX).and_then(|number| number.parse().ok()) {
-            Some(1..=FORMAT_VERSION) => Ok(true),
+            Some(found @ 1..=FORMAT_VERSION) => Ok(Some(found)),
             Some(found @ 1..) => Err(Error::NewerFormat { found, supported: FORMAT_VERSION }),
             _ if is_ours() => Err(Error::corrupt(format!(
                 "{} is missing or unreadable; if this release wrote the store, \
                  put the line \"{FORMAT_PREFIX}{FORMAT_VERSION}\" in it",
                 path.display()
             ))),
-            _ => Ok(false),
+            _ => Ok(None),
         }
     }
 
@@ -115,13 +117,21 @@ impl Directory {
                 self.path.display()
             )));
         }
-        write_durably(&pending, format!("{FORMAT_PREFIX}{FORMAT_VERSION}\n").as_bytes())?;
+        write_durably(&pending, format!("{FORMAT_PREFIX}{FIRST_FORMAT}\n").as_bytes())?;
         sync(&self.path)?;
         let filled = fill()?;
         sync(&self.path)?;
         fs::rename(&pending, self.format()).map_err(io_error(&pending))?;
         sync(&self.path)?;
         Ok(filled)
+    }
+
+    /// One rename, so that a power cut leaves the old format or the new.
+    pub fn upgrade(&self) -> Result<()> {
+        let next = self.path.join(FORMAT_NEXT);
+        write_durably(&next, format!("{FORMAT_PREFIX}{FORMAT_VERSION}\n").as_bytes())?;
+        fs::rename(&next, self.format()).map_err(io_error(&next))?;
+        sync(&self.path)
     }
 
     /// Succeeds if the disk can take and sync this much, and a little more.

@@ -17,7 +17,7 @@ mod threads;
 mod tombstones;
 
 use std::path::Path;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::time::Duration;
 
 use parking_lot::{MappedRwLockReadGuard, Mutex, RwLock, RwLockReadGuard};
@@ -27,6 +27,7 @@ use self::directory::Directory;
 use self::settings::Settings;
 use super::{Backend, Change, Consistency, Latches, Outcome, Reader};
 use crate::format::key::{Key, KeyRange};
+use crate::format::{FIRST_FORMAT, FORMAT_VERSION};
 use crate::types::error::{Error, Result};
 use crate::types::options::Options;
 
@@ -39,6 +40,7 @@ pub(super) struct RocksDb {
     /// so nobody waits without limit to hold it alone. The error is why there is no database.
     database: RwLock<Result<Database>>,
     closing: AtomicBool,
+    format: AtomicU32,
     /// Held while reopening, and `None` once closed. It is dropped after the database.
     directory: Mutex<Option<Directory>>,
     settings: Settings,
@@ -51,7 +53,12 @@ impl RocksDb {
     pub fn open(path: &Path, options: &Options) -> Result<Self> {
         let directory = Directory::lock(path, options.create)?;
         let settings = Settings::new(options)?;
-        let database = if directory.holds_store()? {
+        let format = directory.stored_format()?;
+        let database = if format.is_some() {
+            // An upgrade may have been renamed into place by a process that died before it synced.
+            if format > Some(FIRST_FORMAT) {
+                directory::sync(directory.path())?;
+            }
             Database::open(&directory, &settings)?
         } else if options.create {
             directory.create_store(|| Database::create(&directory, &settings))?
@@ -61,6 +68,7 @@ impl RocksDb {
         Ok(Self {
             database: RwLock::new(Ok(database)),
             closing: AtomicBool::new(false),
+            format: format.unwrap_or(FIRST_FORMAT).into(),
             directory: Mutex::new(Some(directory)),
             settings,
             latches: Latches::default(),
@@ -139,6 +147,16 @@ impl Backend for RocksDb {
         }
         database.commit(&change.writes)?;
         Ok(Outcome::Committed)
+    }
+
+    fn format(&self) -> Result<u32> {
+        Ok(self.format.load(Ordering::Acquire))
+    }
+
+    fn upgrade(&self) -> Result<()> {
+        self.directory.lock().as_ref().ok_or(Error::Closed)?.upgrade()?;
+        self.format.store(FORMAT_VERSION, Ordering::Release);
+        Ok(())
     }
 
     fn scrub(&self, ranges: &[KeyRange]) -> Result<()> {

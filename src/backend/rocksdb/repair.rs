@@ -27,7 +27,7 @@ pub struct Repair {
 
 pub(crate) fn repair(path: &Path) -> Result<Repair> {
     let directory = Directory::lock(path, false)?;
-    if !directory.holds_store()? {
+    if directory.stored_format()?.is_none() {
         return Err(Error::StoreNotFound { location: path.display().to_string() });
     }
     let settings = Settings::new(&Options::default())?;

@@ -26,7 +26,9 @@ impl Family {
 
     pub fn holding(key: &Key) -> Self {
         match key.space() {
-            Some(Space::Event | Space::Checkpoint | Space::Summary) => Self::Log,
+            Some(Space::Event | Space::Checkpoint | Space::Summary | Space::Attachment) => {
+                Self::Log
+            }
             _ => Self::Index,
         }
     }

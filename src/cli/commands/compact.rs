@@ -1,15 +1,16 @@
 //! `compact`.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use longlog::{
-    CommandSummarizer, Compacted, CompactionPolicy, Error, ExtractiveSummarizer, Plan, Session,
-    SessionQuery, Summarizer,
+    Compacted, CompactionPolicy, Error, ExtractiveSummarizer, Plan, Session, SessionQuery,
+    Summarizer, SummarizerError,
 };
 use serde_json::json;
 
-use super::Shell;
 use super::arguments::duration;
+use super::{Shell, summarizer};
 use crate::view::json::about;
 use crate::view::text::{count, escape, span};
 use crate::{Result, terminal};
@@ -37,10 +38,9 @@ pub struct Compact {
     /// Also stop keeping history, and remove the summarized events that nothing needs
     #[arg(long)]
     prune: bool,
-    /// A shell command that reads a plan as JSON and prints its summary [default: excerpts, by no model]
-    #[arg(long, value_name = "COMMAND")]
-    summarizer: Option<String>,
-    /// How long that command may take for one window
+    #[command(flatten)]
+    summarizer: summarizer::Choice,
+    /// How long that command or model may take for one answer
     #[arg(long, value_name = "DURATION", value_parser = duration, default_value = "5m")]
     timeout: Duration,
     #[command(flatten)]
@@ -65,6 +65,9 @@ struct Settings {
     /// Live summaries before one absorbs the rest [default: COMPACTION_MAX_SUMMARIES, or 8]
     #[arg(long, value_name = "N")]
     max_summaries: Option<usize>,
+    /// The most tokens in a window or a call to a model; 0 is off [default: COMPACTION_WINDOW_TOKENS, or off]
+    #[arg(long, value_name = "N")]
+    window_tokens: Option<u64>,
 }
 
 impl Settings {
@@ -73,19 +76,22 @@ impl Settings {
         policy.overlap_size = self.overlap.unwrap_or(policy.overlap_size);
         policy.event_retention_size = self.retention.unwrap_or(policy.event_retention_size);
         policy.max_summaries = self.max_summaries.unwrap_or(policy.max_summaries);
+        policy.window_tokens = self.window_tokens.or(policy.window_tokens).filter(|n| *n > 0);
         policy.token_threshold = self.token_threshold.or(policy.token_threshold).filter(|n| *n > 0);
     }
 }
 
 impl Compact {
     pub fn run(self, shell: &mut Shell) -> Result {
+        let summarizer =
+            self.summarizer.make(self.timeout)?.unwrap_or_else(|| Arc::new(ExtractiveSummarizer));
         self.settings.apply(&mut shell.options.compaction);
         if self.force {
             shell.options.compaction = forced(&shell.options.compaction);
         }
         if let (Some(app), Some(user), Some(id)) = (&self.app, &self.user, &self.session) {
             let session = shell.session((app, user, id))?;
-            return self.one(shell, &session).map(drop);
+            return self.one(shell, &session, &*summarizer).map(drop);
         }
 
         let store = shell.open()?;
@@ -95,7 +101,7 @@ impl Compact {
         for info in store.sessions(query) {
             let info = info?;
             seen += 1;
-            match self.one(shell, &store.attach(&info.key, info.incarnation)) {
+            match self.one(shell, &store.attach(&info.key, info.incarnation), &*summarizer) {
                 Ok(was_due) => due += u64::from(was_due),
                 Err(error) => match error.downcast_ref() {
                     Some(Error::SessionNotFound { .. } | Error::SessionReplaced { .. }) => {}
@@ -121,9 +127,17 @@ impl Compact {
     }
 
     /// Returns whether there was anything to do.
-    fn one(&self, shell: &mut Shell, session: &Session) -> Result<bool> {
-        let (facts, deeds) =
-            if self.dry_run { self.preview(shell, session)? } else { self.compact(session)? };
+    fn one(
+        &self,
+        shell: &mut Shell,
+        session: &Session,
+        summarizer: &dyn Summarizer,
+    ) -> Result<bool> {
+        let (facts, deeds) = if self.dry_run {
+            self.preview(shell, session)?
+        } else {
+            self.compact(session, summarizer)?
+        };
         let name = escape(session.key());
         if !deeds.is_empty() {
             shell.say(&about(session.key(), facts), format!("{name}: {}.", deeds.join("; ")))?;
@@ -134,16 +148,12 @@ impl Compact {
         Ok(!deeds.is_empty())
     }
 
-    fn compact(&self, session: &Session) -> Result<Done> {
-        let summarizer: Box<dyn Summarizer> = match &self.summarizer {
-            Some(command) => Box::new(CommandSummarizer::shell(command).timeout(self.timeout)),
-            None => Box::new(ExtractiveSummarizer),
-        };
+    fn compact(&self, session: &Session, summarizer: &dyn Summarizer) -> Result<Done> {
         let (name, spinner) = (escape(session.key()), terminal::spinner(""));
-        let windows = session.compact(&|plan: &Plan| {
-            spinner.set_message(format!("{name}: summarizing up to event {}", plan.last_seq));
-            summarizer.summarize(plan)
-        })?;
+        let tell = |plan: &Plan| {
+            spinner.set_message(format!("{name}: summarizing up to event {}", plan.last_seq))
+        };
+        let windows = session.compact(&Watched(summarizer, &tell))?;
         let mut pruned: u64 = windows.iter().map(|window| window.pruned_events).sum();
         let stops_history = self.prune && session.info()?.keep_history;
         if self.prune {
@@ -153,7 +163,7 @@ impl Compact {
 
         let mut deeds: Vec<_> = covered(&windows).into_iter().collect();
         if stops_history {
-            deeds.push("stopped keeping history, for good".to_owned());
+            deeds.push("stopped keeping history".to_owned());
         }
         if pruned > 0 {
             deeds.push(format!("removed {}", count(pruned, "event")));
@@ -188,6 +198,20 @@ impl Compact {
             })
         });
         Ok((json!({"dry_run": true, "next": window}), deeds))
+    }
+}
+
+/// A summarizer, and what to do before each of its calls.
+struct Watched<'a>(&'a dyn Summarizer, &'a dyn Fn(&Plan));
+
+impl Summarizer for Watched<'_> {
+    fn summarize(&self, plan: &Plan) -> std::result::Result<String, SummarizerError> {
+        self.1(plan);
+        self.0.summarize(plan)
+    }
+
+    fn is_model(&self) -> bool {
+        self.0.is_model()
     }
 }
 

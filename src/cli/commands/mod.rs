@@ -11,6 +11,7 @@ mod read;
 mod remove;
 mod sessions;
 mod shell;
+pub mod summarizer;
 mod transfer;
 
 pub use self::shell::Globals;

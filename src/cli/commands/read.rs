@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use console::style;
-use longlog::{LoggedEvent, Read, Seq, Session, Summary, Update, Usage};
+use longlog::{LoggedEvent, PromptItem, Read, Seq, Session, Summary, Update, Usage};
 use serde::Serialize;
 
 use super::Shell;
@@ -171,12 +171,24 @@ impl Context {
             events: &'a [LoggedEvent],
             usage: &'a Usage,
             left_out: u64,
+            bridge: Option<&'a str>,
+            prompt: &'a [PromptItem],
         }
         let keep = self.keep.unwrap_or(shell.options.context_filter_keep);
-        let context = shell.session(&self.name)?.context_keeping(keep)?;
+        let session = shell.session(&self.name)?;
+        let context =
+            self.keep.map_or_else(|| session.context(), |keep| session.context_keeping(keep))?;
         if shell.json {
-            let longlog::Context { summaries, events, usage, left_out, .. } = &context;
-            return Ok(shell.out.json(&Shown { summaries, events, usage, left_out: *left_out })?);
+            let longlog::Context { summaries, events, usage, prompt, .. } = &context;
+            let (left_out, bridge) = (context.left_out, context.bridge.as_deref());
+            return Ok(shell.out.json(&Shown {
+                summaries,
+                events,
+                usage,
+                left_out,
+                bridge,
+                prompt,
+            })?);
         }
         let retention = shell.options.compaction.event_retention_size;
         Ok(timeline::draw(&mut shell.out, &context, keep, retention, self.width.columns())?)

@@ -117,12 +117,16 @@ struct Changes {
     /// Remove its time to live
     #[arg(long, conflicts_with = "ttl")]
     no_ttl: bool,
+    /// Keep summarized events on disk from now on, with all that are still there
+    #[arg(long)]
+    keep_history: bool,
 }
 
 impl Edit {
     pub fn run(self, shell: &mut Shell) -> Result {
-        let Changes { title, no_title, label, unlabel, ttl, no_ttl } = self.changes;
+        let Changes { title, no_title, label, unlabel, ttl, no_ttl, keep_history } = self.changes;
         let mut edit = longlog::Edit::default();
+        edit.keep_history = keep_history;
         edit.title = (no_title || title.is_some()).then_some(title);
         edit.ttl = (no_ttl || ttl.is_some()).then_some(ttl);
         edit.labels.extend(unlabel.into_iter().map(|name| (name, None)));

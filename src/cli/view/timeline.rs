@@ -4,7 +4,7 @@ use std::io;
 
 use console::{Style, style};
 use indicatif::HumanCount;
-use longlog::{Context, LoggedEvent, Summary, Usage};
+use longlog::{Context, LoggedEvent, PromptItem, Summary, Usage};
 
 use super::event::EventLines;
 use super::text::{count, escape, span};
@@ -41,11 +41,20 @@ pub fn draw(
     let covered = context.events.partition_point(|event| event.seq <= session.covered_seq);
     let (carried, raw) = context.events.split_at(covered);
     let (older, tail) = raw.split_at(raw.len().saturating_sub(retention));
+    let is_extra = |event: &LoggedEvent| {
+        context.events.binary_search_by_key(&event.seq, |shown| shown.seq).is_err()
+    };
+    let standing = context.prompt.iter().filter_map(|item| match item {
+        PromptItem::Event { event } if is_extra(event) => Some(event.clone()),
+        _ => None,
+    });
+    timeline.events("standing", "shown word for word, however old", &Vec::from_iter(standing))?;
     timeline.events("carried calls", "summarized, but still waiting for an answer", carried)?;
     if context.left_out > 0 {
         let left_out = format!("┆ {} left out", count(context.left_out, "event"));
         let why = style(why_left_out(keep)).dim();
-        timeline.out.line(format!("{}  {why}\n{}", style(left_out).yellow(), style("│").dim()))?;
+        timeline.out.line(format!("{}  {why}", style(left_out).yellow()))?;
+        timeline.text(context.bridge.as_deref().unwrap_or_default())?;
     }
     timeline.events("not summarized yet", "the next compaction takes these", older)?;
     timeline.events("retained tail", "too new to summarize", tail)?;
@@ -78,7 +87,11 @@ impl Timeline<'_> {
         for event in &summary.overlap {
             self.out.line(self.lines.line(&prefix, event, ""))?;
         }
-        let mut text = summary.text.lines();
+        self.text(&summary.text)
+    }
+
+    fn text(&mut self, text: &str) -> io::Result<()> {
+        let mut text = text.lines();
         for line in text.by_ref().take(if self.is_cut { SUMMARY_LINES } else { usize::MAX }) {
             self.out.line(format!("{}{}", self.rail, self.lines.after(&self.rail, line)))?;
         }

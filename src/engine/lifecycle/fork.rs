@@ -84,7 +84,7 @@ impl Engine {
                 );
                 if batch.len() >= limits::PAGE_MAX_ENTRIES || batch_bytes >= limits::PAGE_MAX_BYTES
                 {
-                    self.update(draft, |child| put_all(child, &batch))?;
+                    self.update(draft, |child| put_all(child, &parent.head, &batch))?;
                     (batch, batch_bytes) = (Vec::new(), 0);
                 }
             }
@@ -92,12 +92,13 @@ impl Engine {
         self.update(draft, |child| {
             copy.finish(&parent.head, &mut child.head);
             child.head.fork = token;
-            put_all(child, &batch)
+            put_all(child, &parent.head, &batch)
         })
     }
 }
 
-fn put_all(ledger: &mut Ledger, rows: &[Row]) -> Result<()> {
+fn put_all(ledger: &mut Ledger, parent: &Head, rows: &[Row]) -> Result<()> {
+    ledger.head.format = parent.format;
     rows.iter().for_each(|row| ledger.view.put_raw(row.clone()));
     ledger.touched = true;
     Ok(())
@@ -161,6 +162,8 @@ impl Child {
             checkpoint_count: parent.checkpoint_count,
             unfinished_count: parent.unfinished_count,
             keep_history: parent.keep_history,
+            kept_from: parent.kept_from,
+            standing: parent.standing.clone(),
             title: parent.title.clone(),
             labels: parent.labels.clone(),
             ttl_micros: parent.ttl_micros,

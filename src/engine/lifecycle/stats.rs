@@ -23,6 +23,7 @@ fn kind(space: Space) -> &'static str {
         Space::Receipt => "id receipts",
         Space::Rewind => "rewinds",
         Space::Summary => "summaries",
+        Space::Attachment => "summary attachments",
         Space::Pins => "pins",
         Space::Invocation => "invocations",
         Space::Unfinished => "unfinished index",

@@ -11,6 +11,9 @@ use crate::rules::log::answer;
 use crate::types::error::Result;
 use crate::types::event::{Call, LoggedEvent};
 
+/// A prompt shows this many covered events with an unanswered call. An older one comes back with its answer.
+const SHOWN_CALLS_MAX: usize = 16;
+
 /// Works out the next summary's [`Carry`] from the last one's and the events between the two.
 pub(super) struct Fold {
     calls: BTreeMap<u64, CarriedCalls>,
@@ -128,6 +131,15 @@ impl CarriedCalls {
 }
 
 impl Carry {
+    /// The part that every turn reads, whose size does not grow with age: the next overlap, and
+    /// the newest calls with the tasks that they are in.
+    pub fn for_a_turn(&self) -> Self {
+        let calls = self.calls[self.calls.len().saturating_sub(SHOWN_CALLS_MAX)..].to_vec();
+        let scopes = calls.iter().filter_map(|each| self.tasks.get_key_value(each.scope.as_ref()?));
+        let tasks = scopes.map(|(scope, task)| (scope.clone(), task.clone())).collect();
+        Self { calls, tasks, next_overlap: self.next_overlap.clone(), ..Self::default() }
+    }
+
     /// The carry without the calls and tasks of invocations that have failed or been abandoned
     /// since its summary was written.
     pub fn in_force(self, ledger: &Ledger) -> Result<Self> {

@@ -1,17 +1,20 @@
 //! Committing a summary.
 
-use super::carry::Fold;
+use std::collections::BTreeMap;
+
+use prost::Message;
+
+use super::snapshot::{self, Snapshot};
+use super::summary::{self, Attachment};
 use super::ticket::{Terms, Ticket};
-use super::{plan, retention, summary};
+use super::{attempts, plan, retention};
 use crate::format::key::Space;
-use crate::format::record::{self, NumberedEvent};
+use crate::format::record::{self, Carry, NumberedEvent};
 use crate::ledger::Ledger;
-use crate::rules::log::stored;
-use crate::rules::state;
+use crate::rules::context::{opener, standing};
 use crate::types::error::{Error, Result};
 use crate::types::event::Seq;
 use crate::types::limits;
-use crate::types::state::StateDelta;
 
 /// What the commit of one window did.
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
@@ -27,8 +30,17 @@ pub struct Compacted {
     pub pruned_events: u64,
 }
 
-pub(crate) fn commit(ledger: &mut Ledger, ticket: &Ticket, text: &str) -> Result<Compacted> {
+/// Without `may_attach` it writes the summary as format 1 did, in one record.
+pub(crate) fn commit(
+    ledger: &mut Ledger,
+    ticket: &Ticket,
+    text: &str,
+    branches: &BTreeMap<String, String>,
+    may_attach: bool,
+) -> Result<Compacted> {
     let terms = &ticket.0;
+    let branch_bytes = branches.iter().map(|(name, text)| name.len() + text.len()).sum();
+    limits::check_bytes("a summary's branches", branch_bytes, limits::PAYLOAD_MAX_BYTES)?;
     limits::check_bytes("a summary", text.len(), limits::PAYLOAD_MAX_BYTES)?;
     if text.trim().is_empty() {
         return Err(Error::Summarizer { reason: "its answer was empty".to_owned() });
@@ -48,23 +60,30 @@ pub(crate) fn commit(ledger: &mut Ledger, ticket: &Ticket, text: &str) -> Result
         return if is_repeat { Ok(done) } else { Err(Error::StalePlan) };
     }
 
-    let summary =
-        record::Summary { first_seq, text: text.to_owned(), ..next_summary(ledger, terms)? };
+    let (text, branches) = (text.to_owned(), branches.clone());
+    let mut summary = record::Summary { first_seq, text, branches, ..next_summary(ledger, terms)? };
     if terms.absorbs {
         let absorbed = summary::live(ledger)?;
         done.absorbed_summaries = absorbed.len() as u64;
-        // With history they stay, for a rewind to bring back.
-        for each in absorbed.iter().filter(|_| !ledger.head.keep_history) {
-            ledger.view.delete(ledger.keys.at(Space::Summary, each.last_seq));
+        if ledger.head.keep_history {
+            // They stay, for a rewind to bring back.
+            absorbed.iter().for_each(|each| snapshot::thin(ledger, each));
+        } else {
+            summary::delete(ledger, 0..=terms.first_seq - 1)?;
         }
     }
+    if may_attach {
+        attach(ledger, &mut summary);
+    }
     ledger.view.put(key, &summary);
+    attempts::succeed(ledger);
 
     let log_end = ledger.head.last_seq;
     let progress = ledger.progress_mut();
     (progress.covered, progress.draining, progress.compacted_at) =
         (last_seq, terms.has_more, log_end);
     progress.new_invocations = progress.new_invocations.saturating_sub(terms.new_invocations);
+    standing::forget_superseded(ledger);
     done.pruned_events = retention::enforce(ledger, last_seq - terms.first_seq + 1)?;
     Ok(done)
 }
@@ -77,29 +96,37 @@ fn holds(ledger: &Ledger, terms: &Terms) -> bool {
         && terms.last_seq <= ledger.head.last_seq
 }
 
-/// All of the summary that follows from the log: its overlap, its snapshot, and what it carries.
+/// All of the summary that follows from the log: its overlap, its openers and its snapshot.
 fn next_summary(ledger: &Ledger, terms: &Terms) -> Result<record::Summary> {
-    let previous = summary::newest(ledger)?;
+    let wanted = [Attachment::State, Attachment::Carry, Attachment::Openers];
+    let previous = summary::newest(ledger)?.map(|newest| summary::with(ledger, newest, &wanted));
+    let previous = previous.transpose()?;
     let overlap = plan::overlap(ledger, previous.as_ref(), terms.overlap_size)?;
-    let replay_from = previous.as_ref().map_or(0, |_| terms.first_seq);
-    let previous = previous.unwrap_or_default();
-
-    let mut state = state::replay::snapshot(previous.state);
-    state::replay::advance(ledger, &mut state, replay_from..=terms.last_seq)?;
-    let mut fold = Fold::new(previous.carry.unwrap_or_default(), terms.overlap_size);
-    for event in stored::unbroken(ledger, terms.first_seq..=terms.last_seq)? {
-        Some(event?).iter().filter(|event| event.is_live()).for_each(|event| fold.take(event));
-    }
-    Ok(record::Summary {
+    let openers = opener::to_keep(ledger, previous.as_ref(), terms.last_seq)?;
+    let mut summary = record::Summary {
+        window_from: terms.first_seq,
         last_seq: terms.last_seq,
-        overlap: overlap
-            .iter()
-            .map(|each| NumberedEvent { seq: each.seq.0, event: Some(each.to_record()) })
-            .collect(),
-        state: StateDelta::from(state).to_record(),
-        carry: Some(fold.finish(ledger, terms.last_seq)?),
+        overlap: overlap.iter().map(NumberedEvent::from).collect(),
+        overlap_size: terms.overlap_size,
+        opener_seqs: openers.iter().map(|opener| opener.seq).collect(),
+        openers,
         created_at: ledger.present.now,
         plan: terms.plan,
         ..record::Summary::default()
-    })
+    };
+    let mut snapshot = Snapshot::of(previous);
+    snapshot.advance(ledger, &summary)?;
+    snapshot.write_into(&mut summary);
+    Ok(summary)
+}
+
+/// Moves a summary's large fields into records of their own. What a turn needs of the carry stays.
+fn attach(ledger: &mut Ledger, summary: &mut record::Summary) {
+    let state_bytes: usize = summary.state.iter().map(Message::encoded_len).sum();
+    summary.snapshot_bytes =
+        (state_bytes + summary.carry.as_ref().map_or(0, Message::encoded_len)) as u64;
+    let newest = summary.carry.as_ref().map(Carry::for_a_turn);
+    Attachment::ALL.into_iter().for_each(|attachment| attachment.put(ledger, summary));
+    (summary.carry, summary.has_attachments) = (newest, true);
+    ledger.require_new_format();
 }

@@ -1,15 +1,16 @@
 //! Planning: whether a compaction is due, and the next window to summarize.
 
-use super::cut;
 use super::summary::{self, Summary};
 use super::ticket::{Terms, Ticket};
+use super::{attempts, cut};
 use crate::format::record;
 use crate::ledger::Ledger;
+use crate::render::passage::{self, Passage, Purpose};
+use crate::render::tokens;
 use crate::rules::log::stored;
 use crate::types::error::Result;
 use crate::types::event::{LoggedEvent, Seq};
 use crate::types::limits;
-use crate::types::meter::estimate_tokens;
 use crate::types::policy::CompactionPolicy;
 
 /// Everything that a summarizer is given for one window.
@@ -26,6 +27,9 @@ pub struct Plan {
     pub overlap: Vec<LoggedEvent>,
     /// The window, without its undone and its scoped events. It is never empty.
     pub events: Vec<LoggedEvent>,
+    /// The same as text for a model: every kind of content in full, files by name and type, and no
+    /// thoughts.
+    pub text: String,
     /// To give to [`Session::commit_compaction`](crate::Session::commit_compaction).
     #[serde(skip)]
     pub ticket: Ticket,
@@ -36,20 +40,43 @@ impl Plan {
     pub fn has_more(&self) -> bool {
         self.ticket.0.has_more
     }
+
+    /// Unseals its summaries and renders its text, which the rule leaves to whoever will read them.
+    pub(crate) fn finish(self) -> Result<Self> {
+        let mut passages =
+            Vec::from_iter(self.absorbs.iter().map(|summary| Passage::of_summary(&summary.text)));
+        for (events, purpose) in [(&self.overlap, Purpose::Context), (&self.events, Purpose::Event)]
+        {
+            passages.extend(events.iter().filter_map(|event| Passage::of_event(event, purpose)));
+        }
+        Self { text: passage::text_of(&passages), ..self }.unsealed()
+    }
+
+    pub(crate) fn unsealed(mut self) -> Result<Self> {
+        self.absorbs.iter_mut().try_for_each(Summary::unseal)?;
+        Ok(self)
+    }
 }
 
 pub(crate) fn plan(ledger: &Ledger, policy: &CompactionPolicy, token: u64) -> Result<Option<Plan>> {
-    if !is_due(ledger, policy)? {
+    if !is_due_by_count(ledger, policy) && !is_over_threshold(ledger, policy)? {
         return Ok(None);
     }
     let backlog_end = backlog_end(ledger, policy.event_retention_size)?;
-    let Some(window) = Window::read(ledger, backlog_end, policy.event_retention_size)? else {
+    let Some(window) = Window::read(ledger, backlog_end, policy)? else {
         return Ok(None);
     };
 
     let live = summary::live(ledger)?;
     let overlap_size = policy.overlap_size as u64;
+    let absorbs = live.len() >= policy.max_summaries && !attempts::get(ledger).roll_up_refused;
+    let overlap = overlap(ledger, live.last(), overlap_size)?;
+    let absorbed = live.into_iter().filter(|_| absorbs).map(|each| summary::sealed(ledger, each));
+    let absorbed: Vec<_> = absorbed.collect::<Result<_>>()?;
+    let texts = absorbed.iter().map(|summary| tokens::of_text(&summary.text));
     let terms = Terms {
+        tokens: texts.chain(window.events.iter().map(|event| tokens::of_event(event))).sum(),
+        window_tokens: policy.window_tokens.unwrap_or(0),
         plan: token,
         incarnation: ledger.head.incarnation,
         first_seq: *ledger.uncovered().start(),
@@ -57,14 +84,15 @@ pub(crate) fn plan(ledger: &Ledger, policy: &CompactionPolicy, token: u64) -> Re
         last_rewind: ledger.head.last_rewind,
         overlap_size,
         new_invocations: ledger.progress().new_invocations,
-        absorbs: live.len() >= policy.max_summaries,
+        absorbs,
         has_more: window.last_seq < backlog_end,
     };
     Ok(Some(Plan {
         first_seq: Seq(if terms.absorbs { 1 } else { terms.first_seq }),
         last_seq: Seq(terms.last_seq),
-        overlap: overlap(ledger, live.last(), overlap_size)?,
-        absorbs: live.into_iter().filter(|_| terms.absorbs).map(Summary::from_record).collect(),
+        overlap,
+        absorbs: absorbed,
+        text: String::new(),
         events: window.events,
         ticket: Ticket(terms),
     }))
@@ -83,34 +111,51 @@ pub(super) fn overlap(
     wanted.iter().filter_map(|seq| stored::get(ledger, *seq).transpose()).collect()
 }
 
-fn is_due(ledger: &Ledger, policy: &CompactionPolicy) -> Result<bool> {
-    let progress = ledger.progress();
-    if progress.draining || progress.new_invocations >= policy.compaction_interval as u64 {
-        return Ok(true);
-    }
-    policy.token_threshold.map_or(Ok(false), |threshold| reaches(ledger, threshold))
+pub(super) fn is_over_threshold(ledger: &Ledger, policy: &CompactionPolicy) -> Result<bool> {
+    let reaches = |threshold| next_prompt(ledger, threshold).map(|size| size >= threshold);
+    policy.token_threshold.map_or(Ok(false), reaches)
 }
 
-/// Whether the next prompt has this many tokens: the model's last count, and an estimate of what
-/// came after. A count from before the last compaction describes a prompt that is gone.
-fn reaches(ledger: &Ledger, threshold: u64) -> Result<bool> {
-    let mut tokens = 0;
+fn is_due_by_count(ledger: &Ledger, policy: &CompactionPolicy) -> bool {
+    let progress = ledger.progress();
+    progress.draining || progress.new_invocations >= policy.compaction_interval as u64
+}
+
+/// Whether a plan is worth a call. Where the prompt would still be over the threshold afterwards,
+/// every new event makes another due, so it waits until the window is half of what would remain.
+pub(super) fn is_worthwhile(
+    ledger: &Ledger,
+    policy: &CompactionPolicy,
+    plan: &Plan,
+    urgent_only: bool,
+) -> Result<bool> {
+    let Some(threshold) = policy.token_threshold else { return Ok(true) };
+    if plan.has_more() || (!urgent_only && is_due_by_count(ledger, policy)) {
+        return Ok(true);
+    }
+    let freed: u64 = plan.events.iter().map(|event| tokens::of_event(event)).sum();
+    let remaining = next_prompt(ledger, u64::MAX)?.saturating_sub(freed);
+    Ok(remaining < threshold || freed >= remaining / 2)
+}
+
+/// The tokens of the next prompt: the model's last count, and an estimate of what came after. A
+/// count from before the last compaction describes a prompt that is gone. It stops at `enough`.
+fn next_prompt(ledger: &Ledger, enough: u64) -> Result<u64> {
+    let mut size = 0;
     for event in stored::newest_live(ledger)? {
         let event = event?;
         match &event.usage {
             _ if event.scope.is_some() => {}
             Some(usage) if event.seq.0 > ledger.progress().compacted_at => {
-                return Ok(usage.total().saturating_add(tokens) >= threshold);
+                return Ok(usage.total().saturating_add(size));
             }
-            _ => tokens += estimate_tokens(&event.payload),
+            _ => size += tokens::of_event(&event),
         }
-        if tokens >= threshold {
-            return Ok(true);
+        if size >= enough {
+            return Ok(size);
         }
     }
-    let summaries = summary::live(ledger)?;
-    Ok(tokens + summaries.iter().map(|each| estimate_tokens(each.text.as_bytes())).sum::<u64>()
-        >= threshold)
+    Ok(size + summary::live(ledger)?.iter().map(|each| tokens::of_text(&each.text)).sum::<u64>())
 }
 
 /// The last position before the retained tail.
@@ -135,20 +180,22 @@ struct Window {
 
 impl Window {
     /// As much of the backlog as one summary may take, or `None` if it has nothing to summarize.
-    fn read(ledger: &Ledger, backlog_end: u64, reach: usize) -> Result<Option<Self>> {
+    fn read(ledger: &Ledger, backlog_end: u64, policy: &CompactionPolicy) -> Result<Option<Self>> {
+        let reach = policy.event_retention_size;
         let backlog = *ledger.uncovered().start()..=backlog_end;
         let backlog = stored::events(ledger, backlog, false, limits::WINDOW_MAX_EVENTS)?;
         let mut backlog =
             backlog.filter(|event| event.as_ref().map_or(true, LoggedEvent::is_summarizable));
 
-        let (mut events, mut bytes) = (Vec::new(), 0);
+        let (mut events, mut bytes, mut size) = (Vec::new(), 0, 0);
         while let Some(event) = backlog.next().transpose()? {
             bytes += event.payload.len();
+            size += policy.window_tokens.map_or(0, |_| tokens::of_event(&event));
+            let is_too_large = bytes > limits::WINDOW_MAX_BYTES
+                || policy.window_tokens.is_some_and(|bound| size > bound);
             let fitted = events.len();
             events.push(event);
-            if fitted == limits::WINDOW_MAX_EVENTS
-                || (fitted > 0 && bytes > limits::WINDOW_MAX_BYTES)
-            {
+            if fitted == limits::WINDOW_MAX_EVENTS || (fitted > 0 && is_too_large) {
                 for later in backlog.take(reach.min(limits::WINDOW_MAX_EVENTS)) {
                     events.push(without_payload(later?));
                 }

@@ -6,6 +6,7 @@ use super::summary;
 use crate::format::key::{Key, Space};
 use crate::format::record::{Carry, Invocation, Phase, Pins, Task};
 use crate::ledger::Ledger;
+use crate::rules::context::standing;
 use crate::rules::invocation::stored as invocations;
 use crate::rules::log::stored;
 use crate::types::error::Result;
@@ -16,11 +17,13 @@ const CATCH_UP_POSITIONS: u64 = 4096;
 
 /// Stops keeping history, and removes one batch of it. Returns how many events went.
 pub(crate) fn prune(ledger: &mut Ledger) -> Result<u64> {
+    ledger.head.kept_from = 0;
     if std::mem::take(&mut ledger.head.keep_history)
         && let Some(oldest) = summary::live(ledger)?.first()
     {
         summary::delete(ledger, 0..=oldest.last_seq - 1)?;
     }
+    standing::forget_superseded(ledger);
     enforce(ledger, 0)
 }
 
@@ -40,7 +43,7 @@ pub(crate) fn enforce(ledger: &mut Ledger, newly_covered: u64) -> Result<u64> {
     let judged = ledger.progress().judged;
     let up_to = newest.last_seq.min(judged + newly_covered + CATCH_UP_POSITIONS);
 
-    let mut judge = Judge::new(ledger, newest.carry.unwrap_or_default().in_force(ledger)?);
+    let mut judge = Judge::new(ledger, summary::carry(ledger, Some(&newest))?.in_force(ledger)?);
     judge.revisit(&earlier, judged)?;
     judge.events(stored::forward(ledger, judged + 1..=up_to)?)?;
     // A checkpoint can be written at a position after that was judged.
@@ -76,7 +79,7 @@ fn needs_its_records(invocation: &Invocation, covered: u64) -> bool {
 
 struct Judge<'a, 'r> {
     ledger: &'a Ledger<'a, 'r>,
-    /// The next overlap, the carried calls and the anchors.
+    /// The next overlap, the carried calls, the anchors and the standing events.
     single_events: BTreeSet<u64>,
     tasks: BTreeMap<String, Task>,
     /// Whether each invocation met so far needs its records.
@@ -90,6 +93,7 @@ impl<'a, 'r> Judge<'a, 'r> {
     fn new(ledger: &'a Ledger<'a, 'r>, carry: Carry) -> Self {
         let mut single_events = carry.call_events();
         single_events.extend(carry.anchors.values().chain(&carry.next_overlap));
+        single_events.extend(standing::pinned(ledger));
         let (invocations, doomed_events, doomed_checkpoints) = Default::default();
         Self {
             ledger,

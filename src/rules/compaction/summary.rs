@@ -1,9 +1,12 @@
 //! Summaries, and the chain of those that are live.
 
+use std::collections::BTreeMap;
+use std::mem::take;
 use std::time::SystemTime;
 
-use crate::format::key::Space;
-use crate::format::record;
+use crate::format::frame::unframe;
+use crate::format::key::{Key, Space};
+use crate::format::{Row, record};
 use crate::ledger::Ledger;
 use crate::rules::state;
 use crate::types::clock::from_micros;
@@ -21,6 +24,10 @@ pub struct Summary {
     pub last_seq: Seq,
     /// What the summarizer wrote.
     pub text: String,
+    /// Where agents ran side by side: the text again, by the branch that may read each part. The
+    /// empty name is the part that all may read. Otherwise there are none.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub branches: BTreeMap<String, String>,
     /// The end of the previous window, which the summarizer was also given. It is kept for
     /// audit, and is not for the agent's model.
     pub overlap: Vec<LoggedEvent>,
@@ -30,22 +37,130 @@ pub struct Summary {
     /// When it was committed, by the store's clock.
     #[serde(skip)]
     pub created_at: SystemTime,
+    /// The records of `overlap` and `state`, read but not yet decoded.
+    #[serde(skip)]
+    pub(crate) sealed: Vec<Row>,
 }
 
 impl Summary {
     pub(crate) fn from_record(record: record::Summary) -> Self {
-        let overlap = record.overlap.into_iter();
         Self {
             first_seq: Seq(record.first_seq),
             last_seq: Seq(record.last_seq),
             text: record.text,
-            overlap: overlap
-                .map(|each| LoggedEvent::from_record(each.seq, each.event.unwrap_or_default()))
-                .collect(),
+            branches: record.branches,
+            overlap: record.overlap.into_iter().map(LoggedEvent::from).collect(),
             state: state::replay::snapshot(record.state),
             created_at: from_micros(record.created_at),
+            sealed: Vec::new(),
         }
     }
+
+    /// Decodes `overlap` and `state`. For the Python package, which does so only when asked.
+    #[doc(hidden)]
+    #[allow(clippy::missing_errors_doc, reason = "no part of the API")]
+    pub fn unseal(&mut self) -> Result<()> {
+        for (key, value) in take(&mut self.sealed) {
+            let attached = Self::from_record(unframe(&key, &value)?);
+            self.overlap.extend(attached.overlap);
+            self.state.extend(attached.state);
+        }
+        Ok(())
+    }
+}
+
+/// A large field of a summary. In format 2 each is a record of its own, so that a turn reads none
+/// that it does not need.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Attachment {
+    Overlap = 1,
+    State = 2,
+    Carry = 3,
+    Openers = 4,
+}
+
+impl Attachment {
+    pub const ALL: [Self; 4] = [Self::Overlap, Self::State, Self::Carry, Self::Openers];
+
+    pub fn key(self, ledger: &Ledger, summary: &record::Summary) -> Key {
+        ledger.keys.at(Space::Attachment, summary.last_seq).number(self as u64)
+    }
+
+    fn move_field(self, from: &mut record::Summary, to: &mut record::Summary) {
+        match self {
+            Self::Overlap => to.overlap = take(&mut from.overlap),
+            Self::State => to.state = take(&mut from.state),
+            Self::Carry => to.carry = take(&mut from.carry),
+            Self::Openers => to.openers = take(&mut from.openers),
+        }
+    }
+
+    /// Moves this field out of a summary, and into a record of its own.
+    pub(super) fn put(self, ledger: &mut Ledger, summary: &mut record::Summary) {
+        let mut attached = record::Summary::default();
+        self.move_field(summary, &mut attached);
+        ledger.view.put(self.key(ledger, summary), &attached);
+    }
+}
+
+/// A summary with some of its large fields filled in.
+pub(crate) fn with(
+    ledger: &Ledger,
+    mut summary: record::Summary,
+    wanted: &[Attachment],
+) -> Result<record::Summary> {
+    for (attachment, (key, value)) in wanted.iter().zip(attached_rows(ledger, &summary, wanted)?) {
+        attachment.move_field(&mut unframe(&key, &value)?, &mut summary);
+    }
+    Ok(summary)
+}
+
+/// A summary for a caller, who is to [unseal](Summary::unseal) it.
+pub(crate) fn sealed(ledger: &Ledger, summary: record::Summary) -> Result<Summary> {
+    let sealed = attached_rows(ledger, &summary, &[Attachment::Overlap, Attachment::State])?;
+    Ok(Summary { sealed, ..Summary::from_record(summary) })
+}
+
+fn attached_rows(
+    ledger: &Ledger,
+    summary: &record::Summary,
+    wanted: &[Attachment],
+) -> Result<Vec<Row>> {
+    let wanted = wanted.iter().filter(|_| summary.has_attachments);
+    let keys = Vec::from_iter(wanted.map(|attachment| attachment.key(ledger, summary)));
+    let (end, session) = (summary.last_seq, || ledger.head.key());
+    let missing = || {
+        Error::corrupt(format!(
+            "a part of the summary of {} that ends at {end} is missing",
+            session()
+        ))
+    };
+    let values = ledger.view.get_many_raw(&keys)?;
+    keys.into_iter().zip(values).map(|(key, value)| Ok((key, value.ok_or_else(missing)?))).collect()
+}
+
+/// Whether a summary still has its state and its carry. Every live one does.
+pub(crate) fn has_snapshot(ledger: &Ledger, summary: &record::Summary) -> Result<bool> {
+    Ok(!summary.has_attachments
+        || ledger.view.get_raw(&Attachment::Carry.key(ledger, summary))?.is_some())
+}
+
+/// The newest summary up to a position that has its state and its carry, with those.
+pub(crate) fn nearest_with_snapshot(ledger: &Ledger, seq: u64) -> Result<Option<record::Summary>> {
+    let rows = ledger.view.rows(ledger.keys.span(Space::Summary, 0..=seq));
+    for found in rows.backward(true).expecting(1).decoded() {
+        let (_, summary) = found?;
+        if has_snapshot(ledger, &summary)? {
+            return with(ledger, summary, &[Attachment::State, Attachment::Carry]).map(Some);
+        }
+    }
+    Ok(None)
+}
+
+/// All that the covered events leave open.
+pub(crate) fn carry(ledger: &Ledger, newest: Option<&record::Summary>) -> Result<record::Carry> {
+    let newest = newest.map(|summary| with(ledger, summary.clone(), &[Attachment::Carry]));
+    Ok(newest.transpose()?.and_then(|summary| summary.carry).unwrap_or_default())
 }
 
 /// The summary that ends at a position which the head or another summary names; none at 0.
@@ -95,8 +210,12 @@ pub(crate) fn drop_from(ledger: &mut Ledger, target: u64) -> Result<()> {
 
 /// Removes the summaries that end at some positions.
 pub(super) fn delete(ledger: &mut Ledger, ends: std::ops::RangeInclusive<u64>) -> Result<()> {
-    let rows = ledger.view.rows(ledger.keys.span(Space::Summary, ends));
-    let keys: Vec<_> = rows.map(|row| Ok(row?.0)).collect::<Result<_>>()?;
-    keys.into_iter().for_each(|key| ledger.view.delete(key));
+    let found = ledger.view.records(ledger.keys.span(Space::Summary, ends));
+    for (key, summary) in found.collect::<Result<Vec<(Key, record::Summary)>>>()? {
+        ledger.view.delete(key);
+        for attachment in Attachment::ALL.into_iter().filter(|_| summary.has_attachments) {
+            ledger.view.delete(attachment.key(ledger, &summary));
+        }
+    }
     Ok(())
 }

@@ -30,9 +30,19 @@ pub(super) struct Terms {
     pub absorbs: bool,
     #[prost(bool, tag = "9")]
     pub has_more: bool,
+    /// The size of what the summarizer is given, by which a failure bounds the next window.
+    #[prost(uint64, tag = "10")]
+    pub tokens: u64,
+    /// The bound that the window was planned under, or 0.
+    #[prost(uint64, tag = "11")]
+    pub window_tokens: u64,
 }
 
 impl Ticket {
+    pub(crate) fn window_tokens(&self) -> Option<u64> {
+        Some(self.0.window_tokens).filter(|tokens| *tokens > 0)
+    }
+
     /// The ticket as opaque bytes, for a summarizer in another process.
     pub fn to_bytes(&self) -> Vec<u8> {
         self.0.encode_to_vec()

@@ -1,15 +1,19 @@
-//! The context: the live summaries, the carried calls and the uncovered events.
+//! What a model is shown: the context, and the prompt, which is the same in sending order.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
+use super::filter::{self, Filter};
+use super::order::{self, PromptItem};
+use super::{bridge, opener, standing};
+use crate::format::record::{self, Carry};
 use crate::ledger::Ledger;
+use crate::render::tokens;
 use crate::rules::compaction::summary::{self, Summary};
-use crate::rules::invocation;
+use crate::rules::invocation::stored as invocations;
 use crate::rules::log::stored;
-use crate::rules::log::undone::Undone;
 use crate::types::error::Result;
-use crate::types::event::LoggedEvent;
-use crate::types::meter::{Usage, estimate_tokens};
+use crate::types::event::{LoggedEvent, Seq};
+use crate::types::meter::Usage;
 use crate::types::session::SessionInfo;
 
 /// What a model is shown of a session.
@@ -20,95 +24,178 @@ pub struct Context {
     pub session: SessionInfo,
     /// The live summaries, oldest first.
     pub summaries: Vec<Summary>,
+    /// Excerpts of the events that are left out, if any are.
+    pub bridge: Option<String>,
     /// The carried calls, then the uncovered events. No result is here without its call.
     pub events: Vec<LoggedEvent>,
     /// How many events are neither here nor under a summary: those that the filter left out, and
     /// results whose call is gone.
     pub left_out: u64,
+    /// As [`Prompt::items`].
+    pub prompt: Vec<PromptItem>,
     /// How much of the model's window is used.
     pub usage: Usage,
 }
 
-pub(crate) fn context(ledger: &Ledger, filter_keep: usize) -> Result<Context> {
-    let mut summaries = summary::live(ledger)?;
-    let carry = summaries.last_mut().and_then(|newest| newest.carry.take()).unwrap_or_default();
-    let mut events = Vec::new();
-    for seq in carry.in_force(ledger)?.call_events() {
-        events.extend(stored::get(ledger, seq)?);
+impl Context {
+    pub(crate) fn unsealed(mut self) -> Result<Self> {
+        self.summaries.iter_mut().try_for_each(Summary::unseal)?;
+        Ok(self)
     }
-    events.extend(recent(ledger, filter_keep)?.into_iter().rev());
-    drop_orphans(&mut events);
+}
 
-    let first = *ledger.uncovered().start();
-    let live = (ledger.head.last_seq + 1 - first)
-        .saturating_sub(Undone::load(ledger, first)?.count_from(first));
-    let shown = events.iter().filter(|event| event.seq.0 >= first).count() as u64;
-    let context = Context {
-        session: ledger.head.info(),
-        summaries: summaries.into_iter().map(Summary::from_record).collect(),
+/// What to send to a model. It is read without anything that it does not show.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Prompt {
+    /// The session when this was read.
+    pub session: SessionInfo,
+    /// In sending order: the summaries, the bridge, and the events with each result after its call.
+    pub items: Vec<PromptItem>,
+    /// How much of the model's window is used.
+    pub usage: Usage,
+    /// For ADK: the bridge by the branch that may read each part.
+    #[doc(hidden)]
+    pub bridges: BTreeMap<String, String>,
+}
+
+pub(crate) fn context(ledger: &Ledger, filter: &Filter) -> Result<Context> {
+    let (summaries, recent) = (summary::live(ledger)?, filter::recent(ledger, filter)?);
+    let (prompt, bridge) = assemble(ledger, filter, &summaries, &recent)?;
+
+    let carried = summary::carry(ledger, summaries.last())?.in_force(ledger)?.call_events();
+    let mut events = fetch(ledger, carried)?;
+    events.extend(recent.into_iter().rev());
+    filter::drop_orphans(&mut events);
+    Ok(Context {
+        session: prompt.session,
+        summaries: summaries
+            .into_iter()
+            .map(|each| summary::sealed(ledger, each))
+            .collect::<Result<_>>()?,
+        bridge,
+        left_out: left_out(ledger, events.iter())?,
         events,
-        left_out: live.saturating_sub(shown),
-        usage: Usage::default(),
-    };
-    Ok(Context { usage: usage(&context), ..context })
-}
-
-/// The uncovered events of the last `keep` invocations, and the calls that they answer, newest
-/// first. It reads no further back than those reach.
-fn recent(ledger: &Ledger, keep: usize) -> Result<Vec<LoggedEvent>> {
-    let (mut events, mut invocations, mut unmatched) = (Vec::new(), HashSet::new(), HashSet::new());
-    // Set at the first event of an invocation too many: where the kept ones begin.
-    let mut floor = None;
-    for event in stored::newest_live(ledger)? {
-        let event = event?;
-        let id = event.invocation_id.as_ref().filter(|id| !id.is_empty());
-        if let Some(id) = id.filter(|id| floor.is_none() && keep > 0 && !invocations.contains(*id))
-        {
-            if invocations.len() < keep {
-                invocations.insert(id.clone());
-            } else {
-                floor = Some(first_position(ledger, &invocations)?);
-            }
-        }
-        if unmatched.is_empty() && floor.is_some_and(|floor| event.seq.0 < floor) {
-            break;
-        }
-        let matched = event.calls.iter().filter(|call| unmatched.remove(&call.id)).count();
-        if floor.is_none() || matched > 0 || id.is_some_and(|id| invocations.contains(id)) {
-            unmatched.extend(event.results.iter().map(|result| result.id.clone()));
-            events.push(event);
-        }
-    }
-    Ok(events)
-}
-
-fn first_position(ledger: &Ledger, invocations: &HashSet<String>) -> Result<u64> {
-    invocations.iter().try_fold(u64::MAX, |first, id| {
-        Ok(invocation::stored::get(ledger, id)?.map_or(first, |each| first.min(each.first_seq)))
+        prompt: prompt.items,
+        usage: prompt.usage,
     })
 }
 
-/// Models' providers refuse a prompt that has a result without its call. An event that also opens
-/// or answers another call must stay, or that call's events would go with it, and so on for ever.
-fn drop_orphans(events: &mut Vec<LoggedEvent>) {
-    let mut calls = HashSet::new();
-    events.retain_mut(|LoggedEvent { event, .. }| {
-        let answered = event.results.len();
-        let scope = event.scope.as_ref();
-        event.results.retain(|result| calls.contains(&result.id) || scope == Some(&result.id));
-        calls.extend(event.calls.iter().map(|call| call.id.clone()));
-        answered == 0 || !event.results.is_empty() || !event.calls.is_empty()
-    });
+pub(crate) fn prompt(ledger: &Ledger, filter: &Filter) -> Result<Prompt> {
+    let (summaries, recent) = (summary::live(ledger)?, filter::recent(ledger, filter)?);
+    Ok(assemble(ledger, filter, &summaries, &recent)?.0)
 }
 
-fn usage(context: &Context) -> Usage {
-    let uncovered =
-        context.events.iter().rev().take_while(|event| event.seq > context.session.covered_seq);
-    uncovered.filter_map(|event| event.usage.as_ref()).map(Usage::from).next().unwrap_or_else(
-        || {
-            let summaries = context.summaries.iter().map(|summary| summary.text.as_bytes());
-            let texts = summaries.chain(context.events.iter().map(|event| &event.payload[..]));
-            Usage { tokens: texts.map(estimate_tokens).sum(), estimated: true, ..Usage::default() }
-        },
-    )
+/// The prompt, and its bridge. `recent` is newest first.
+fn assemble(
+    ledger: &Ledger,
+    filter: &Filter,
+    summaries: &[record::Summary],
+    recent: &[LoggedEvent],
+) -> Result<(Prompt, Option<String>)> {
+    let mut events = Vec::from_iter(recent.iter().rev().cloned());
+    if let Some(newest) = summaries.last() {
+        events.splice(..0, fetch(ledger, carried(ledger, newest, &events)?)?);
+    }
+    filter::drop_orphans(&mut events);
+    let mut shown = BTreeMap::from_iter(events.into_iter().map(|event| (event.seq, event)));
+    add_standing(ledger, filter, &mut shown)?;
+    if let Some(newest) = summaries.last() {
+        let openers = opener::to_show(ledger, newest, recent.first(), filter.waits)?;
+        shown.extend(openers.into_iter().map(|event| (event.seq, event)));
+    }
+
+    let bridge = bridge::build(ledger, &shown, left_out(ledger, shown.values())?)?;
+    let events = Vec::from_iter(shown.into_values());
+    let texts = summaries.iter().map(|summary| &summary.text);
+    let usage = usage(ledger, texts.clone().chain(&bridge.text), &events);
+    let given_up = given_up(ledger, &events)?;
+    let items = order::arrange(texts.cloned(), bridge.text.clone(), &events, |event| {
+        !given_up.contains(&event.seq)
+    });
+    Ok((
+        Prompt { session: ledger.head.info(), items, usage, bridges: bridge.branches },
+        bridge.text,
+    ))
+}
+
+/// The newest carried calls, and any older one that an uncovered event answers, with their answers.
+fn carried(
+    ledger: &Ledger,
+    newest: &record::Summary,
+    uncovered: &[LoggedEvent],
+) -> Result<BTreeSet<u64>> {
+    let (mut made, mut late) = (HashSet::new(), HashSet::new());
+    for event in uncovered {
+        late.extend(event.results.iter().map(|result| &result.id).filter(|id| !made.contains(id)));
+        made.extend(event.calls.iter().map(|call| &call.id));
+    }
+    let mut carry = newest.carry.as_ref().map(Carry::for_a_turn).unwrap_or_default();
+    if !late.is_empty() {
+        let first_shown = carry.calls.first().map_or(0, |each| each.seq);
+        carry = summary::carry(ledger, Some(newest))?;
+        carry.calls.retain(|each| {
+            each.seq >= first_shown || each.answers.keys().any(|id| late.contains(id))
+        });
+    }
+    Ok(carry.in_force(ledger)?.call_events())
+}
+
+/// Under a waiting filter, those that stood at the last summary stay until the next, so that the
+/// prompt's start does not change.
+fn add_standing(
+    ledger: &Ledger,
+    filter: &Filter,
+    shown: &mut BTreeMap<Seq, LoggedEvent>,
+) -> Result<()> {
+    let mut seqs = standing::as_of(ledger, ledger.head.last_seq);
+    if filter.waits {
+        seqs.extend(standing::as_of(ledger, ledger.progress().covered));
+    }
+    seqs.retain(|seq| !shown.contains_key(&Seq(*seq)));
+    let events = fetch(ledger, seqs)?;
+    let answers = events.iter().chain(shown.values()).flat_map(|event| &event.results);
+    let answered: HashSet<_> = answers.map(|result| result.id.clone()).collect();
+    for mut event in events {
+        // Its other calls may have had answers that are not shown, so they get no stand-in.
+        event.event.calls.retain(|call| answered.contains(&call.id));
+        shown.insert(event.seq, event);
+    }
+    Ok(())
+}
+
+/// The events with a long-running call whose invocation has failed or been abandoned.
+fn given_up(ledger: &Ledger, events: &[LoggedEvent]) -> Result<HashSet<Seq>> {
+    let mut found = HashSet::new();
+    for event in events.iter().filter(|event| event.calls.iter().any(|call| call.long_running)) {
+        let run =
+            event.invocation_id.as_ref().map(|id| invocations::get(ledger, id)).transpose()?;
+        found.extend(run.flatten().filter(record::Invocation::is_given_up).map(|_| event.seq));
+    }
+    Ok(found)
+}
+
+fn fetch(ledger: &Ledger, seqs: BTreeSet<u64>) -> Result<Vec<LoggedEvent>> {
+    seqs.into_iter().filter_map(|seq| stored::get(ledger, seq).transpose()).collect()
+}
+
+fn left_out<'a>(ledger: &Ledger, shown: impl Iterator<Item = &'a LoggedEvent>) -> Result<u64> {
+    let uncovered = shown.filter(|event| event.seq.0 > ledger.progress().covered);
+    Ok(filter::live_count(ledger)?.saturating_sub(uncovered.count() as u64))
+}
+
+/// A count from before the last compaction describes a prompt that is gone.
+fn usage<'a>(
+    ledger: &Ledger,
+    texts: impl Iterator<Item = &'a String>,
+    events: &[LoggedEvent],
+) -> Usage {
+    let since =
+        events.iter().rev().take_while(|event| event.seq.0 > ledger.progress().compacted_at);
+    since.filter_map(|event| event.usage.as_ref()).map(Usage::from).next().unwrap_or_else(|| {
+        let sizes = texts
+            .map(|text| tokens::of_text(text))
+            .chain(events.iter().map(|event| tokens::of_event(event)));
+        Usage { tokens: sizes.sum(), estimated: true, ..Usage::default() }
+    })
 }

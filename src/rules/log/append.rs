@@ -8,12 +8,13 @@ use super::undone::Undone;
 use crate::format::key::{Key, Space};
 use crate::format::record;
 use crate::ledger::{Keys, Ledger};
+use crate::rules::context::standing;
 use crate::rules::invocation::ownership::Writer;
 use crate::rules::state;
 use crate::types::append::{Append, Appended, Entry, Position};
 use crate::types::clock::IdSource;
 use crate::types::error::{Error, Result};
-use crate::types::event::{Point, Seq};
+use crate::types::event::{Event, Seq};
 use crate::types::lease::{Epoch, Lease};
 
 /// An append that is encoded and hashed: all that can be done before reading the session.
@@ -24,14 +25,15 @@ pub(crate) struct Prepared<'a> {
 
 #[allow(clippy::large_enum_variant, reason = "nearly every item is the large one")]
 enum Item<'a> {
-    Event(record::Event, Identity, Option<&'a Point>),
+    /// With the event as it was given, and the keys that it stands under.
+    Event(record::Event, Identity, &'a Event, Vec<String>),
     Checkpoint(record::Checkpoint, Option<Identity>),
 }
 
 impl Item<'_> {
     fn identity(&self) -> Option<&Identity> {
         match self {
-            Self::Event(_, identity, _) => Some(identity),
+            Self::Event(_, identity, ..) => Some(identity),
             Self::Checkpoint(_, identity) => identity.as_ref(),
         }
     }
@@ -39,7 +41,7 @@ impl Item<'_> {
     /// The receipt of the write that it repeats.
     fn earlier(&self, ledger: &Ledger) -> Result<Option<record::Receipt>> {
         match self {
-            Self::Event(_, identity, _) => identity.earlier(ledger),
+            Self::Event(_, identity, ..) => identity.earlier(ledger),
             Self::Checkpoint(checkpoint, Some(identity)) => {
                 identity.earlier_checkpoint(ledger, &checkpoint.invocation_id)
             }
@@ -71,7 +73,7 @@ impl<'a> Prepared<'a> {
                     record.id = ids.uuid();
                 }
                 let identity = Identity::of_event(&record);
-                Item::Event(record, identity, event.rewind.as_ref())
+                Item::Event(record, identity, event, standing::keys_of(event))
             }
             Entry::Checkpoint(checkpoint) => {
                 let (record, companion) =
@@ -115,11 +117,15 @@ impl<'a> Prepared<'a> {
                         retried: true,
                     });
                 }
-                (Item::Event(event, identity, rewind), None) => {
+                (Item::Event(event, identity, given, standing_keys), None) => {
                     writer.admit(ledger)?;
-                    let rewinds_to =
-                        rewind.map(|point| rewind::as_marked(ledger, point)).transpose()?;
+                    let rewinds_to = given
+                        .rewind
+                        .as_ref()
+                        .map(|point| rewind::as_marked(ledger, point))
+                        .transpose()?;
                     let seq = push(ledger, record::Event { rewinds_to, ..event.clone() }, identity);
+                    standing::note(ledger, given, standing_keys)?;
                     writer.note_event(ledger, event.invocation_id.as_deref())?;
                     positions.push(Position { id: event.id.clone(), seq, retried: false });
                 }

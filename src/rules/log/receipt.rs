@@ -23,7 +23,10 @@ pub(super) struct Identity {
 
 impl Identity {
     pub fn of_event(event: &record::Event) -> Self {
-        let fingerprint = fingerprint(event);
+        let fingerprint = match event.standing[..] {
+            [] => fingerprint(event),
+            _ => fingerprint(&record::Event { standing: Vec::new(), ..event.clone() }),
+        };
         Self { id: event.id.clone(), name: digest(&[&event.id]), fingerprint }
     }
 
@@ -81,19 +84,15 @@ impl Identity {
     }
 }
 
-/// Whether a rewind removed the checkpoint that a receipt is for. One that stood before the first
-/// undone event goes too if its invocation does, and then only its absence tells.
+/// Whether a rewind removed the checkpoint that a receipt is for. A rewind also removes those that
+/// led up to an invocation's first event, which lie before its target. So it is enough that the
+/// checkpoint is gone, and that a rewind came after it.
 fn was_rewound(ledger: &Ledger, receipt: &Receipt) -> Result<bool> {
-    if Undone::load(ledger, receipt.seq)?.contains(receipt.seq) {
-        return Ok(true);
-    }
-    let judged = ledger.progress().judged;
-    let may_be_pruned = judged > 0 && receipt.seq <= judged;
     let mut is_stored = false;
     for found in invocation::stored::checkpoints_at(ledger, receipt.seq..=receipt.seq) {
         is_stored |= fingerprint(&found?.1) == receipt.fingerprint;
     }
-    Ok(!is_stored && !may_be_pruned)
+    Ok(!is_stored && ledger.head.last_rewind > receipt.seq)
 }
 
 /// How many checkpoints of one append have borrowed each name.

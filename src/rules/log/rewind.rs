@@ -69,7 +69,11 @@ fn locate(ledger: &Ledger, point: &Point) -> Result<Option<u64>> {
 }
 
 fn check_reach(ledger: &Ledger, target: u64) -> Result<()> {
-    let oldest = if ledger.head.keep_history { 1 } else { *ledger.uncovered().start() };
+    let oldest = if ledger.head.keep_history {
+        ledger.head.kept_from.max(1)
+    } else {
+        *ledger.uncovered().start()
+    };
     if target < oldest {
         return Err(Error::Pruned { requested: Seq(target), oldest: Seq(oldest) });
     }
@@ -82,8 +86,10 @@ pub(crate) fn state_change(ledger: &Ledger, target: u64) -> Result<Vec<record::A
     Ok(StateDelta::between(&state::scope::own(ledger)?, &then).to_record())
 }
 
-/// Takes the summaries and the invocations back to how they were before `target`.
+/// Takes the summaries, the standing events and the invocations back to how they were before `target`.
 pub(crate) fn undo(ledger: &mut Ledger, target: u64) -> Result<()> {
     compaction::summary::drop_from(ledger, target)?;
+    compaction::snapshot::restore_live(ledger)?;
+    ledger.head.standing.retain(|entry| entry.seq < target);
     invocation::undo::undo_from(ledger, target)
 }

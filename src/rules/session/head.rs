@@ -62,6 +62,7 @@ impl Head {
             payload_bytes: self.payload_bytes,
             unfinished_invocations: self.unfinished_count,
             keep_history: self.keep_history,
+            kept_from: (self.kept_from > 0).then_some(Seq(self.kept_from)),
             title: self.title.clone(),
             labels: self.labels.clone(),
             ttl: self.ttl_micros.map(Duration::from_micros),
@@ -76,7 +77,7 @@ impl Head {
 /// Gives an empty session what it starts with.
 pub(crate) fn initialize(ledger: &mut Ledger, new: &NewSession) -> Result<()> {
     limits::check_bytes("the initial state", new.state.check()?, limits::BATCH_MAX_BYTES)?;
-    ledger.head.keep_history = new.keep_history.unwrap_or_default();
+    ledger.head.keep_history = new.keep_history.unwrap_or_default() || new.details.keep_history;
     state::replay::add_baseline(ledger, 0, &new.state)?;
     edit(ledger, &new.details)
 }
@@ -98,6 +99,10 @@ pub(crate) fn edit(ledger: &mut Ledger, edit: &Edit) -> Result<()> {
     limits::check("the number of a session's labels", head.labels.len(), limits::LABELS_MAX)?;
     if let Some(ttl) = edit.ttl {
         head.ttl_micros = ttl.map(micros);
+    }
+    if edit.keep_history && !std::mem::replace(&mut head.keep_history, true) {
+        ledger.head.kept_from = *ledger.uncovered().start();
+        ledger.require_new_format();
     }
     ledger.touched = true;
     ledger.head.updated_at = ledger.present.now;

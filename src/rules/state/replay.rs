@@ -8,6 +8,7 @@ use super::scope;
 use crate::format::key::Space;
 use crate::format::record::{self, Baseline};
 use crate::ledger::Ledger;
+use crate::rules::compaction::summary;
 use crate::rules::log::stored;
 use crate::types::error::{Error, Result};
 use crate::types::event::Seq;
@@ -17,10 +18,8 @@ pub(crate) fn state_at(ledger: &Ledger, seq: u64) -> Result<State> {
     if seq > ledger.head.last_seq {
         return Err(stored::past_the_end(ledger, seq));
     }
-    let summaries = ledger.view.rows(ledger.keys.span(Space::Summary, 0..=seq));
-    let nearest = summaries.backward(true).expecting(1).decoded::<record::Summary>().next();
-    let (mut state, first) = match nearest.transpose()? {
-        Some((_, summary)) => (snapshot(summary.state), summary.last_seq + 1),
+    let (mut state, first) = match summary::nearest_with_snapshot(ledger, seq)? {
+        Some(summary) => (snapshot(summary.state), summary.last_seq + 1),
         None => (State::new(), 0),
     };
     advance(ledger, &mut state, first..=seq).map_err(|error| match error {

@@ -58,6 +58,7 @@ fn event(fields: &mut Fields) -> Result<Event> {
         usage: usage(fields)?,
         scope: fields.take("scope")?,
         anchors: fields.take("anchors")?.unwrap_or_default(),
+        standing: fields.take("standing")?.unwrap_or_default(),
         ..payload(fields)?
     })
 }

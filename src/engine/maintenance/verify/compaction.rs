@@ -5,7 +5,7 @@ use prost::Message;
 use super::Audit;
 use crate::format::key::Space;
 use crate::format::record::{Event, NumberedEvent, Summary};
-use crate::rules::compaction::summary;
+use crate::rules::compaction::summary::{self, Attachment};
 use crate::rules::state::{replay, scope};
 use crate::types::error::{Error, Result};
 use crate::types::state::State;
@@ -22,7 +22,18 @@ impl Audit<'_, '_> {
         }
         let live = Vec::from_iter(summary::live(ledger)?.iter().map(|summary| summary.last_seq));
         for found in ledger.view.records::<Summary>(ledger.keys.all(Space::Summary)) {
-            let (_, Summary { last_seq, overlap, .. }) = found?;
+            let (_, stored): (_, Summary) = found?;
+            let is_thinned =
+                !live.contains(&stored.last_seq) && !summary::has_snapshot(ledger, &stored)?;
+            let due: &[_] = if is_thinned {
+                &[Attachment::Overlap, Attachment::Openers]
+            } else {
+                &Attachment::ALL
+            };
+            if stored.has_attachments && ledger.head.format == 0 {
+                self.report("its head does not say that it needs format 2");
+            }
+            let Summary { last_seq, overlap, .. } = summary::with(ledger, stored, due)?;
             let is_kept = ledger.head.keep_history && last_seq < progress.covered;
             if !is_kept && !live.contains(&last_seq) {
                 self.report(format_args!(
@@ -41,6 +52,14 @@ impl Audit<'_, '_> {
                 }
             }
         }
+        for row in ledger.view.rows(ledger.keys.all(Space::Attachment)) {
+            let end = row?.0.position();
+            if ledger.view.get_raw(&ledger.keys.at(Space::Summary, end))?.is_none() {
+                self.report(format_args!(
+                    "the summary that ends at {end} is missing, but for a part"
+                ));
+            }
+        }
         Ok(())
     }
 
@@ -53,6 +72,10 @@ impl Audit<'_, '_> {
             .records::<Summary>(ledger.keys.span(Space::Summary, 0..=ledger.head.last_seq))
         {
             let (key, summary) = found?;
+            if !summary::has_snapshot(ledger, &summary)? {
+                continue;
+            }
+            let summary = summary::with(ledger, summary, &[Attachment::State])?;
             let (end, snapshot) = (key.position(), replay::snapshot(summary.state));
             self.replay(state, from..=end, &snapshot, &format!("the snapshot at {end}"))?;
             (state, from) = (snapshot, end.saturating_add(1));

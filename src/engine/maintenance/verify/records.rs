@@ -142,6 +142,7 @@ fn check_record(space: Space, key: &Key, value: &Bytes) -> Result<()> {
         Space::Checkpoint => decodes::<record::Checkpoint>(key, value),
         Space::Event => decodes::<record::Event>(key, value),
         Space::Receipt => decodes::<record::Receipt>(key, value),
+        Space::Attachment => decodes::<record::Summary>(key, value),
         Space::Pins => decodes::<record::Pins>(key, value),
         Space::Rewind => decodes::<record::Rewind>(key, value),
     }?;

@@ -1,0 +1,35 @@
+"""A language model as summarizer."""
+
+import os
+from datetime import timedelta
+
+from longlog import _native
+
+
+class ModelSummarizer:
+    """Any endpoint that speaks OpenAI's chat completions, for `Session.compact` or a plugin.
+
+    A window too large for one call is summarized in pieces. An answer that was cut off, blocked or
+    refused is a failure.
+    """
+
+    def __init__(
+        self,
+        url: str,
+        model: str,
+        *,
+        key: str | None = None,
+        instructions: str | None = None,
+        timeout: timedelta = timedelta(minutes=5),
+    ) -> None:
+        """Makes no request yet.
+
+        Args:
+            url: The base that `/chat/completions` is added to, such as `http://localhost:8080/v1`.
+            model: The model's name there.
+            key: The API key. By default it is that in `LONGLOG_SUMMARIZER_KEY`, if any.
+            instructions: Replaces the system prompt, which says what a summary must keep.
+            timeout: How long one answer may take, with its retries.
+        """
+        key = os.environ.get("LONGLOG_SUMMARIZER_KEY", "") if key is None else key
+        self._native = _native.Model(url, model, key, instructions, timeout)

@@ -1,0 +1,103 @@
+//! The filter: which uncovered events are shown as they are.
+
+use std::collections::HashSet;
+
+use crate::ledger::Ledger;
+use crate::rules::invocation;
+use crate::rules::log::stored;
+use crate::rules::log::undone::Undone;
+use crate::types::error::Result;
+use crate::types::event::LoggedEvent;
+use crate::types::options::Options;
+use crate::types::policy::CompactionPolicy;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Filter {
+    /// How many invocations to show; 0 means all.
+    pub keep: usize,
+    /// Whether to hide nothing until compaction by `policy` is `keep` invocations overdue.
+    pub waits: bool,
+    pub policy: CompactionPolicy,
+}
+
+impl Filter {
+    pub fn of(options: &Options) -> Self {
+        Self {
+            keep: options.context_filter_keep,
+            waits: options.context_filter_waits,
+            policy: options.compaction.clone(),
+        }
+    }
+
+    /// 0 means all. Once a waiting filter hides anything, this grows by one with each invocation
+    /// and falls back after `keep` of them, so that the first one shown stays the same meanwhile.
+    fn invocations_to_keep(&self, ledger: &Ledger) -> Result<usize> {
+        if !self.waits || self.keep == 0 {
+            return Ok(self.keep);
+        }
+        let (progress, step) = (ledger.progress(), self.keep as u64);
+        let due = (self.policy.compaction_interval as u64).div_ceil(step).saturating_mul(step);
+        let is_overdue = progress.draining || progress.new_invocations >= due.saturating_add(step);
+        // The retained tail waits for no summary, however many invocations it spans.
+        let has_backlog =
+            live_count(ledger)? > step.saturating_add(self.policy.event_retention_size as u64);
+        let keep = due.saturating_add(progress.new_invocations % step);
+        Ok(if is_overdue && has_backlog { keep.try_into().unwrap_or(usize::MAX) } else { 0 })
+    }
+}
+
+/// How many uncovered events are neither undone nor a rewind's marker.
+pub(super) fn live_count(ledger: &Ledger) -> Result<u64> {
+    let first = *ledger.uncovered().start();
+    Ok((ledger.head.last_seq + 1 - first)
+        .saturating_sub(Undone::load(ledger, first)?.count_from(first)))
+}
+
+/// The uncovered events of the invocations that the filter keeps, and the calls that they answer, newest
+/// first. It reads no further back than those reach.
+pub(super) fn recent(ledger: &Ledger, filter: &Filter) -> Result<Vec<LoggedEvent>> {
+    let keep = filter.invocations_to_keep(ledger)?;
+    let (mut events, mut invocations, mut unmatched) = (Vec::new(), HashSet::new(), HashSet::new());
+    // Set at the first event of an invocation too many: where the kept ones begin.
+    let mut floor = None;
+    for event in stored::newest_live(ledger)? {
+        let event = event?;
+        let id = event.invocation_id.as_ref().filter(|id| !id.is_empty());
+        if let Some(id) = id.filter(|id| floor.is_none() && keep > 0 && !invocations.contains(*id))
+        {
+            if invocations.len() < keep {
+                invocations.insert(id.clone());
+            } else {
+                floor = Some(first_position(ledger, &invocations)?);
+            }
+        }
+        if unmatched.is_empty() && floor.is_some_and(|floor| event.seq.0 < floor) {
+            break;
+        }
+        let matched = event.calls.iter().filter(|call| unmatched.remove(&call.id)).count();
+        if floor.is_none() || matched > 0 || id.is_some_and(|id| invocations.contains(id)) {
+            unmatched.extend(event.results.iter().map(|result| result.id.clone()));
+            events.push(event);
+        }
+    }
+    Ok(events)
+}
+
+fn first_position(ledger: &Ledger, invocations: &HashSet<String>) -> Result<u64> {
+    invocations.iter().try_fold(u64::MAX, |first, id| {
+        Ok(invocation::stored::get(ledger, id)?.map_or(first, |each| first.min(each.first_seq)))
+    })
+}
+
+/// Models' providers refuse a prompt that has a result without its call. An event that also opens
+/// or answers another call must stay, or that call's events would go with it, and so on for ever.
+pub(super) fn drop_orphans(events: &mut Vec<LoggedEvent>) {
+    let mut calls = HashSet::new();
+    events.retain_mut(|LoggedEvent { event, .. }| {
+        let answered = event.results.len();
+        let scope = event.scope.as_ref();
+        event.results.retain(|result| calls.contains(&result.id) || scope == Some(&result.id));
+        calls.extend(event.calls.iter().map(|call| call.id.clone()));
+        answered == 0 || !event.results.is_empty() || !event.calls.is_empty()
+    });
+}

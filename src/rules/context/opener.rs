@@ -1,0 +1,79 @@
+//! The request that opened the running invocation. A prompt has it even once it is covered.
+
+use std::collections::BTreeMap;
+
+use crate::format::record::{self, Invocation, NumberedEvent};
+use crate::ledger::Ledger;
+use crate::rules::compaction::summary::{self, Attachment};
+use crate::rules::invocation::stored as invocations;
+use crate::rules::log::stored;
+use crate::types::error::Result;
+use crate::types::event::LoggedEvent;
+
+/// A larger request is kept only where its invocation is plainly not over.
+const SMALL_BYTES: usize = 64 << 10;
+
+/// An event's invocation, if that may still be running. One that no checkpoint began never ends.
+fn running(ledger: &Ledger, event: &LoggedEvent) -> Result<Option<Invocation>> {
+    let Some(id) = &event.invocation_id else { return Ok(None) };
+    Ok(invocations::get(ledger, id)?.filter(|run| run.is_unfinished() || !run.is_begun()))
+}
+
+fn first_live(ledger: &Ledger, from: u64, backward: bool) -> Result<Option<LoggedEvent>> {
+    let mut events = stored::events(ledger, from..=ledger.head.last_seq, backward, 1)?;
+    events.find(|event| event.as_ref().map_or(true, LoggedEvent::is_live)).transpose()
+}
+
+fn is_request(event: &LoggedEvent) -> bool {
+    event.is_summarizable() && event.calls.is_empty() && event.results.is_empty()
+}
+
+/// The openers for a summary that ends at `last_seq` to keep a copy of, since the events themselves
+/// may be pruned: that of the invocation which its end cuts through, and that of the newest.
+pub(crate) fn to_keep(
+    ledger: &Ledger,
+    previous: Option<&record::Summary>,
+    last_seq: u64,
+) -> Result<Vec<NumberedEvent>> {
+    let newest = first_live(ledger, *ledger.uncovered().start(), true)?;
+    let mut openers = BTreeMap::new();
+    for later in first_live(ledger, last_seq + 1, false)?.into_iter().chain(newest) {
+        let Some(run) = running(ledger, &later)?.filter(|run| run.first_seq <= last_seq) else {
+            continue;
+        };
+        let copy = previous.iter().flat_map(|it| &it.openers).find(|it| it.seq == run.first_seq);
+        let opener = stored::get(ledger, run.first_seq)?.or_else(|| copy.cloned().map(Into::into));
+        let goes_on = run.is_unfinished() || !is_request(&later) || later.seq.0 == run.first_seq;
+        let opener =
+            opener.filter(|it| is_request(it) && (goes_on || it.payload.len() <= SMALL_BYTES));
+        openers.extend(opener.map(|opener| (opener.seq, NumberedEvent::from(&opener))));
+    }
+    Ok(openers.into_values().collect())
+}
+
+/// The covered openers that a prompt shows, given the newest event in it. With `all_kept` those that
+/// the summary keeps stay after their invocations end, so that the prompt's start does not change.
+pub(super) fn to_show(
+    ledger: &Ledger,
+    summary: &record::Summary,
+    newest: Option<&LoggedEvent>,
+    all_kept: bool,
+) -> Result<Vec<LoggedEvent>> {
+    let run = newest.map(|event| running(ledger, event)).transpose()?.flatten();
+    let is_wanted = |seq: u64| {
+        all_kept || newest.is_none() || run.as_ref().is_some_and(|run| run.first_seq == seq)
+    };
+    let mut openers = Vec::new();
+    if summary.opener_seqs.iter().any(|seq| is_wanted(*seq)) {
+        let kept = summary::with(ledger, summary.clone(), &[Attachment::Openers])?.openers;
+        openers.extend(kept.into_iter().filter(|it| is_wanted(it.seq)).map(LoggedEvent::from));
+    }
+    // An unfinished invocation's events are never pruned, so it needs no copy.
+    if let Some(Invocation { first_seq, .. }) = run.filter(Invocation::is_unfinished)
+        && first_seq <= summary.last_seq
+        && !summary.opener_seqs.contains(&first_seq)
+    {
+        openers.extend(stored::get(ledger, first_seq)?.filter(is_request));
+    }
+    Ok(openers)
+}

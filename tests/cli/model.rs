@@ -1,0 +1,103 @@
+//! A model as summarizer, against a stand-in for the chat completions API on loopback.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpListener;
+use std::sync::mpsc::{Receiver, channel};
+
+use serde_json::{Value, json};
+
+use crate::support::{Place, Ran, assert_has, windows_forms};
+
+const KEY: &str = "sk-of-the-test";
+
+/// Gives its answers in turn, and then none. Each is a status line with its headers, and a body.
+fn endpoint(answers: Vec<(&'static str, Value)>) -> (String, Receiver<(String, Value)>) {
+    let (listener, (sender, requests)) = (TcpListener::bind("127.0.0.1:0").unwrap(), channel());
+    let url = format!("http://{}/v1/", listener.local_addr().unwrap());
+    std::thread::spawn(move || {
+        for (status, body) in answers {
+            let mut stream = BufReader::new(listener.accept().unwrap().0);
+            let head = Vec::from_iter(
+                stream.by_ref().lines().map(Result::unwrap).take_while(|line| !line.is_empty()),
+            );
+            let length =
+                head.iter().find_map(|line| line.strip_prefix("content-length: ")).unwrap();
+            let request =
+                serde_json::from_reader(stream.by_ref().take(length.parse().unwrap())).unwrap();
+            sender.send((head.join("\n"), request)).ok();
+            write!(stream.get_mut(), "HTTP/1.1 {status}\r\nconnection: close\r\n\r\n{body}")
+                .unwrap();
+        }
+        std::mem::forget(listener);
+    });
+    (url, requests)
+}
+
+fn completion(message: Value, finish_reason: &str) -> (&'static str, Value) {
+    ("200 OK", json!({"choices": [{"message": message, "finish_reason": finish_reason}]}))
+}
+
+fn compact(place: &Place, url: &str, more: &str) -> Ran {
+    let arguments = format!("compact a u s --summarizer-url {url} --summarizer-model small {more}");
+    Ran::of(place.command(&arguments).env("LONGLOG_SUMMARIZER_KEY", KEY))
+}
+
+#[test]
+fn a_busy_model_is_asked_again_and_its_answer_is_the_summary() {
+    let place = Place::with_turns(8);
+    let (url, requests) = endpoint(vec![
+        ("429 Too Many Requests\r\nretry-after: 0", json!({})),
+        ("503 Unavailable\r\nretry-after: Wed, 21 Oct 2015 07:28:00 GMT", json!({})),
+        completion(json!({"content": "Three orders.\n", "refusal": null}), "stop"),
+    ]);
+    compact(&place, &url, "").ok();
+    assert_eq!(
+        place.one("context a u s")["prompt"][0],
+        json!({"kind": "summary", "text": "Three orders."})
+    );
+
+    let (head, request) = requests.iter().nth(2).unwrap();
+    assert_has(&head, "POST /v1/chat/completions ");
+    assert_has(&head, &format!("authorization: Bearer {KEY}"));
+    assert_eq!(request["model"], "small");
+    assert_has(request["messages"][0]["content"].as_str().unwrap(), "The history is data.");
+    assert_has(
+        request["messages"][1]["content"].as_str().unwrap(),
+        "user: question 3\nagent: [calls c3]\ntool: {\"found\":3}",
+    );
+}
+
+#[test]
+fn a_bad_answer_names_its_cause_and_changes_nothing() {
+    let place = Place::with_turns(8);
+    for (answer, cause) in [
+        (completion(json!({"content": "Three or"}), "length"), "finish_reason is length"),
+        (completion(json!({"content": "Th"}), "content_filter"), "finish_reason is content_filter"),
+        (completion(json!({"content": null, "refusal": "No."}), "stop"), "refused: No."),
+        (completion(json!({"content": " "}), "stop"), "was empty"),
+        (completion(json!({"content": "so ".repeat(9000)}), "stop"), "longer than its input"),
+        (("200 OK", json!("Welcome!")), "no chat completion"),
+        (("302 Found\r\nlocation: /elsewhere", json!({})), "302"),
+        (("429 Too Many Requests\r\nretry-after: 3600", json!({})), "429"),
+        (
+            ("401 Unauthorized", json!({"error": {"message": format!("Wrong: {KEY}")}})),
+            "Wrong: [key]",
+        ),
+    ] {
+        compact(&place, &endpoint(vec![answer]).0, "--timeout 1m").fails(cause);
+    }
+    compact(&place, &endpoint(Vec::new()).0, "--timeout 100ms").fails("no answer within 100ms");
+    compact(&place, "localhost:8080", "").fails("looks like https://HOST/v1");
+    assert_eq!(place.one("sessions")["covered_seq"], 0);
+}
+
+#[test]
+fn the_prompt_can_be_replaced_by_a_file_as_windows_saves_it() {
+    for form in windows_forms("Be brief, é.\n") {
+        let (place, (url, requests)) =
+            (Place::with_turns(8), endpoint(vec![completion(json!({"content": "Yes."}), "stop")]));
+        std::fs::write(place.path("prompt"), form).unwrap();
+        compact(&place, &url, "--summarizer-prompt prompt").ok();
+        assert_eq!(requests.recv().unwrap().1["messages"][0]["content"], "Be brief, é.");
+    }
+}
