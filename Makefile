@@ -5,8 +5,9 @@ SHELL := bash
 # Read when a recipe runs, which is after its set-up.
 ENV := . scripts/env.sh &&
 FUZZ_SECONDS ?= 60
+POWER_CUTS ?= 100000
 
-.PHONY: demo build test lint test-rust test-python compat fuzz wheel bench
+.PHONY: demo build test lint test-rust test-python compat fuzz power-cuts wheel bench
 
 demo:
 	@scripts/setup.sh build
@@ -57,6 +58,11 @@ fuzz:
 	scripts/setup.sh build fuzz
 	$(ENV) fuzz/run $(FUZZ_SECONDS)
 
+power-cuts:
+	scripts/setup.sh build
+	$(ENV) POWER_CUTS=$(POWER_CUTS) cargo test --release --locked --test durability -- \
+		--ignored --nocapture many_power_cuts
+
 bench:
 	scripts/setup.sh build
-	$(ENV) cargo bench --bench compare -- $(PARTS)
+	$(ENV) LONGLOG_BASELINE=$$(scripts/release.sh baseline) cargo bench --bench compare -- $(PARTS)

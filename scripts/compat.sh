@@ -8,13 +8,11 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 . scripts/env.sh
 
-release=98766cd
+release=$(scripts/release.sh commit)
 
 stores() {
-    export LONGLOG_RELEASED_BIN=$PWD/target/$release/bin/longlog
-    # Built beside today's, so that the two share their compiled dependencies.
-    [ -e "$LONGLOG_RELEASED_BIN" ] || cargo install longlog --debug --locked --no-track \
-        --git "file://$PWD" --rev "$release" --root "target/$release" --target-dir target
+    LONGLOG_RELEASED_BIN=$(scripts/release.sh binary)
+    export LONGLOG_RELEASED_BIN
     cargo build --locked
     .venv/bin/pytest -q --noconftest tests/compat
 }

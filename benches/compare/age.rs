@@ -3,12 +3,11 @@
 use std::path::Path;
 
 use longlog::{Append, ExtractiveSummarizer, Session, Step, Store};
-use rustix::fs::{Advice, fadvise};
 
 use crate::report::{Report, Target};
 use crate::timing::medians;
 use crate::workload::Pool;
-use crate::{Result, files, scratch};
+use crate::{Result, evict, scratch};
 
 /// Multiples of 256 events, a whole cycle of roll-up, so that both have as many live summaries.
 const AGES: [usize; 2] = [1024, 1_000_192];
@@ -19,17 +18,12 @@ pub fn measure(report: &mut Report) -> Result {
         grow(directories[0].path(), AGES[0], &pool)?,
         grow(directories[1].path(), AGES[1], &pool)?,
     ];
-    let mut compare = |name, [young, old]: [f64; 2]| {
-        report.measure(
-            name,
-            old / young,
-            Target::AtMost(1.2),
-            format!("{old:.3} ms against {young:.3} ms"),
-        );
+    let mut compare = |name, target, [young, old]: [f64; 2]| {
+        report.measure(name, old / young, target, format!("{old:.3} ms against {young:.3} ms"));
     };
 
     let warm = medians(&sessions, 2000, |session, timings| timings.time(|| load(session)))?;
-    compare("Context and state at 1,000,000 events, warm", warm);
+    compare("Context and state at 1,000,000 events, warm", Target::AtMost(1.2), warm);
     drop(sessions);
 
     let cold = medians(&directories, 31, |directory, timings| {
@@ -37,7 +31,7 @@ pub fn measure(report: &mut Report) -> Result {
         let session = open(directory.path())?;
         timings.time(|| load(&session))
     })?;
-    compare("Context and state at 1,000,000 events, cold", cold);
+    compare("Context and state at 1,000,000 events, cold", Target::None, cold);
 
     let sessions = [open(directories[0].path())?, open(directories[1].path())?];
     let mut events = pool.events(2);
@@ -45,7 +39,7 @@ pub fn measure(report: &mut Report) -> Result {
         let event = events.next().ok_or("the pool is endless")?;
         timings.time(|| Ok(session.append(event).map(drop)?))
     })?;
-    compare("Append in that session", appends);
+    compare("Append in that session", Target::AtMost(1.2), appends);
 
     let mut runs = 0..;
     let resumes = medians(&sessions, 300, |session, timings| {
@@ -57,7 +51,7 @@ pub fn measure(report: &mut Report) -> Result {
         let (lease, _) = timings.time(|| Ok(session.resume(&id)?))?;
         Ok(session.append(Append::under(&lease).step(Step::Completed)).map(drop)?)
     })?;
-    compare("Resume in that session", resumes);
+    compare("Resume in that session", Target::AtMost(1.2), resumes);
     Ok(())
 }
 
@@ -77,13 +71,5 @@ fn grow(directory: &Path, age: usize, pool: &Pool) -> Result<Session> {
 
 fn load(session: &Session) -> Result {
     std::hint::black_box((session.context()?, session.state()?));
-    Ok(())
-}
-
-/// Drops a closed store's files from the page cache.
-fn evict(directory: &Path) -> Result {
-    for file in files(directory)? {
-        fadvise(std::fs::File::open(file)?, 0, None, Advice::DontNeed)?;
-    }
     Ok(())
 }

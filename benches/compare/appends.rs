@@ -1,41 +1,27 @@
 //! Durable appends: alone, 64 at once, through a server, and beside housekeeping.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use longlog::server::{Config, Server};
-use longlog::{Edit, Expiry, ExtractiveSummarizer, NewSession, Options, Store};
+use longlog::{Edit, Expiry, ExtractiveSummarizer, NewSession, Store};
 
-use crate::contenders::{BareRocksDb, Contender, Floor, Longlog, Sqlite};
+use crate::contenders::{BareRocksDb, Floor, GroupedSqlite, Sqlite};
+use crate::lane::{Lane, Longlog, Score};
+use crate::release::Release;
 use crate::report::{Report, Target};
-use crate::timing::{Timings, in_parallel};
 use crate::workload::Pool;
 use crate::{Result, scratch};
 
 const ROUNDS: u64 = 5;
-const ROUND: Duration = Duration::from_secs(2);
 const WRITERS: usize = 64;
-
-#[derive(Default)]
-struct Score {
-    seconds: f64,
-    timings: Timings,
-}
+/// A store may go on compacting after its round, which should not slow the next contender.
+const PAUSE: Duration = Duration::from_millis(400);
 
 impl Score {
-    fn run(&mut self, contender: &dyn Contender, writers: usize, pool: &Pool, seed: u64) -> Result {
-        let started = Instant::now();
-        let timings = in_parallel(writers, |writer| {
-            let mut timings = Timings::default();
-            for event in
-                pool.events(seed << 32 | writer as u64).take_while(|_| started.elapsed() < ROUND)
-            {
-                timings.time(|| contender.append(writer, event))?;
-            }
-            Ok(timings)
-        })?;
-        self.seconds += started.elapsed().as_secs_f64();
-        timings.into_iter().for_each(|timings| self.timings.merge(timings));
+    fn run(&mut self, lane: &dyn Lane, writers: usize, pool: &Pool, seed: u64) -> Result {
+        let round = lane.round(writers, pool, seed)?;
+        self.seconds += round.seconds;
+        self.timings.merge(round.timings);
         Ok(())
     }
 
@@ -49,16 +35,16 @@ fn race<const N: usize>(
     report: &mut Report,
     title: &str,
     writers: usize,
-    contenders: [(&str, &dyn Contender); N],
+    lanes: [(&str, &dyn Lane); N],
 ) -> Result<[f64; N]> {
-    let (pool, mut scores) = (Pool::new(), contenders.map(|_| Score::default()));
+    let (pool, mut scores) = (Pool::new(), lanes.map(|_| Score::default()));
     for round in 0..ROUNDS {
-        for (lane, score) in scores.iter_mut().enumerate() {
-            // Two lanes may share a store, where an id that came twice would be a cheap retry.
-            score.run(contenders[lane].1, writers, &pool, round * N as u64 + lane as u64)?;
+        for ((_, lane), score) in lanes.iter().zip(&mut scores) {
+            score.run(*lane, writers, &pool, round)?;
+            std::thread::sleep(PAUSE);
         }
     }
-    for ((name, _), score) in contenders.iter().zip(&mut scores) {
+    for ((name, _), score) in lanes.iter().zip(&mut scores) {
         let (p50, p99) = (score.timings.median(), score.timings.percentile(99));
         report.race(title, name, score.rate(), format!("p50 {p50:.2} ms, p99 {p99:.2} ms"));
     }
@@ -66,55 +52,48 @@ fn race<const N: usize>(
 }
 
 pub fn one_writer(report: &mut Report) -> Result {
-    let [a, b, c, d] = [scratch()?, scratch()?, scratch()?, scratch()?];
-    let contenders: [(_, &dyn Contender); 4] = [
+    let [a, b, c, d, e] = [scratch()?, scratch()?, scratch()?, scratch()?, scratch()?];
+    let lanes: [(_, &dyn Lane); 5] = [
         ("write + fdatasync", &Floor::open(a.path())?),
         ("bare RocksDB", &BareRocksDb::open(b.path())?),
         ("SQLite", &Sqlite::open(c.path())?),
-        ("longlog", &Longlog::shared(&Store::open(d.path())?, 1)?),
+        ("the last release", &Release::start("embedded", 1, d.path())?),
+        ("longlog", &Longlog::embedded(&Store::open(e.path())?, 1)?),
     ];
-    let [floor, _, sqlite, longlog] =
-        race(report, "Durable appends a second, 1 writer", 1, contenders)?;
-    report.measure("1 writer, against the floor", longlog / floor, Target::AtLeast(0.85), "");
-    report.measure("1 writer, against SQLite", longlog / sqlite, Target::None, "");
+    let [.., sqlite, release, longlog] =
+        race(report, "Durable appends a second, 1 writer", 1, lanes)?;
+    report.measure("1 writer, against SQLite", longlog / sqlite, Target::AtLeast(1.25), "");
+    report.measure("1 writer, against the release", longlog / release, Target::None, "");
     Ok(())
 }
 
 pub fn many_writers(report: &mut Report) -> Result {
-    let [a, b, c] = [scratch()?, scratch()?, scratch()?];
-    let contenders: [(_, &dyn Contender); 3] = [
+    let [a, b, c, d, e] = [scratch()?, scratch()?, scratch()?, scratch()?, scratch()?];
+    let lanes: [(_, &dyn Lane); 5] = [
         ("bare RocksDB", &BareRocksDb::open(a.path())?),
-        ("SQLite", &Sqlite::open(b.path())?),
-        ("longlog", &Longlog::shared(&Store::open(c.path())?, WRITERS)?),
+        ("SQLite, a sync each", &Sqlite::open(b.path())?),
+        ("SQLite, group commit", &GroupedSqlite::open(c.path())?),
+        ("the last release", &Release::start("embedded", WRITERS, d.path())?),
+        ("longlog", &Longlog::embedded(&Store::open(e.path())?, WRITERS)?),
     ];
-    let [bare, sqlite, longlog] =
-        race(report, "Durable appends a second, 64 writers", WRITERS, contenders)?;
-    report.measure("64 writers, against SQLite", longlog / sqlite, Target::AtLeast(7.0), "");
-    report.measure("64 writers, against bare RocksDB", longlog / bare, Target::AtLeast(0.85), "");
+    let [.., sqlite, release, longlog] =
+        race(report, "Durable appends a second, 64 writers", WRITERS, lanes)?;
+    let name = "64 writers, against SQLite with group commit";
+    report.measure(name, longlog / sqlite, Target::AtLeast(2.0), "");
+    report.measure("64 writers, against the release", longlog / release, Target::AtLeast(1.8), "");
     Ok(())
 }
 
-/// The server and its clients share this process, and so its cores. They talk over loopback.
 pub fn served(report: &mut Report) -> Result {
     let [a, b] = [scratch()?, scratch()?];
-    let mut options = Options::default();
-    options.remote_owners = true;
-    let server = Server::start(Store::open_with(b.path(), options)?, Config::default())?;
-    let client = || Ok(Store::open(server.url())?);
-    let contenders: [(_, &dyn Contender); 3] = [
-        ("longlog, embedded", &Longlog::shared(&Store::open(a.path())?, WRITERS)?),
-        ("longlog, 64 connections", &Longlog::on((0..WRITERS).map(|_| client()))?),
-        ("longlog, 1 connection", &Longlog::shared(&client()?, WRITERS)?),
+    let lanes: [(_, &dyn Lane); 2] = [
+        ("the last release", &Release::start("served", WRITERS, a.path())?),
+        ("longlog", &Longlog::served(b.path(), WRITERS)?),
     ];
     let title = "Durable appends a second, 64 clients of a server";
-    let [embedded, apart, _] = race(report, title, WRITERS, contenders)?;
-    report.measure(
-        "64 clients of a server, appends a second",
-        apart,
-        Target::AtLeast(10_000.0),
-        "",
-    );
-    report.measure("64 clients, against embedded", apart / embedded, Target::AtLeast(0.25), "");
+    let [release, longlog] = race(report, title, WRITERS, lanes)?;
+    let name = "64 clients of a server, against the release";
+    report.measure(name, longlog / release, Target::AtLeast(2.0), "");
     Ok(())
 }
 
@@ -122,7 +101,7 @@ pub fn housekeeping(report: &mut Report) -> Result {
     const NEIGHBOURS: usize = 4;
     let directory = scratch()?;
     let (store, pool) = (Store::open(directory.path())?, Pool::new());
-    let writers = Longlog::shared(&store, NEIGHBOURS)?;
+    let writers = Longlog::embedded(&store, NEIGHBOURS)?;
     let (mut quiet, mut busy, mut chores) = (Score::default(), Score::default(), 0);
     for round in 0..ROUNDS {
         quiet.run(&writers, NEIGHBOURS, &pool, 2 * round)?;

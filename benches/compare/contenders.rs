@@ -4,17 +4,14 @@ use std::fs::File;
 use std::io::Write;
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::mpsc::{Sender, SyncSender, channel, sync_channel};
 
-use longlog::{Event, Session, Store};
+use longlog::Event;
 use parking_lot::Mutex;
 use rusqlite::{Connection, params};
 
 use crate::Result;
-
-/// Sessions are numbered from 0, and each has one writer.
-pub trait Contender: Sync {
-    fn append(&self, session: usize, event: Event) -> Result;
-}
+use crate::lane::Contender;
 
 /// `write` and `fdatasync`, and nothing else.
 pub struct Floor(File);
@@ -70,19 +67,21 @@ impl Sqlite {
             "PRAGMA journal_mode = WAL;
              PRAGMA synchronous = FULL;
              PRAGMA cache_size = -131072;
-             CREATE TABLE sessions (id INTEGER PRIMARY KEY, last_seq INTEGER NOT NULL);
-             CREATE TABLE events (session INTEGER, seq INTEGER, id TEXT, invocation TEXT, author TEXT,
+             CREATE TABLE IF NOT EXISTS sessions (id INTEGER PRIMARY KEY, last_seq INTEGER NOT NULL);
+             CREATE TABLE IF NOT EXISTS events (session INTEGER, seq INTEGER, id TEXT, invocation TEXT, author TEXT,
                                   payload BLOB, PRIMARY KEY (session, seq));
-             CREATE UNIQUE INDEX event_ids ON events (session, id);
-             CREATE TABLE state (session INTEGER, key TEXT, value TEXT, PRIMARY KEY (session, key)) WITHOUT ROWID;",
+             CREATE UNIQUE INDEX IF NOT EXISTS event_ids ON events (session, id);
+             CREATE TABLE IF NOT EXISTS state (session INTEGER, key TEXT, value TEXT, PRIMARY KEY (session, key)) WITHOUT ROWID;",
         )?;
         Ok(Self(Mutex::new(connection)))
     }
 
-    pub fn append_all(&self, session: usize, events: &[Event]) -> Result {
-        let (mut connection, session) = (self.0.lock(), session as i64);
+    /// One transaction, with one sync.
+    pub fn append_all<'a>(&self, events: impl IntoIterator<Item = (usize, &'a Event)>) -> Result {
+        let mut connection = self.0.lock();
         let transaction = connection.transaction()?;
-        for event in events {
+        for (session, event) in events {
+            let session = session as i64;
             let seq: i64 = transaction
                 .prepare_cached(
                     "INSERT INTO sessions VALUES (?1, 1)
@@ -132,29 +131,35 @@ impl Sqlite {
 
 impl Contender for Sqlite {
     fn append(&self, session: usize, event: Event) -> Result {
-        self.append_all(session, &[event])
+        self.append_all([(session, &event)])
     }
 }
 
-pub struct Longlog(Vec<Session>);
+/// SQLite as it is best used by many writers: one thread commits all waiting appends together.
+pub struct GroupedSqlite(Sender<(usize, Event, SyncSender<bool>)>);
 
-impl Longlog {
-    /// One session on each of these handles.
-    pub fn on(stores: impl IntoIterator<Item = Result<Store>>) -> Result<Self> {
-        let session = |(number, store): (usize, Result<Store>)| {
-            Ok(store?.session_or_create(("bench", format!("user-{number}"), "session"))?)
-        };
-        stores.into_iter().enumerate().map(session).collect::<Result<_>>().map(Self)
-    }
-
-    pub fn shared(store: &Store, sessions: usize) -> Result<Self> {
-        Self::on((0..sessions).map(|_| Ok(store.clone())))
+impl GroupedSqlite {
+    pub fn open(directory: &Path) -> Result<Self> {
+        let (sqlite, (sender, waiting)) = (Sqlite::open(directory)?, channel());
+        std::thread::spawn(move || {
+            while let Ok(first) = waiting.recv() {
+                let group: Vec<(_, _, SyncSender<_>)> =
+                    [first].into_iter().chain(waiting.try_iter()).collect();
+                let events = group.iter().map(|(session, event, _)| (*session, event));
+                let is_stored = sqlite.append_all(events).is_ok();
+                for (.., writer) in group {
+                    writer.send(is_stored).ok();
+                }
+            }
+        });
+        Ok(Self(sender))
     }
 }
 
-impl Contender for Longlog {
+impl Contender for GroupedSqlite {
     fn append(&self, session: usize, event: Event) -> Result {
-        self.0[session].append(event)?;
-        Ok(())
+        let (writer, is_stored) = sync_channel(1);
+        self.0.send((session, event, writer))?;
+        if is_stored.recv()? { Ok(()) } else { Err("SQLite did not commit".into()) }
     }
 }

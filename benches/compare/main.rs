@@ -8,6 +8,8 @@ mod appends;
 mod contenders;
 mod growth;
 mod history;
+mod lane;
+mod release;
 mod report;
 mod scale;
 mod timing;
@@ -16,9 +18,14 @@ mod workload;
 use std::path::{Path, PathBuf};
 
 use report::Report;
+use rustix::fs::{Advice, fadvise};
 
 type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 type Part = fn(&mut Report) -> Result;
+
+/// As in the binary and the wheel.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 const PARTS: &[(&str, Part)] = &[
     ("one-writer", appends::one_writer),
@@ -73,4 +80,12 @@ fn files(directory: &Path) -> Result<Vec<PathBuf>> {
         found.extend(if path.is_dir() { files(&path)? } else { vec![path] });
     }
     Ok(found)
+}
+
+/// Drops a closed store's files from the page cache.
+fn evict(directory: &Path) -> Result {
+    for file in files(directory)? {
+        fadvise(std::fs::File::open(file)?, 0, None, Advice::DontNeed)?;
+    }
+    Ok(())
 }

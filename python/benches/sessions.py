@@ -159,7 +159,7 @@ async def many_sessions(services, scale):
         for event in stream:
             await service.append_event(session, event)
 
-    spent, rounds = defaultdict(float), scale(4)
+    spent, rounds = defaultdict(float), scale(8)
     for round in range(rounds):
         streams = [events(16) for _ in range(32)]
         settle()
@@ -189,6 +189,18 @@ async def long_read(services, scale):
         }
         for kind, times in (("cold", cold), ("warm", warm))
     }
+
+
+async def listing(services, scale):
+    where, times = {"app_name": f"{APP}_listed", "user_id": USER}, defaultdict(list)
+    for service, step in itertools.product(services.values(), range(scale(2000))):
+        await service.create_session(**where, state={"title": prose(6), "step": step})
+    settle()
+    for _, (name, service) in itertools.product(range(15), services.items()):
+        gc.collect()
+        times[name].append(await timed(service.list_sessions(**where)))
+    medians = {name: statistics.median(times[name]) for name in services}
+    return {f"list_sessions, {scale(2000):,} sessions, ms": medians}
 
 
 async def late_turn(services, scale):
@@ -252,7 +264,7 @@ async def main(directory, postgres, scale):
     }
     columns = ["Measure", *services, "longlog over ADK's best", "On PostgreSQL, over ADK's"]
     print("|", " | ".join(columns), "|\n" + "|---" * len(columns) + "|")
-    for measure in (one_append, many_sessions, long_read, late_turn):
+    for measure in (one_append, many_sessions, long_read, listing, late_turn):
         for label, figures in (await measure(services, scale)).items():
             row(label, figures)
     await long_horizon(services["longlog"], scale)

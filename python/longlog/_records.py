@@ -393,6 +393,7 @@ Numbered: TypeAlias = tuple[int, bytes]
 @dataclass(frozen=True, kw_only=True)
 class AdkPage:
     session: SessionInfo
+    updated: float
     state: dict[str, Any] | None
     events: list[Numbered]
     foreign_rewinds: list[tuple[int, int]]
@@ -410,6 +411,7 @@ class AdkSummary:
 @dataclass(frozen=True, kw_only=True)
 class AdkWorkingSet:
     session: SessionInfo
+    updated: float
     state: dict[str, Any]
     summaries: list[AdkSummary]
     snapshot: dict[str, Any]

@@ -1,10 +1,11 @@
 //! What the ADK service reads and writes, each in one call, with events as ADK's JSON.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::{SystemTime, UNIX_EPOCH};
 
 use longlog::{
-    Append, Appended, Bytes, Error, Event, Json, LoggedEvent, NewSession, PromptItem, Read, Result,
-    Seq, Session, SessionInfo, SessionQuery, State, StateDelta, Store, adk, limits,
+    Append, Appended, Bytes, Cursor, Error, Event, Json, LoggedEvent, NewSession, PromptItem, Read,
+    Result, Seq, Session, SessionInfo, SessionQuery, State, StateDelta, Store, adk,
 };
 use pyo3::prelude::*;
 
@@ -20,6 +21,7 @@ type Numbered = (Seq, Bytes);
 
 pub struct AdkPage {
     session: SessionInfo,
+    updated: f64,
     state: Option<State>,
     events: Vec<Numbered>,
     /// From its target to its marker, each rewind that the store made and ADK cannot follow.
@@ -37,6 +39,7 @@ struct AdkSummary {
 
 struct AdkWorkingSet {
     session: SessionInfo,
+    updated: f64,
     state: State,
     summaries: Vec<AdkSummary>,
     /// The session's own state as of the newest summary.
@@ -60,9 +63,9 @@ struct AdkPrompt {
 }
 
 records! {
-    AdkPage { session, state, events, foreign_rewinds, has_rewind, next_seq }
+    AdkPage { session, updated, state, events, foreign_rewinds, has_rewind, next_seq }
     AdkSummary { first_seq, last_seq, branches }
-    AdkWorkingSet { session, state, summaries, snapshot, pinned, events, covered_invocations }
+    AdkWorkingSet { session, updated, state, summaries, snapshot, pinned, events, covered_invocations }
     AdkPrompt { covered_seq, shown, covered, bridges, lost_calls, tokens }
 }
 
@@ -100,6 +103,7 @@ impl AdkSession {
                 },
             });
             Ok(AdkWorkingSet {
+                updated: update_time(&set.session),
                 session: set.session,
                 state: set.state,
                 summaries: summaries.collect(),
@@ -142,32 +146,43 @@ pub fn create(store: &Store, key: Key, state: &[u8]) -> Result<AdkPage> {
     page(&store.create_session(key, new)?, &Read::all().limit(0).with_state())
 }
 
-/// Every session of an app or a user, with its state.
-pub fn list(store: &Store, app: String, user: Option<String>) -> Result<Vec<(SessionInfo, State)>> {
-    let mut query = SessionQuery::app(app).page_size(limits::PAGE_MAX_ENTRIES);
-    query.user = user;
-    let mut found: BTreeMap<_, _> = BTreeMap::new();
-    // A session that is written to during a listing moves to its front, so the front is read
-    // again, until one page is enough to reach a session that has not moved.
-    loop {
-        let mut moved = 0;
-        for info in store.sessions(query.clone()) {
-            let info = info?;
-            if found.insert(info.key.clone(), info.updated_at) == Some(info.updated_at) {
-                break;
-            }
-            moved += 1;
-        }
-        if moved <= query.page_size {
-            break;
-        }
-    }
-    let read = Read::all().limit(0).with_state();
-    let sessions = found.into_keys().filter_map(|key| match store.attach(key, None).read(&read) {
-        Err(Error::SessionNotFound { .. }) => None,
-        page => Some(page.map(|page| (page.session, page.state.unwrap_or_default()))),
+/// One page of an app's or a user's sessions, and the cursor of the next. The page is a JSON array
+/// of `[user, id, incarnation, last position, time of its last write, ADK's time of update, state]`,
+/// which Python reads in one call.
+pub fn list(
+    store: &Store,
+    app: String,
+    user: Option<String>,
+    size: usize,
+    after: Option<String>,
+) -> Result<(String, Option<Cursor>)> {
+    let mut query = SessionQuery::app(app).page_size(size);
+    (query.user, query.with_state) = (user, true);
+    query.after = after.map(|cursor| cursor.parse()).transpose()?;
+    let page = store.session_page(&query)?;
+    let rows = page.sessions.iter().zip(&page.states).map(|(info, state)| {
+        let SessionInfo { key, incarnation, last_seq, .. } = info;
+        (
+            &key.user,
+            &key.id,
+            incarnation.0,
+            last_seq.0,
+            micros(info.updated_at),
+            update_time(info),
+            state,
+        )
     });
-    sessions.collect()
+    let json = serde_json::to_string(&Vec::from_iter(rows));
+    Ok((json.map_err(|error| Error::Invalid { reason: error.to_string() })?, page.next))
+}
+
+/// ADK's `last_update_time`.
+fn update_time(info: &SessionInfo) -> f64 {
+    info.last_timestamp.unwrap_or_else(|| micros(info.created_at) as f64 / 1e6)
+}
+
+fn micros(time: SystemTime) -> u64 {
+    time.duration_since(UNIX_EPOCH).unwrap_or_default().as_micros() as u64
 }
 
 pub fn decode(events: &[Encoded]) -> Result<Vec<Event>> {
@@ -193,6 +208,7 @@ fn page(session: &Session, read: &Read) -> Result<AdkPage> {
         foreign_rewinds: foreign.filter_map(|event| Some((event.rewinds_to?, event.seq))).collect(),
         has_rewind: page.events.iter().any(|event| event.rewinds_to.is_some()),
         next_seq: page.next.and_then(|next| next.from),
+        updated: update_time(&page.session),
         session: page.session,
         state: page.state,
         events: numbered(page.events)?,

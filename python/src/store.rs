@@ -143,7 +143,13 @@ impl Store {
         Call::on(&self.0, move |store| adk::create(store, key, &state))
     }
 
-    fn adk_list(&self, app: String, user: Option<String>) -> Call {
-        Call::on(&self.0, |store| adk::list(store, app, user))
+    fn adk_list(
+        &self,
+        app: String,
+        user: Option<String>,
+        size: usize,
+        after: Option<String>,
+    ) -> Call {
+        Call::on(&self.0, move |store| adk::list(store, app, user, size, after))
     }
 }

@@ -2,7 +2,6 @@
 //!
 //! Backends know no rule. They see keys and framed bytes.
 
-mod latch;
 mod memory;
 #[cfg(feature = "postgres")]
 mod postgres;
@@ -11,8 +10,6 @@ mod rocksdb;
 use std::sync::Arc;
 
 use bytes::Bytes;
-
-pub(crate) use latch::Latches;
 
 pub use self::rocksdb::repair::Repair;
 pub(crate) use self::rocksdb::repair::repair;
@@ -126,7 +123,7 @@ pub(crate) struct Change {
 
 /// A key that must have exactly this value, or none. The change always writes that key too.
 ///
-/// Writes to a guarded key are themselves guarded, except in [shared](crate::format::key::Space::is_shared) spaces.
+/// No unguarded write to that key is under way, unless it is [shared](Key::is_shared).
 #[derive(Clone, Debug)]
 pub(crate) struct Guard {
     pub key: Key,

@@ -18,6 +18,9 @@ use crate::view::text::{escape_lines, redact};
 /// A command's result. Its error is shown to the user.
 type Result<T = (), E = Box<dyn std::error::Error>> = std::result::Result<T, E>;
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// What a shell reports for a process that a closed pipe has stopped.
 const STOPPED_BY_PIPE: u8 = 141;
 

@@ -1,20 +1,21 @@
 //! The engine: it reads for a rule, runs it, and commits what it changed. It holds no rule itself.
 
 mod feed;
+mod latch;
 mod lifecycle;
 pub(crate) mod maintenance;
 pub(crate) mod operations;
 #[cfg(test)]
 mod tests;
 
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 
 use bytes::Bytes;
 use parking_lot::Mutex;
 use prost::Message;
 
-use crate::backend::{Backend, Change, Consistency, Guard, Latches, Outcome};
+use self::latch::Latches;
+use crate::backend::{Backend, Change, Consistency, Guard, Outcome};
 use crate::format::frame::unframe;
 use crate::format::key::{Key, KeyRange, Partition};
 use crate::format::record::Head;
@@ -22,7 +23,7 @@ use crate::format::{FORMAT_VERSION, Row};
 use crate::ledger::view::View;
 use crate::ledger::{Keys, Ledger};
 use crate::rules::session::target::Target;
-use crate::rules::session::{head, listing};
+use crate::rules::session::{head, places};
 use crate::types::clock::{Clock, IdSource, Micros, Present, System, micros, to_micros};
 use crate::types::error::{Error, Result};
 use crate::types::options::Options;
@@ -38,8 +39,7 @@ pub(crate) struct Engine {
     present: Present,
     /// This process's writers of one session take turns here, so that none commits in vain.
     latches: Latches<Partition>,
-    /// The newest place given out in the listings.
-    listed_at: AtomicU64,
+    usher: Mutex<places::Usher>,
     watchers: feed::Watchers,
     pub forking: Mutex<()>,
 }
@@ -63,7 +63,7 @@ impl Engine {
                 hosts_owners: is_exclusive && !options.remote_owners,
             },
             latches: Latches::default(),
-            listed_at: AtomicU64::new(0),
+            usher: Mutex::default(),
             watchers: feed::Watchers::default(),
             forking: Mutex::default(),
         });
@@ -197,11 +197,10 @@ impl Engine {
                 ledger.view.prefetch(lookups(ledger.keys))?;
             }
             let output = rule(&mut ledger)?;
-            if ledger.head.format > before.format {
+            if (ledger.touched || ledger.view.is_changed() || ledger.head != before)
+                && self.save(ledger, &key, Some(&before)).format > before.format
+            {
                 self.upgrade()?;
-            }
-            if ledger.touched || ledger.view.is_changed() || ledger.head != before {
-                self.save(ledger, &key, Some(&before));
             }
             Ok(output)
         })
@@ -213,7 +212,7 @@ impl Engine {
         if touched || !head.is_published() {
             self.stamp(&mut head, present.now);
         }
-        listing::update(view, key.partition(), before, Some(&head));
+        places::update(view, key.partition(), before, Some(&head));
         view.put(key.clone(), &head);
         head
     }
@@ -221,12 +220,8 @@ impl Engine {
     /// Marks a session as written now, and puts it first in its listings.
     pub fn stamp(&self, head: &mut Head, now: Micros) {
         head.updated_at = now;
-        let is_first =
-            head.listed_at > 0 && head.listed_at == self.listed_at.load(Ordering::Relaxed);
-        if head.is_published() && !(is_first && self.backend.is_exclusive()) {
-            // Above every earlier place, even if the clock stands still or steps back.
-            self.listed_at.fetch_max(head.listed_at.max(now.saturating_sub(1)), Ordering::Relaxed);
-            head.listed_at = self.listed_at.fetch_add(1, Ordering::Relaxed) + 1;
+        if head.is_published() {
+            self.usher.lock().put_first(head, now, self.backend.is_exclusive());
         }
     }
 
@@ -244,6 +239,8 @@ impl Engine {
     ) -> Result<T> {
         lookups.insert(0, guard.clone());
         let _latch = self.latches.lock(guard.partition());
+        // Where there is no other process, the latch is guard enough for a session's own records.
+        let may_be_outraced = !self.backend.is_exclusive() || guard.is_shared();
         loop {
             let reader = self.backend.reader(Consistency::Latest)?;
             let mut view = View::new(&*reader);
@@ -258,7 +255,7 @@ impl Engine {
                 continue;
             }
             let change = Change {
-                guard: Some(Guard { key: guard.clone(), expected }),
+                guard: may_be_outraced.then(|| Guard { key: guard.clone(), expected }),
                 writes: view.into_changes(),
             };
             drop(reader);

@@ -2,6 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Barrier};
+use std::time::SystemTime;
 
 use bytes::Bytes;
 use parking_lot::Mutex;
@@ -20,6 +21,7 @@ use crate::service::lifecycle::{Expiry, Publication};
 use crate::service::{App, Visible, operations as op};
 use crate::types::append::{Append, Appended};
 use crate::types::checkpoint::{Checkpoint, Step};
+use crate::types::clock::{Clock, from_micros};
 use crate::types::error::{Error, Result};
 use crate::types::event::{Event, Seq};
 use crate::types::location::Location;
@@ -30,7 +32,14 @@ use crate::types::state::State;
 
 /// A store in memory, and the controls of the probe that it is seen through.
 fn start() -> (Arc<Engine>, Arc<Controls>) {
-    let (options, controls) = (Options::default(), Arc::<Controls>::default());
+    struct Frozen;
+    impl Clock for Frozen {
+        fn now(&self) -> SystemTime {
+            from_micros(1 << 50)
+        }
+    }
+    let options = Options { clock: Some(Arc::new(Frozen)), ..Options::default() };
+    let controls = Arc::<Controls>::default();
     let memory = backend::open(&Location::Memory, &options).unwrap();
     (Engine::start(Box::new(Probe(memory, Arc::clone(&controls))), &options), controls)
 }
@@ -118,6 +127,27 @@ fn a_page_of_a_listing_reads_only_its_own_entries_and_heads() -> Result<()> {
         let count = |space| rows.iter().filter(|(key, _)| key.space() == Some(space)).count();
         assert_eq!((count(Space::Listing), count(Space::Head), rows.len()), (51, 50, 101));
     }
+    Ok(())
+}
+
+#[test]
+fn busy_sessions_seldom_move_in_the_listings_and_a_page_reads_few_of_them() -> Result<()> {
+    let (engine, controls) = start();
+    let sessions = Vec::from_iter((0..1000).map(|id| create(&engine, id)));
+    let round = |sessions: &[Target]| {
+        let two = || Append::from(vec![Event::default(); 2]);
+        sessions.iter().try_for_each(|session| append(&engine, session, two()).map(drop))
+    };
+    let entries = || engine.pages(Space::Listing.range()).collect::<Result<Vec<_>>>();
+    round(&sessions[..2])?;
+    let before = entries()?;
+    round(&sessions[..2])?;
+    assert_eq!(entries()?, before);
+
+    round(&sessions)?;
+    let page = || SessionQuery::app("shop").page_size(50).perform(&engine, &Visible).map(drop);
+    let rows = controls.reading(page)?;
+    assert_eq!(rows.iter().filter(|(key, _)| key.space() == Some(Space::Head)).count(), 350);
     Ok(())
 }
 

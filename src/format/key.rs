@@ -6,10 +6,12 @@
 use std::fmt;
 use std::ops::Range;
 
+use smallvec::SmallVec;
+
 use crate::types::session::SessionKey;
 
 /// A kind of record. The comments give the rest of the key; `inc` is the incarnation.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 #[repr(u8)]
 pub(crate) enum Space {
     /// `Assignment`: digest of the state key. The partition is the app's.
@@ -70,6 +72,12 @@ impl Space {
         Self::Unfinished,
     ];
 
+    /// The space of a key, or `None` if this format does not write it.
+    pub fn of(key: &[u8]) -> Option<Self> {
+        let found = Self::ALL.binary_search_by_key(key.first()?, |space| *space as u8);
+        found.ok().map(|index| Self::ALL[index])
+    }
+
     /// Whether its keys begin with a session's partition.
     pub fn is_per_session(self) -> bool {
         (self as u8).is_ascii_lowercase()
@@ -80,14 +88,9 @@ impl Space {
         self.is_per_session() && !matches!(self, Self::Head | Self::Draft)
     }
 
-    /// Whether many sessions write its keys, without a guard on them.
-    pub fn is_shared(self) -> bool {
-        matches!(self, Self::AppState | Self::UserState)
-    }
-
     /// Every key of the space.
     pub fn range(self) -> KeyRange {
-        Key(vec![self as u8]).range()
+        Key::from_bytes([self as u8]).range()
     }
 }
 
@@ -98,9 +101,7 @@ pub(crate) fn digest(names: &[&str]) -> [u8; 16] {
         hasher.update(&(name.len() as u64).to_be_bytes());
         hasher.update(name.as_bytes());
     }
-    let mut digest = [0; 16];
-    hasher.finalize_xof().fill(&mut digest);
-    digest
+    *hasher.finalize().as_bytes().first_chunk().expect("a hash has 32 bytes")
 }
 
 /// What all the records of one session have in common.
@@ -134,26 +135,25 @@ impl Partition {
 
     /// The keys of all this user's sessions in a space. Rarely, another user's fall in it too.
     pub fn user_range(self, space: Space) -> KeyRange {
-        Key(vec![space as u8]).bytes(&self.0[..Self::USER_PREFIX_BYTES]).range()
+        Key::from_bytes([space as u8]).bytes(&self.0[..Self::USER_PREFIX_BYTES]).range()
     }
 }
 
-/// A record's key, or a bound of a range of them. Keys order as their bytes do.
-#[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub(crate) struct Key(Vec<u8>);
+/// A record's key, or a bound of a range of them. Keys order as their bytes do, and none
+/// that this format writes is long enough to need an allocation.
+#[derive(PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) struct Key(SmallVec<[u8; 64]>);
 
 /// Half-open, and within one space: the end is at most the next space's bare first byte.
 pub(crate) type KeyRange = Range<Key>;
 
 impl Key {
     pub fn new(space: Space, partition: Partition) -> Self {
-        let mut bytes = Vec::with_capacity(48);
-        bytes.push(space as u8);
-        Self(bytes).bytes(&partition.0)
+        Self::from_bytes([space as u8]).bytes(&partition.0)
     }
 
-    pub fn from_bytes(bytes: impl Into<Vec<u8>>) -> Self {
-        Self(bytes.into())
+    pub fn from_bytes(bytes: impl AsRef<[u8]>) -> Self {
+        Self(SmallVec::from_slice(bytes.as_ref()))
     }
 
     pub fn as_bytes(&self) -> &[u8] {
@@ -175,12 +175,17 @@ impl Key {
 
     /// `None` for a key that this format does not write.
     pub fn space(&self) -> Option<Space> {
-        Space::ALL.into_iter().find(|space| self.0.first() == Some(&(*space as u8)))
+        Space::of(&self.0)
+    }
+
+    /// Whether many sessions write it, without a guard on it.
+    pub fn is_shared(&self) -> bool {
+        matches!(self.space(), Some(Space::AppState | Space::UserState))
     }
 
     /// The same key in another space.
     pub fn in_space(&self, space: Space) -> Self {
-        Self(vec![space as u8]).bytes(self.0.get(1..).unwrap_or_default())
+        Self::from_bytes([space as u8]).bytes(self.0.get(1..).unwrap_or_default())
     }
 
     pub fn partition(&self) -> Partition {
@@ -206,6 +211,10 @@ impl Key {
         self.array(self.0.len().saturating_sub(N))
     }
 
+    pub fn without_last(&self, bytes: usize) -> Self {
+        Self::from_bytes(&self.0[..self.0.len().saturating_sub(bytes)])
+    }
+
     /// Zeros for a key too short, which its record's checksum then rejects.
     fn array<const N: usize>(&self, at: usize) -> [u8; N] {
         self.0.get(at..).and_then(|rest| rest.first_chunk().copied()).unwrap_or([0; N])
@@ -218,10 +227,19 @@ impl Key {
 
     /// Every key that begins with this one.
     pub fn range(self) -> KeyRange {
-        let mut end = self.0.clone();
-        while end.pop_if(|byte| *byte == u8::MAX).is_some() {}
+        let mut end = self.clone().0;
+        while end.last() == Some(&u8::MAX) {
+            end.pop();
+        }
         *end.last_mut().expect("no space is 0xff") += 1;
         self..Self(end)
+    }
+}
+
+/// The derived one would copy byte by byte.
+impl Clone for Key {
+    fn clone(&self) -> Self {
+        Self::from_bytes(&self.0)
     }
 }
 

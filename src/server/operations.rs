@@ -95,6 +95,8 @@ fn list_sessions(call: &Call, _: Visible, mut query: SessionQuery) -> Result<Ses
     }
     call.check_listing(query.app.as_deref())?;
     let mut page = pass(call, Visible, query)?;
+    let mut visible = page.sessions.iter().map(|session| call.may_see(&session.key));
+    page.states.retain(|_| visible.next() == Some(true));
     page.sessions.retain(|session| call.may_see(&session.key));
     Ok(page)
 }

@@ -66,6 +66,10 @@ impl Operation for SessionQuery {
     type Subject = Visible;
     type Answer = SessionPage;
     const TERMS: Terms = Terms::read("ListSessions");
+
+    fn since(&self) -> u32 {
+        self.with_state.into()
+    }
 }
 
 /// Answers whether it existed.

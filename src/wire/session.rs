@@ -11,8 +11,10 @@ use crate::types::state::{State, StateDelta};
 message!(SessionKey = api::SessionRef { app, user, id });
 message!(Imported = api::Imported { source, changed });
 message!(NewSession = api::CreateSessionRequest { state, keep_history, details });
-message!(SessionQuery = api::ListSessionsRequest { app, user, labels, page_size, after });
-message!(SessionPage = api::ListSessionsResponse { sessions, next });
+message!(
+    SessionQuery = api::ListSessionsRequest { app, user, labels, page_size, after, with_state }
+);
+message!(SessionPage = api::ListSessionsResponse { sessions, states, next });
 message! {
     SessionInfo = api::SessionInfo {
         key, incarnation, created_at, updated_at, last_seq, last_timestamp, covered_seq,

@@ -1,5 +1,7 @@
 //! Finding, drafting, expiring, deleting and counting sessions.
 
+use std::time::Duration;
+
 use longlog::{
     Append, Checkpoint, Edit, Error, Event, Expiry, NewSession, Publication, Result, Seq, Session,
     SessionQuery, Status, Step, Store,
@@ -11,6 +13,8 @@ use crate::support::{Site, on_every_backend};
 on_every_backend![
     listings_are_newest_first_even_on_a_frozen_clock,
     an_untouched_session_is_listed_once_while_others_are_written,
+    busy_sessions_are_listed_in_their_exact_order_by_pages_of_any_size,
+    a_listing_gives_each_session_its_merged_state,
     labels_filter_a_listing,
     a_draft_is_invisible_until_it_is_published,
     a_draft_may_begin_an_ended_invocation_again,
@@ -70,6 +74,39 @@ fn an_untouched_session_is_listed_once_while_others_are_written(site: Site) -> R
         }
     }
     assert_eq!((&*seen, query.after), ("jihgfedcb", None));
+    Ok(())
+}
+
+fn busy_sessions_are_listed_in_their_exact_order_by_pages_of_any_size(site: Site) -> Result<()> {
+    let (mut store, mut rng) = (site.open()?, fastrand::Rng::with_seed(1));
+    let mut expected = String::new();
+    for round in 1..=120 {
+        let id = rng.char('a'..='i');
+        store.session_or_create(("shop", "ann", id.to_string()))?.append(say(""))?;
+        expected = format!("{id}{}", expected.replace(id, ""));
+        site.clock.advance(Duration::from_millis(rng.u64(1..200)));
+        if round % 40 == 0 {
+            store = site.reopen(store)?;
+        }
+        assert_eq!(listed(&store, shop().page_size(1 + round % 4))?, expected);
+    }
+    assert!(store.verify(|_| {})?.is_sound());
+    Ok(())
+}
+
+fn a_listing_gives_each_session_its_merged_state(site: Site) -> Result<()> {
+    let store = site.open()?;
+    make(&store, "ann", "a")?.append(say("e").set("own", 1).set("user:u", 2).set("app:a", 3))?;
+    make(&store, "bob", "b")?;
+    let mut query = shop();
+    assert_eq!(store.session_page(&query)?.states, []);
+    query.with_state = true;
+    let expected = [r#"{"app:a":3}"#, r#"{"own":1,"user:u":2,"app:a":3}"#].map(state);
+    assert_eq!(store.session_page(&query)?.states, expected);
+
+    make(&store, "bob", "large")?.append(say("e").set("own", "x".repeat(2 << 20)))?;
+    let page = store.session_page(&query)?;
+    assert_eq!((page.sessions.len(), page.next.is_some()), (1, true));
     Ok(())
 }
 

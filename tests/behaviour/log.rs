@@ -21,6 +21,7 @@ on_every_backend![
     a_batch_may_mix_retries_with_new_events,
     a_handle_on_a_deleted_session_is_refused_for_good,
     long_reads_are_paged_and_end_where_the_log_ended,
+    a_long_read_gives_each_event_once_whatever_their_sizes,
     reading_a_pruned_position_names_where_the_log_is_unbroken,
     a_closed_store_says_so,
 ];
@@ -175,6 +176,19 @@ fn long_reads_are_paged_and_end_where_the_log_ended(site: Site) -> Result<()> {
     ))?;
     assert_eq!(seqs(&all.collect::<Result<Vec<_>>>()?), Vec::from_iter(2..=2100));
     assert_eq!(seqs(&session.read(&Read::tail(3))?.events), [2101, 2102]);
+    Ok(())
+}
+
+fn a_long_read_gives_each_event_once_whatever_their_sizes(site: Site) -> Result<()> {
+    let (_store, session) = start(&site)?;
+    for (count, bytes) in [(1100, 1), (30, 200_000), (1200, 1), (3, 1_100_000)] {
+        session.append(vec![Event::new("application/x-raw", vec![7; bytes]); count])?;
+    }
+    let read = |read| events(&session, read).map(|events| seqs(&events));
+    assert_eq!(read(Read::all())?, Vec::from_iter(1..=2333));
+    assert_eq!(read(Read::all().backward())?, Vec::from_iter((1..=2333).rev()));
+    assert_eq!(read(Read::from_seq(Seq(7)).to(Seq(1883)))?, Vec::from_iter(7..=1883));
+    assert_eq!(read(Read::all().limit(2100))?, Vec::from_iter(1..=2100));
     Ok(())
 }
 

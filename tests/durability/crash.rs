@@ -121,6 +121,8 @@ impl Machine<'_> {
     }
 
     fn recover(&mut self, cut: Cut, states: &[Model], fuse: Fuse) -> Result<(), Failure> {
+        // This machine is dead, so nothing that it does need be recorded.
+        self.disk.set_syncs(Syncs::Lie);
         self.store.close()?;
         self.faults.count(&cut);
         (self.store, self.disk) = boot(&mut self.driver, cut.image, states, fuse, self.faults)?;

@@ -1,6 +1,8 @@
 //! Damage to files at rest: the refusal, and the repair.
 
-use longlog::{Error, Event, Store};
+use std::path::PathBuf;
+
+use longlog::{Error, Store};
 
 use crate::disk::Disk;
 use crate::image::{Image, Rot};
@@ -9,7 +11,7 @@ use crate::{KEY, event, fill, first, numbers, open, reboot};
 const FLUSHED: usize = 10;
 const EVENTS: usize = 60;
 
-/// A killed store, whose first events are in tables and whose others are only in the log.
+/// A killed store, whose first events are in tables and whose others are only in the journal.
 fn killed() -> Image {
     let disk = Disk::new();
     fill(&open(&disk).unwrap(), FLUSHED);
@@ -21,6 +23,24 @@ fn killed() -> Image {
 fn rotted(mut image: Image, file: &str, rot: impl Fn(u32) -> Rot) -> Image {
     let path = image.find(file);
     image.rot(&path, rot(image.files()[&path].len() as u32));
+    image
+}
+
+/// The segment that holds an event's frame, and where that frame begins.
+fn frame_of(image: &Image, number: usize) -> (PathBuf, u32) {
+    let text = format!("message {number}");
+    let mut segments = image.files().iter().filter(|(path, _)| path.starts_with("store/journal"));
+    let found = segments.find_map(|(path, bytes)| {
+        let block =
+            bytes.chunks(4096).position(|block| String::from_utf8_lossy(block).contains(&text))?;
+        Some((path.clone(), block as u32 * 4096))
+    });
+    found.unwrap()
+}
+
+fn rotted_at(mut image: Image, number: usize, rot: impl Fn(u32) -> Rot) -> Image {
+    let (path, at) = frame_of(&image, number);
+    image.rot(&path, rot(at));
     image
 }
 
@@ -55,50 +75,47 @@ fn repaired(disk: &Disk, events: usize) -> usize {
 }
 
 #[test]
-fn a_log_that_lost_acknowledged_writes_is_refused_and_repair_keeps_the_prefix() {
+fn a_journal_that_lost_acknowledged_writes_is_refused_and_repair_keeps_the_prefix() {
     let image = killed();
-    let left =
-        |rot: fn(u32) -> Rot| repaired(&refused(&rotted(image.clone(), ".log", rot)), EVENTS);
-    let about_half = (FLUSHED + EVENTS) / 2 - 2..(FLUSHED + EVENTS) / 2 + 2;
-    assert!(about_half.contains(&left(|length| Rot::FlipBit { at: length / 2, bit: 0 })));
-    assert!(about_half.contains(&left(|length| Rot::Truncate { at: length / 2 })));
-    assert!(about_half.contains(&left(|length| Rot::Zero { at: length / 2, bytes: 512 })));
-    assert_eq!(left(|length| Rot::Truncate { at: length - 1 }), EVENTS - 1);
-    assert_eq!(left(|_| Rot::Remove), FLUSHED);
+    let left = |number, rot: fn(u32) -> Rot| {
+        repaired(&refused(&rotted_at(image.clone(), number, rot)), EVENTS)
+    };
+    for number in [FLUSHED, 35, EVENTS - 1] {
+        assert_eq!(left(number, |at| Rot::FlipBit { at: at + 100, bit: 0 }), number);
+        assert_eq!(left(number, |at| Rot::Truncate { at: at + 100 }), number);
+        assert_eq!(left(number, |at| Rot::Zero { at, bytes: 512 }), number);
+    }
+    assert_eq!(left(FLUSHED, |_| Rot::Remove), FLUSHED);
 }
 
-/// RocksDB takes a zeroed header for padding, and goes on with the next block if a record begins
-/// there. Its sequence numbers then show nothing amiss.
 #[test]
-fn a_hole_in_the_log_is_refused_though_the_last_commit_is_there() {
-    const BLOCK_BYTES: usize = 32 << 10;
+fn a_hole_in_the_journal_is_refused_though_the_guard_lags_behind_it() {
     let disk = Disk::new();
-    let session = fill(&open(&disk).unwrap(), 3);
-    let log_bytes = || {
-        let image = disk.image();
-        image.files()[&image.find(".log")].len()
-    };
-    let append_padded = |number, bytes: usize| {
-        let padded = Event::new("text/plain", vec![b'x'; bytes]).id(format!("{number}"));
-        let before = log_bytes();
-        session.append(padded).unwrap();
-        log_bytes() - before
-    };
-    let hole = log_bytes() as u32;
-    let overhead = append_padded(3, 16_500) - 16_500;
-    // Lengths take a byte less to write below 16 KiB, and the last six bytes of a block are padding.
-    append_padded(4, BLOCK_BYTES - log_bytes() - overhead);
-    assert!((BLOCK_BYTES - 6..=BLOCK_BYTES).contains(&log_bytes()), "{}", log_bytes());
-    session.append(event(5)).unwrap();
+    let store = open(&disk).unwrap();
+    fill(&store, FLUSHED);
+    let early = disk.image();
+    fill(&store, EVENTS);
+    let mut image = rotted_at(disk.image(), 35, |at| Rot::Zero { at, bytes: 512 });
+    image.add_file(early.find("GUARD"), early.files()[&early.find("GUARD")].clone());
+    assert_eq!(repaired(&refused(&image), EVENTS), 35);
+}
 
-    let disk = refused(&rotted(disk.image(), ".log", |_| Rot::Zero { at: hole, bytes: 512 }));
-    assert!(open(&disk).unwrap_err().to_string().contains("gap"));
-    assert_eq!(repaired(&disk, 6), 3);
+#[test]
+fn one_slot_of_a_closed_stores_guard_is_enough() {
+    let disk = Disk::new();
+    fill(&open(&disk).unwrap(), FLUSHED);
+    for at in [0, 4096] {
+        let image = rotted(disk.image(), "GUARD", |_| Rot::Zero { at, bytes: 512 });
+        assert_eq!(numbers(&reboot(&image).1.session(KEY).unwrap()), first(FLUSHED));
+        // The other slot still counts them all.
+        let at = image.files()[&image.find("MANIFEST")].len() as u32 - 1;
+        refused(&rotted(image, "MANIFEST", |_| Rot::Truncate { at }));
+    }
 }
 
 #[test]
 fn a_manifest_that_is_cut_short_gives_everything_or_a_refusal() {
-    let (store, disk) = reboot(&killed());
+    let (disk, store) = reboot(&killed());
     fill(&store, EVENTS + 5);
     let image = disk.image();
     let mut refusals = 0;
@@ -115,7 +132,12 @@ fn a_manifest_that_is_cut_short_gives_everything_or_a_refusal() {
 
 #[test]
 fn a_damaged_guard_is_refused_and_repair_keeps_everything() {
-    for rot in [Rot::Remove, Rot::Truncate { at: 0 }, Rot::FlipBit { at: 0, bit: 4 }] {
+    for rot in [
+        Rot::Remove,
+        Rot::Truncate { at: 0 },
+        Rot::Truncate { at: 4096 },
+        Rot::Zero { at: 0, bytes: 5000 },
+    ] {
         let disk = refused(&rotted(killed(), "GUARD", |_| rot));
         assert_eq!(Store::repair(disk.store()).unwrap().commits_lost, None);
         assert_eq!(numbers(&open(&disk).unwrap().session(KEY).unwrap()), first(EVENTS));
@@ -150,9 +172,9 @@ fn repairing_a_sound_store_changes_nothing() {
 
 #[test]
 fn a_repair_can_be_run_again_after_a_power_cut() {
-    let image = rotted(killed(), ".log", |length| Rot::FlipBit { at: length / 2, bit: 0 });
+    let image = rotted_at(killed(), 35, |at| Rot::FlipBit { at: at + 100, bit: 0 });
     let left = repaired(&Disk::holding(&image), EVENTS);
-    let log = &image.files()[&image.find(".log")];
+    let log = &image.files()[&frame_of(&image, 36).0];
     let cuts = (0..).map_while(|syncs| {
         let disk = Disk::holding(&image);
         disk.cut_power_after(syncs, syncs as u64);
@@ -160,7 +182,10 @@ fn a_repair_can_be_run_again_after_a_power_cut() {
         disk.take_cut()
     });
     for cut in cuts {
-        assert!(cut.image.files().values().any(|bytes| bytes == log), "the damaged log is lost");
+        assert!(
+            cut.image.files().values().any(|bytes| bytes == log),
+            "the damaged segment is lost"
+        );
         let disk = Disk::holding(&cut.image);
         Store::repair(disk.store()).unwrap();
         assert_eq!(numbers(&open(&disk).unwrap().session(KEY).unwrap()), first(left));

@@ -1,18 +1,24 @@
 //! A directory that can lose power, fail its syncs, or fill up.
 //!
-//! This file defines `fsync`, `fdatasync` and `write` for the whole process, so RocksDB's calls
-//! and longlog's own land here. For files under a [`Disk`], a sync records what is durable.
+//! The functions in `disk/hooks.rs` replace libc's for the whole process, so RocksDB's calls and
+//! longlog's own land here. For files under a [`Disk`], a sync records what is durable.
 //!
 //! What a power cut leaves, chosen at random for each file and directory on its own:
 //!
 //! - Of a file that has grown since its last sync: none, part or all of the new bytes, perhaps
-//!   with sectors of them zeroed.
-//! - Of a file that was overwritten: the old contents or the new.
+//!   with sectors of them zeroed or garbage.
+//! - Of each sector that was overwritten since: the old contents, the new, or garbage.
+//! - Of a file that was emptied and written again: the old contents or the new.
 //! - Of a directory: its names at some moment since its own last sync. Syncing a file does not
 //!   make its name durable.
 
-use std::collections::{BTreeMap, HashMap};
-use std::ffi::{OsString, c_int, c_void};
+#[path = "disk/hooks.rs"]
+mod hooks;
+#[path = "disk/tear.rs"]
+mod tear;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ffi::{OsString, c_int};
 use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::{FileExt, MetadataExt};
@@ -23,9 +29,8 @@ use std::thread::{self, ThreadId};
 
 use fastrand::Rng;
 
+use self::tear::{SECTOR_BYTES, tear};
 use super::image::Image;
-
-const SECTOR_BYTES: usize = 512;
 
 static DISKS: Mutex<Vec<(PathBuf, Arc<Shared>)>> = Mutex::new(Vec::new());
 /// Lets `write` pass straight through while no disk is short of room.
@@ -49,18 +54,20 @@ pub enum Syncs {
     Work,
     /// They report success and make nothing durable.
     Lie,
+    /// Only those of one kind lie.
+    LieAbout(Synced),
     /// They fail with `EIO`.
     Fail,
     /// Only those of one thread fail, and none of a flush or a compaction behind it.
     FailOn(ThreadId),
-    /// Those of the write-ahead log wait until the behaviour changes.
+    /// Those of the journal wait until the behaviour changes.
     Hang,
 }
 
 /// What the power cut interrupted, as the sync that it came before shows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Synced {
-    Log,
+    Journal,
     Table,
     Manifest,
     Guard,
@@ -82,6 +89,7 @@ struct State {
     syncs: Syncs,
     counts: BTreeMap<Synced, u64>,
     room_bytes: Option<usize>,
+    refuses_direct_io: bool,
     /// By inode. Each is held open, so that its number is not reused and an unlink can be undone.
     nodes: HashMap<u64, Node>,
     /// How many syncs are still to complete before the power goes.
@@ -92,6 +100,8 @@ struct State {
 struct Node {
     file: File,
     durable: Durable,
+    /// The sectors that were overwritten since the last sync, if only with the same bytes.
+    overwritten: BTreeSet<usize>,
 }
 
 enum Durable {
@@ -165,6 +175,11 @@ impl Disk {
         LIMITED_DISKS.fetch_sub(usize::from(before.is_some()), Ordering::SeqCst);
     }
 
+    /// Makes writes with `O_DIRECT` fail with `EINVAL`, as some file systems do.
+    pub fn refuse_direct_io(&self) {
+        self.shared.lock().refuses_direct_io = true;
+    }
+
     /// How many syncs of a kind have begun.
     pub fn count(&self, kind: Synced) -> u64 {
         self.shared.lock().count(kind)
@@ -193,7 +208,7 @@ impl Shared {
         let mut state = self.lock();
         *state.counts.entry(kind).or_default() += 1;
         self.changed.notify_all();
-        let hangs = |state: &mut State| state.syncs == Syncs::Hang && kind == Synced::Log;
+        let hangs = |state: &mut State| state.syncs == Syncs::Hang && kind == Synced::Journal;
         let mut state = self.changed.wait_while(state, hangs).unwrap();
 
         // The guard's thread syncs by the clock, so counting it would keep inputs from replaying.
@@ -210,8 +225,9 @@ impl Shared {
                 Err(io::Error::from_raw_os_error(libc::EIO))
             }
             Syncs::Lie => Ok(()),
+            Syncs::LieAbout(lied) if lied == kind => Ok(()),
             // A file that is already unlinked cannot matter.
-            Syncs::Work | Syncs::Hang | Syncs::FailOn(_) => state.record(path).or(Ok(())),
+            _ => state.record(path).or(Ok(())),
         }
     }
 }
@@ -233,8 +249,18 @@ impl State {
                 Durable::Bytes(contents(&self.nodes[&inode].file))
             }
         };
-        self.nodes.get_mut(&inode).unwrap().durable = durable;
+        let node = self.nodes.get_mut(&inode).unwrap();
+        (node.durable, node.overwritten) = (durable, BTreeSet::new());
         Ok(())
+    }
+
+    /// Notes a write at an offset, and returns by how much it makes the file grow.
+    fn note_overwrite(&mut self, path: &Path, at: usize, bytes: usize) -> usize {
+        // A file that is already unlinked cannot matter.
+        let Ok(inode) = self.track(path) else { return 0 };
+        let node = self.nodes.get_mut(&inode).unwrap();
+        node.overwritten.extend(at / SECTOR_BYTES..(at + bytes).div_ceil(SECTOR_BYTES));
+        (at + bytes).saturating_sub(node.file.metadata().unwrap().len() as usize)
     }
 
     fn note_names(&mut self, directory: &Path) -> io::Result<()> {
@@ -254,7 +280,11 @@ impl State {
             true => Durable::Names(vec![Names::new()]),
             false => Durable::Bytes(Vec::new()),
         };
-        self.nodes.entry(metadata.ino()).or_insert(Node { file, durable: nothing });
+        self.nodes.entry(metadata.ino()).or_insert(Node {
+            file,
+            durable: nothing,
+            overwritten: BTreeSet::new(),
+        });
         Ok(metadata.ino())
     }
 
@@ -281,7 +311,7 @@ impl State {
         while let Some((path, inode)) = pending.pop() {
             let is_directory = matches!(self.nodes[&inode].durable, Durable::Names(_));
             let now = if is_directory { self.names(&root.join(&path)) } else { Names::new() };
-            let Node { file, durable } = &self.nodes[&inode];
+            let Node { file, durable, overwritten } = &self.nodes[&inode];
             match durable {
                 Durable::Names(moments) => {
                     let earlier =
@@ -292,7 +322,7 @@ impl State {
                 }
                 Durable::Bytes(synced) => {
                     let written = contents(file);
-                    let left = dice.as_mut().map(|dice| tear(synced, &written, dice));
+                    let left = dice.as_mut().map(|dice| tear(synced, &written, overwritten, dice));
                     cut.torn |=
                         left.as_ref().is_some_and(|left| left != synced && *left != written);
                     cut.image.add_file(path, left.unwrap_or(written));
@@ -306,7 +336,7 @@ impl State {
 impl Synced {
     fn of(path: &Path) -> Self {
         match path.file_name().and_then(|name| name.to_str()).unwrap_or_default() {
-            name if name.ends_with(".log") => Self::Log,
+            _ if path.parent().is_some_and(|folder| folder.ends_with("journal")) => Self::Journal,
             name if name.ends_with(".sst") => Self::Table,
             name if name.starts_with("MANIFEST") => Self::Manifest,
             "GUARD" => Self::Guard,
@@ -314,28 +344,6 @@ impl Synced {
             _ => Self::Other,
         }
     }
-}
-
-/// What a power cut leaves of one file.
-fn tear(synced: &[u8], written: &[u8], dice: &mut Rng) -> Vec<u8> {
-    if synced == written || !written.starts_with(synced) {
-        return if dice.bool() { synced } else { written }.to_vec();
-    }
-    let length = match dice.u8(..4) {
-        0 => synced.len(),
-        1 => dice.usize(synced.len()..=written.len()),
-        _ => written.len(),
-    };
-    let mut left = written[..length].to_vec();
-    if dice.u8(..3) == 0 {
-        for sector in
-            (synced.len() / SECTOR_BYTES..length.div_ceil(SECTOR_BYTES)).filter(|_| dice.bool())
-        {
-            let start = (sector * SECTOR_BYTES).max(synced.len());
-            left[start..((sector + 1) * SECTOR_BYTES).min(length)].fill(0);
-        }
-    }
-    left
 }
 
 fn contents(file: &File) -> Vec<u8> {
@@ -358,52 +366,4 @@ fn locate(descriptor: c_int) -> Option<(PathBuf, PathBuf, Arc<Shared>)> {
     let path = fs::read_link(format!("/proc/self/fd/{descriptor}")).ok()?;
     let (root, shared) = lock(&DISKS).iter().find(|(root, _)| path.starts_with(root))?.clone();
     Some((path, root, shared))
-}
-
-#[allow(unsafe_code, reason = "replacing libc's functions is the only way in to RocksDB's I/O")]
-mod hooks {
-    use super::*;
-
-    #[unsafe(no_mangle)]
-    extern "C" fn fsync(descriptor: c_int) -> c_int {
-        sync(libc::SYS_fsync, descriptor)
-    }
-
-    #[unsafe(no_mangle)]
-    extern "C" fn fdatasync(descriptor: c_int) -> c_int {
-        sync(libc::SYS_fdatasync, descriptor)
-    }
-
-    #[unsafe(no_mangle)]
-    unsafe extern "C" fn write(descriptor: c_int, bytes: *const c_void, mut count: usize) -> isize {
-        // A panic's message must get out even while a disk is locked.
-        if descriptor > libc::STDERR_FILENO
-            && LIMITED_DISKS.load(Ordering::SeqCst) > 0
-            && let Some((.., disk)) = locate(descriptor)
-            && let Some(room) = &mut disk.lock().room_bytes
-        {
-            if *room == 0 {
-                return fail(libc::ENOSPC) as isize;
-            }
-            count = count.min(*room);
-            *room -= count;
-        }
-        // SAFETY: this is the call that the caller asked for, of no more bytes than it gave.
-        unsafe { libc::syscall(libc::SYS_write, descriptor, bytes, count) as isize }
-    }
-
-    fn sync(call: libc::c_long, descriptor: c_int) -> c_int {
-        match locate(descriptor).map(|(path, root, disk)| disk.sync(&root, &path)) {
-            Some(Ok(())) => 0,
-            Some(Err(error)) => fail(error.raw_os_error().unwrap_or(libc::EIO)),
-            // SAFETY: the call takes a number, and touches no memory.
-            None => unsafe { libc::syscall(call, descriptor) as c_int },
-        }
-    }
-
-    fn fail(errno: c_int) -> c_int {
-        // SAFETY: libc returns the address of this thread's own errno.
-        unsafe { *libc::__errno_location() = errno };
-        -1
-    }
 }

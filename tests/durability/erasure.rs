@@ -49,7 +49,7 @@ fn write_session(store: &Store, user: &str, id: &str) {
     session.begin(&mark("checkpoint")).unwrap();
 }
 
-/// Ada's `secret` and `other`, and Bob's `public`, in tables of several ages and in the log.
+/// Ada's `secret` and `other`, and Bob's `public`, in tables of several ages and in the journal.
 fn populated() -> Image {
     let disk = Disk::new();
     let sessions = [("ada", "secret"), ("ada", "other"), ("bob", "public")];
@@ -78,7 +78,7 @@ fn assert_gone(image: &Image, text: &str) {
 
 #[test]
 fn erasing_a_session_leaves_it_in_no_file() {
-    let (store, disk) = reboot(&populated());
+    let (disk, store) = reboot(&populated());
     store.session(key("ada", "secret")).unwrap().append(Event::text("user", "secret")).unwrap();
     assert_stored(&disk.image(), "secret");
     assert!(store.erase_session(key("ada", "secret")).unwrap());
@@ -91,7 +91,7 @@ fn erasing_a_session_leaves_it_in_no_file() {
 
 #[test]
 fn erasing_a_user_takes_shared_state_and_sessions_that_were_deleted_before() {
-    let (store, disk) = reboot(&populated());
+    let (disk, store) = reboot(&populated());
     store.session(key("ada", "other")).unwrap().delete().unwrap();
     assert_stored(&disk.image(), "other");
     assert_eq!(store.erase_user("app", "ada").unwrap(), 1);
@@ -103,7 +103,7 @@ fn erasing_a_user_takes_shared_state_and_sessions_that_were_deleted_before() {
 
 #[test]
 fn erasure_is_complete_while_others_read_and_write() {
-    let (store, disk) = reboot(&populated());
+    let (disk, store) = reboot(&populated());
     let public = store.session(key("bob", "public")).unwrap();
     let stop = AtomicBool::new(false);
     let image = thread::scope(|scope| {
@@ -126,7 +126,7 @@ fn erasure_is_complete_while_others_read_and_write() {
 fn an_erasure_cut_short_has_not_begun_or_is_finished_by_the_next_opening() {
     let erase = |store: &Store| assert!(store.erase_session(key("ada", "secret")).unwrap());
     cut_at_every_sync(&populated(), erase, |image, done| {
-        let (store, disk) = reboot(image);
+        let (disk, store) = reboot(image);
         match store.session(key("ada", "secret")) {
             Ok(session) => {
                 assert!(!done);

@@ -29,13 +29,13 @@ fn a_failed_sync_fails_its_whole_group_and_a_retry_stores_one_copy() {
     let sessions: [Session; 4] = ["a", "b", "c", "d"].map(make);
     sessions.iter().for_each(|session| drop(session.append(event(0)).unwrap()));
 
-    let syncs = disk.count(Synced::Log);
+    let syncs = disk.count(Synced::Journal);
     disk.set_syncs(Syncs::Hang);
     thread::scope(|scope| {
         for session in &sessions {
             scope.spawn(|| assert_unknown(session.append(event(1)), "Input/output error"));
         }
-        disk.wait_for_count(Synced::Log, syncs + 1);
+        disk.wait_for_count(Synced::Journal, syncs + 1);
         disk.set_syncs(Syncs::Fail);
     });
     assert_unhealthy(&store);
@@ -50,7 +50,7 @@ fn a_failed_sync_fails_its_whole_group_and_a_retry_stores_one_copy() {
         session.append(event(2)).unwrap();
     }
     store.health().unwrap();
-    let (store, _disk) = reboot(&disk.power_cut(0).image);
+    let (_disk, store) = reboot(&disk.power_cut(0).image);
     for session in &sessions {
         assert_eq!(numbers(&store.session(session.key()).unwrap()), first(3));
     }
@@ -75,7 +75,7 @@ fn a_full_disk_stops_writes_but_not_reads_until_there_is_room() {
         store.health().unwrap();
         append(failed).unwrap();
         append(failed + 1).unwrap();
-        let (store, _disk) = reboot(&disk.power_cut(0).image);
+        let (_disk, store) = reboot(&disk.power_cut(0).image);
         assert_eq!(numbers(&store.session(KEY).unwrap()), first(failed + 2));
     }
 }
@@ -95,7 +95,7 @@ fn a_disk_that_fills_at_any_point_of_a_flush_loses_nothing() {
 
         disk.set_room(None);
         session.append(bulky(failed)).unwrap();
-        let (store, _disk) = reboot(&disk.power_cut(room as u64).image);
+        let (_disk, store) = reboot(&disk.power_cut(room as u64).image);
         assert_eq!(numbers(&store.session(KEY).unwrap()), first(failed + 1));
     }
 }
@@ -127,7 +127,7 @@ fn a_store_on_a_full_disk_opens_for_reading_and_takes_writes_later() {
     assert_unknown(session.append(event(3)), "No space left");
     disk.set_room(None);
     session.append(event(3)).unwrap();
-    assert_eq!(numbers(&reboot(&disk.power_cut(0).image).0.session(KEY).unwrap()), first(4));
+    assert_eq!(numbers(&reboot(&disk.power_cut(0).image).1.session(KEY).unwrap()), first(4));
 }
 
 #[test]

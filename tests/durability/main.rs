@@ -14,6 +14,7 @@ mod image;
 #[allow(dead_code, reason = "shared with other tests")]
 #[path = "../support/inputs.rs"]
 mod inputs;
+mod journal;
 #[path = "../model/mod.rs"]
 mod model;
 mod opening;
@@ -21,6 +22,7 @@ mod power;
 mod rot;
 mod seeded;
 mod tombstones;
+mod upgrading;
 
 use longlog::{Event, Options, Read, Result, Session, Store};
 
@@ -36,10 +38,11 @@ fn open(disk: &Disk) -> Result<Store> {
     Store::open_with(disk.store(), options)
 }
 
-/// A machine that has started again with these files.
-fn reboot(image: &Image) -> (Store, Disk) {
+/// A machine that has started again with these files. The store comes last, so that it is dropped first.
+fn reboot(image: &Image) -> (Disk, Store) {
     let disk = Disk::holding(image);
-    (open(&disk).unwrap_or_else(|error| panic!("{error}, with {image:?}")), disk)
+    let store = open(&disk).unwrap_or_else(|error| panic!("{error}, with {image:?}"));
+    (disk, store)
 }
 
 fn event(number: usize) -> Event {
@@ -70,7 +73,7 @@ fn cut_at_every_sync(image: &Image, work: impl Fn(&Store), check: impl Fn(&Image
     const CUTS_PER_SYNC: u64 = 3;
     for syncs in 0.. {
         for seed in 0..CUTS_PER_SYNC {
-            let (store, disk) = reboot(image);
+            let (disk, store) = reboot(image);
             disk.cut_power_after(syncs, syncs as u64 * CUTS_PER_SYNC + seed);
             work(&store);
             match disk.take_cut() {

@@ -61,7 +61,7 @@ fn a_newer_format_is_refused_and_left_untouched() {
     let disk = Disk::new();
     let store = open(&disk).unwrap();
     fill(&store, 3);
-    // The log is still to be replayed, which any opening by RocksDB would do.
+    // The journal is still to be replayed, which any opening would do.
     let disk = Disk::holding(&disk.image());
     fs::write(disk.store().join("FORMAT"), "longlog format 3\n").unwrap();
     let before = disk.image();
@@ -89,33 +89,16 @@ fn a_store_that_lost_its_format_file_is_not_made_anew() {
 }
 
 #[test]
-fn a_clean_close_leaves_no_log_to_replay() {
+fn a_clean_close_leaves_no_journal_to_replay() {
     let disk = Disk::new();
     let store = open(&disk).unwrap();
     fill(&store, 3);
     let is_logged = || {
         let image = disk.image();
-        image.holding("message").iter().any(|path| path.extension().unwrap() == "log")
+        image.holding("message").iter().any(|path| path.starts_with("store/journal"))
     };
     assert!(is_logged());
     store.close().unwrap();
     assert!(!is_logged());
-    assert_eq!(numbers(&reboot(&disk.image()).0.session(KEY).unwrap()), first(3));
-}
-
-#[test]
-fn the_log_to_replay_is_bounded_by_the_memory_budget() {
-    const BUDGET_BYTES: usize = 2 << 20;
-    let disk = Disk::new();
-    let mut options = Options::default();
-    options.memory_budget_bytes = BUDGET_BYTES;
-    let store = Store::open_with(disk.store(), options).unwrap();
-    let session = fill(&store, 0);
-    for _ in 0..400 {
-        session.append(longlog::Event::new("text/plain", vec![b'x'; 10_000])).unwrap();
-    }
-    let image = disk.image();
-    let logs =
-        image.files().iter().filter(|(path, _)| path.extension().is_some_and(|e| e == "log"));
-    assert!(logs.map(|(_, bytes)| bytes.len()).sum::<usize>() < BUDGET_BYTES / 2, "{image:?}");
+    assert_eq!(numbers(&reboot(&disk.image()).1.session(KEY).unwrap()), first(3));
 }

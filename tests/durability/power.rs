@@ -18,15 +18,15 @@ fn killed_with(events: usize) -> Image {
 }
 
 #[test]
-fn the_log_is_synced_before_each_acknowledgement() {
+fn the_journal_is_synced_before_each_acknowledgement() {
     let disk = Disk::new();
     let store = open(&disk).unwrap();
     let session = fill(&store, 0);
     for number in 0..5 {
-        let syncs = disk.count(Synced::Log);
+        let syncs = disk.count(Synced::Journal);
         session.append(event(number)).unwrap();
-        assert_eq!(disk.count(Synced::Log), syncs + 1);
-        let (store, _disk) = reboot(&disk.power_cut(number as u64).image);
+        assert_eq!(disk.count(Synced::Journal), syncs + 1);
+        let (_disk, store) = reboot(&disk.power_cut(number as u64).image);
         assert_eq!(numbers(&store.session(KEY).unwrap()), first(number + 1));
     }
 }
@@ -35,11 +35,11 @@ fn the_log_is_synced_before_each_acknowledgement() {
 fn no_reader_sees_a_write_before_its_sync() {
     let disk = Disk::new();
     let session = fill(&open(&disk).unwrap(), 1);
-    let syncs = disk.count(Synced::Log);
+    let syncs = disk.count(Synced::Journal);
     disk.set_syncs(Syncs::Hang);
     let seen = thread::scope(|scope| {
         scope.spawn(|| session.append(event(1)).unwrap());
-        disk.wait_for_count(Synced::Log, syncs + 1);
+        disk.wait_for_count(Synced::Journal, syncs + 1);
         let seen = numbers(&session);
         disk.set_syncs(Syncs::Work);
         seen
@@ -55,7 +55,7 @@ fn writers_on_different_sessions_share_a_sync() {
         ["a", "b", "c", "d"].map(|id| store.session_or_create(("app", "ada", id)).unwrap());
     // Nothing shows when a writer has joined the queue, so each round gives them longer.
     let shared = (0..12).any(|round| {
-        let syncs = disk.count(Synced::Log);
+        let syncs = disk.count(Synced::Journal);
         disk.set_syncs(Syncs::Hang);
         thread::scope(|scope| {
             for session in &sessions {
@@ -65,7 +65,7 @@ fn writers_on_different_sessions_share_a_sync() {
             thread::sleep(Duration::from_millis(4 << round));
             disk.set_syncs(Syncs::Work);
         });
-        disk.count(Synced::Log) - syncs <= 2
+        disk.count(Synced::Journal) - syncs <= 2
     });
     assert!(shared);
 }
@@ -75,7 +75,7 @@ fn concurrent_writers_keep_what_was_acknowledged() {
     const WRITERS: usize = 8;
     let disk = Disk::new();
     let mut options = longlog::Options::default();
-    // The log is switched and flushed every few dozen events.
+    // Segments are flushed and recycled every few dozen events.
     options.memory_budget_bytes = 1 << 20;
     let store = Store::open_with(disk.store(), options).unwrap();
     let key = |writer: usize| ("app", "ada", writer.to_string());
@@ -93,13 +93,13 @@ fn concurrent_writers_keep_what_was_acknowledged() {
         }
         // No group holds more than one append of each writer, so there are at least 100 syncs.
         for syncs in (10..100).step_by(5) {
-            disk.wait_for_count(Synced::Log, syncs);
+            disk.wait_for_count(Synced::Journal, syncs);
             let counts = acknowledged.each_ref().map(|count| count.load(Ordering::SeqCst));
             cuts.push((counts, disk.power_cut(syncs).image));
         }
     });
     for (counts, image) in cuts {
-        let (store, _disk) = reboot(&image);
+        let (_disk, store) = reboot(&image);
         for (writer, count) in counts.into_iter().enumerate() {
             let found = numbers(&store.session(key(writer)).unwrap());
             assert_eq!(found, first(found.len().max(count)));
@@ -133,7 +133,7 @@ fn a_cut_during_creation_or_recovery_leaves_a_store_that_opens() {
         });
         let mut count = 0;
         for cut in cuts {
-            let (store, _disk) = reboot(&cut.image);
+            let (_disk, store) = reboot(&cut.image);
             assert_eq!(numbers(&store.session_or_create(KEY).unwrap()), first(events));
             count += 1;
         }
@@ -167,7 +167,7 @@ fn a_cut_during_a_summary_leaves_the_old_view_or_the_new() {
     assert!(new.1.len() < old.1.len());
 
     cut_at_every_sync(&image, compact, |image, done| {
-        let found = view(&reboot(image).0);
+        let found = view(&reboot(image).1);
         assert!(found == new || (found == old && !done), "{found:?}");
     });
 }
@@ -185,7 +185,7 @@ fn a_result_and_its_checkpoint_survive_together_or_not_at_all() {
         }
     };
     cut_at_every_sync(&killed_with(0), work, |image, done| {
-        let (store, _disk) = reboot(image);
+        let (_disk, store) = reboot(image);
         let session = store.session(KEY).unwrap();
         let saved = session.replay("run").map_or(0, |replay| replay.agents.len());
         assert_eq!(numbers(&session), first(saved));
@@ -196,16 +196,16 @@ fn a_result_and_its_checkpoint_survive_together_or_not_at_all() {
 /// RocksDB forgives a manifest that is cut short, but not one whose last bytes are zeros.
 #[test]
 fn a_manifest_entry_torn_to_zeros_does_not_keep_the_store_shut() {
-    let (store, disk) = reboot(&killed_with(0));
+    let (disk, store) = reboot(&killed_with(0));
     fill(&store, 5);
     let mut image = disk.image();
     store.close().unwrap();
-    // The flush has written its table and its entry, and has not yet deleted the log.
+    // The flush has written its table and its entry, and has not yet deleted the journal.
     for (path, bytes) in disk.image().files() {
         image.add_file(path.clone(), bytes.clone());
     }
     let manifest = image.find("MANIFEST");
     let at = image.files()[&manifest].len() as u32 - 20;
     image.rot(&manifest, Rot::Zero { at, bytes: 20 });
-    assert_eq!(numbers(&reboot(&image).0.session(KEY).unwrap()), first(5));
+    assert_eq!(numbers(&reboot(&image).1.session(KEY).unwrap()), first(5));
 }

@@ -62,8 +62,9 @@ pub fn run(input: &[u8], verdicts: &mut Verdicts) -> Result<(), Failure> {
     };
     drop(store);
 
-    // RocksDB reads on past damage to these two, so they are chosen more often.
-    let logs = [image.find(".log"), image.find("MANIFEST")];
+    // Damage to these can pass for a torn write, so they are chosen more often.
+    let journal = image.files().keys().filter(|path| path.starts_with("store/journal"));
+    let logs = Vec::from_iter(journal.cloned().chain([image.find("MANIFEST")]));
     let files = Vec::from_iter(image.files().keys().chain(logs.iter().cycle().take(11)));
     for damage in plan.damage.chunks(1).chain([&plan.damage[2..]]) {
         let mut rotten = image.clone();
@@ -72,6 +73,13 @@ pub fn run(input: &[u8], verdicts: &mut Verdicts) -> Result<(), Failure> {
             .map(|(file, rot)| (files[usize::from(*file) % files.len()], *rot))
             .collect();
         damage.iter().for_each(|(path, rot)| rotten.rot(path, *rot));
+        // Rot in the guard's newer slot, and in the journal too, looks like a power cut.
+        let is_unguarded =
+            damage.len() > 1 && damage.iter().any(|(path, _)| path.ends_with("GUARD"));
+        let oldest_allowed = match plan.ending {
+            Ending::Killed if is_unguarded => guarded,
+            _ => oldest_allowed,
+        };
         let verdict = judge(&driver, &rotten, &history, oldest_allowed)
             .map_err(|failure| format!("{failure}\nafter {damage:?} in {image:?}"))?;
         *verdicts.entry(verdict).or_default() += 1;

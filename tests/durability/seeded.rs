@@ -18,16 +18,36 @@ fn after_any_power_cut_the_store_equals_the_model() {
         let outcome = crash::run(&input(seed, 50), Syncs::Work, &mut faults);
         outcome.unwrap_or_else(|failure| panic!("seed {seed}: {failure}"));
     }
-    for kind in [Synced::Log, Synced::Table, Synced::Manifest, Synced::Directory] {
+    for kind in [Synced::Journal, Synced::Table, Synced::Manifest, Synced::Directory] {
         assert!(faults.cuts.contains_key(&Some(kind)), "{faults:?}");
     }
     assert!(faults.torn * faults.during_recovery * faults.failed_syncs > 0, "{faults:?}");
 }
 
+/// Without the fuzzer's instrumentation, which would take most of the time.
+#[test]
+#[ignore = "`make power-cuts` runs it, for as long as it is asked to"]
+fn many_power_cuts() {
+    let wanted: u64 = std::env::var("POWER_CUTS").unwrap().parse().unwrap();
+    let (mut faults, started) = (Faults::default(), std::time::Instant::now());
+    for run in 1_u64.. {
+        let seed = fastrand::u64(..);
+        let outcome = crash::run(&input(seed, 50), Syncs::Work, &mut faults);
+        outcome.unwrap_or_else(|failure| panic!("seed {seed}: {failure}"));
+        let is_done = faults.cycles >= wanted;
+        if is_done || run % 100 == 0 {
+            println!("after {:.0?}: {faults:?}", started.elapsed());
+        }
+        if is_done {
+            break;
+        }
+    }
+}
+
 #[test]
 fn the_harness_reports_the_loss_when_syncs_do_nothing() {
-    for seed in 0..3 {
-        let failure = crash::run(&input(seed, 50), Syncs::Lie, &mut Faults::default()).unwrap_err();
+    for (seed, syncs) in (0..).zip([Syncs::Lie, Syncs::Lie, Syncs::LieAbout(Synced::Journal)]) {
+        let failure = crash::run(&input(seed, 50), syncs, &mut Faults::default()).unwrap_err();
         let failure = failure.to_string();
         assert!(failure.contains("no allowed state") || failure.contains("damaged"), "{failure}");
     }

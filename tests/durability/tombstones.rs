@@ -38,8 +38,14 @@ fn a_context_steps_over_no_pruned_events_and_the_log_soon_does_not() {
 fn a_listing_soon_steps_over_no_deleted_sessions() {
     let directory = tempfile::tempdir_in("/dev/shm").unwrap();
     let store = Store::open(directory.path()).unwrap();
+    // A small store's journal soon fills, and the flushes that follow would remove them unasked.
+    let mut ballast = vec![0; 8 << 20];
+    fastrand::fill(&mut ballast);
+    let other = store.session_or_create(("other", "ada", "large")).unwrap();
+    other.append(Event::new("application/octet-stream", ballast)).unwrap();
+    store.vacuum().unwrap();
     for id in 0..1500 {
         store.session_or_create(("app", "ada", id.to_string())).unwrap().delete().unwrap();
     }
-    assert_collected(|| assert_eq!(store.sessions(SessionQuery::default()).count(), 0));
+    assert_collected(|| assert_eq!(store.sessions(SessionQuery::app("app")).count(), 0));
 }

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple, Self
 from google.adk.events import Event
 from google.adk.sessions import Session
 
-from longlog._records import SessionInfo, SessionKey
+from longlog._records import AdkPage, AdkWorkingSet, SessionKey
 
 _PREFIX = "longlog"
+_MARKER = "_storage_update_marker"
 
 
 class Revision(NamedTuple):
@@ -22,35 +23,35 @@ class Revision(NamedTuple):
 
     @classmethod
     def of(cls, session: Session) -> Self | None:
-        # Reading a private attribute by its name takes pydantic ten times as long.
-        marker = (session.__pydantic_private__ or {}).get("_storage_update_marker")
-        match (marker or "").split(":"):
+        match (_private(session).get(_MARKER) or "").split(":"):
             case [prefix, origin, incarnation, seq] if prefix == _PREFIX:
                 return cls(origin, int(incarnation), int(seq))
         return None
 
-    def mark(self, session: Session) -> None:
-        session._storage_update_marker = f"{_PREFIX}:{self.origin}:{self.incarnation}:{self.seq}"
+
+def mark(session: Session, origin: str, incarnation: int, seq: int) -> None:
+    """Gives a session its `Revision`."""
+    _private(session)[_MARKER] = f"{_PREFIX}:{origin}:{incarnation}:{seq}"
+
+
+def _private(session: Session) -> dict[str, Any]:
+    """Reaching a private attribute by its name takes pydantic ten times as long."""
+    return session.__pydantic_private__ or {}
 
 
 def key_of(session: Session) -> SessionKey:
     return SessionKey(session.app_name, session.user_id, session.id)
 
 
-def update_time(info: SessionInfo) -> float:
-    return info.created_at.timestamp() if info.last_timestamp is None else info.last_timestamp
-
-
-def new_session(
-    origin: str, info: SessionInfo, state: dict[str, Any] | None, events: list[Event]
-) -> Session:
+def new_session(origin: str, stored: AdkPage | AdkWorkingSet, events: list[Event]) -> Session:
+    info, state = stored.session, stored.state or {}
     app, user, id = info.key
     session = Session(
-        id=id, app_name=app, user_id=user, state=state or {}, last_update_time=update_time(info)
+        id=id, app_name=app, user_id=user, state=state, last_update_time=stored.updated
     )
     # Given to the constructor, each event would be validated and the list copied.
     session.events = events
-    Revision(origin, info.incarnation, info.last_seq).mark(session)
+    mark(session, origin, info.incarnation, info.last_seq)
     return session
 
 

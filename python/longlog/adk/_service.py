@@ -21,7 +21,8 @@ from longlog._settings import HorizonSettings, Settings
 from longlog._store import Store
 from longlog.adk import _codec, _origins, _progress
 from longlog.adk._history import Histories, History, unshare_answered_calls
-from longlog.adk._revision import Revision, key_of, lock_of, new_session, update_time
+from longlog.adk._listing import list_all
+from longlog.adk._revision import Revision, key_of, lock_of, mark, new_session
 from longlog.adk._run import Run
 from longlog.adk._working_set import is_long_horizon, working_events
 
@@ -84,7 +85,7 @@ class LonglogSessionService(BaseSessionService):
             page = await start(self._connection.store.adk_create(key, initial))
         except errors.SessionExistsError as error:
             raise AlreadyExistsError(f"Session with id {key.id} already exists.") from error
-        return new_session(self._origin, page.session, page.state, [])
+        return new_session(self._origin, page, [])
 
     async def get_session(
         self,
@@ -115,9 +116,7 @@ class LonglogSessionService(BaseSessionService):
     async def list_sessions(
         self, *, app_name: str, user_id: str | None = None
     ) -> ListSessionsResponse:
-        found = await start(self._connection.store.adk_list(app_name, user_id))
-        sessions = [new_session(self._origin, info, state, []) for info, state in found]
-        sessions.sort(key=lambda session: (session.last_update_time, session.user_id, session.id))
+        sessions = await list_all(self._connection.store, self._origin, app_name, user_id)
         return ListSessionsResponse(sessions=sessions)
 
     async def delete_session(self, *, app_name: str, user_id: str, session_id: str) -> None:
@@ -194,7 +193,7 @@ class LonglogSessionService(BaseSessionService):
         if count and (page.next_seq or page.foreign_rewinds or is_long_horizon(page.session)):
             return None
         events = await _codec.decode_events(payload for _, payload in page.events)
-        return new_session(self._origin, page.session, page.state, events)
+        return new_session(self._origin, page, events)
 
     async def _load(self, key: SessionKey) -> Session | None:
         """`None` where the cache was wrong, and has been put right for another try."""
@@ -208,7 +207,7 @@ class LonglogSessionService(BaseSessionService):
             self._histories.put(key, None)
             return None
         self._histories.put(key, _LONG_HORIZON)
-        return new_session(self._origin, stored.session, stored.state, await working_events(stored))
+        return new_session(self._origin, stored, await working_events(stored))
 
     async def _extend(
         self, key: SessionKey, known: History, pages: list[AdkPage]
@@ -221,7 +220,7 @@ class LonglogSessionService(BaseSessionService):
             return None
         history, events = await known.extended(pages)
         self._histories.put(key, history)
-        return new_session(self._origin, info, pages[0].state, events)
+        return new_session(self._origin, pages[0], events)
 
     async def _read(self, key: SessionKey, from_seq: int) -> list[AdkPage]:
         """The log as far as the first page saw it, or nothing if the session is replaced."""
@@ -256,7 +255,7 @@ class LonglogSessionService(BaseSessionService):
                 await super().append_event(session, event)
                 session.last_update_time = event.timestamp
                 unshare_answered_calls(session.events, len(session.events) - 1)
-        Revision(self._origin, incarnation, seq).mark(session)
+        mark(session, self._origin, incarnation, seq)
 
     async def _recognize(self, session: Session) -> Revision:
         """The revision of a session that has no marker, such as one rebuilt from JSON."""
@@ -265,6 +264,6 @@ class LonglogSessionService(BaseSessionService):
         )
         newest = [_codec.decode_event(payload).id for _, payload in page.events]
         is_current = newest == [event.id for event in session.events[-1:]]
-        if update_time(page.session) > session.last_update_time and not is_current:
+        if page.updated > session.last_update_time and not is_current:
             raise StaleSessionError("The session has changed in storage since it was loaded.")
         return Revision(self._origin, page.session.incarnation, page.session.last_seq)

@@ -10,7 +10,6 @@ use super::failure::{commit_failure, is_contention};
 use super::pool::Pool;
 use super::sql;
 use crate::backend::{Change, Outcome};
-use crate::format::key::Space;
 use crate::types::error::Result;
 
 /// Only a stranger's transaction, or a distributed database, makes a second one necessary.
@@ -32,7 +31,7 @@ impl<'a> Writes<'a> {
         for (key, value) in &change.writes {
             let is_guarded = change.guard.as_ref().is_some_and(|guard| guard.key == *key);
             if value.is_none() {
-                if !is_guarded && !key.space().is_some_and(Space::is_shared) {
+                if !is_guarded && !key.is_shared() {
                     writes.deleted.push(key.as_bytes());
                     continue;
                 }

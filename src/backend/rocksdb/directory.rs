@@ -3,6 +3,7 @@
 //! ```text
 //! FORMAT       "longlog format N"; the store exists from the moment that this file does
 //! GUARD        how many commits were acknowledged
+//! journal/     the commits that may not be in the tables yet
 //! db/          RocksDB's files
 //! damaged-N/   what a repair kept aside
 //! ```
@@ -14,16 +15,15 @@ use std::path::{Path, PathBuf};
 
 use super::io_error;
 use super::threads::Threads;
-use crate::format::{FIRST_FORMAT, FORMAT_VERSION};
+use crate::format::FORMAT_VERSION;
 use crate::types::error::{Error, Result};
 
 const FORMAT: &str = "FORMAT";
 /// `FORMAT` while the store is being made. Whatever lies beside it holds no commit.
 const FORMAT_PENDING: &str = "FORMAT.new";
-/// Not the name above, which would have the database taken for empty if `FORMAT` were ever lost.
-const FORMAT_NEXT: &str = "FORMAT.next";
 const FORMAT_PREFIX: &str = "longlog format ";
 const GUARD: &str = "GUARD";
+const JOURNAL: &str = "journal";
 const DATABASE: &str = "db";
 const REHEARSAL: &str = "rehearsal";
 
@@ -65,6 +65,10 @@ impl Directory {
 
     pub fn database(&self) -> PathBuf {
         self.path.join(DATABASE)
+    }
+
+    pub fn journal(&self) -> PathBuf {
+        self.path.join(JOURNAL)
     }
 
     pub fn guard(&self) -> PathBuf {
@@ -117,7 +121,7 @@ impl Directory {
                 self.path.display()
             )));
         }
-        write_durably(&pending, format!("{FORMAT_PREFIX}{FIRST_FORMAT}\n").as_bytes())?;
+        write_durably(&pending, format!("{FORMAT_PREFIX}{FORMAT_VERSION}\n").as_bytes())?;
         sync(&self.path)?;
         let filled = fill()?;
         sync(&self.path)?;
@@ -126,12 +130,8 @@ impl Directory {
         Ok(filled)
     }
 
-    /// One rename, so that a power cut leaves the old format or the new.
     pub fn upgrade(&self) -> Result<()> {
-        let next = self.path.join(FORMAT_NEXT);
-        write_durably(&next, format!("{FORMAT_PREFIX}{FORMAT_VERSION}\n").as_bytes())?;
-        fs::rename(&next, self.format()).map_err(io_error(&next))?;
-        sync(&self.path)
+        replace_durably(&self.format(), format!("{FORMAT_PREFIX}{FORMAT_VERSION}\n").as_bytes())
     }
 
     /// Succeeds if the disk can take and sync this much, and a little more.
@@ -174,6 +174,14 @@ pub(super) fn write_durably(path: &Path, bytes: &[u8]) -> Result<()> {
     file.write_all(bytes).and_then(|()| file.sync_all()).map_err(io_error(path))
 }
 
+/// One rename, so that a power cut leaves the old contents or the new.
+pub(super) fn replace_durably(path: &Path, bytes: &[u8]) -> Result<()> {
+    let next = path.with_extension("next");
+    write_durably(&next, bytes)?;
+    fs::rename(&next, path).map_err(io_error(&next))?;
+    path.parent().map_or(Ok(()), sync)
+}
+
 pub(super) fn create_durably(directory: &Path) -> Result<()> {
     let missing = directory.ancestors().take_while(|path| !path.exists()).count();
     // Sessions are people's conversations, so only the store's owner may read them.
@@ -183,8 +191,16 @@ pub(super) fn create_durably(directory: &Path) -> Result<()> {
 }
 
 pub(super) fn remove_directory(directory: &Path) -> Result<()> {
-    match fs::remove_dir_all(directory) {
-        Err(error) if error.kind() != ErrorKind::NotFound => Err(io_error(directory)(error)),
+    removed(directory, fs::remove_dir_all(directory))
+}
+
+pub(super) fn remove_file(file: &Path) -> Result<()> {
+    removed(file, fs::remove_file(file))
+}
+
+fn removed(path: &Path, outcome: io::Result<()>) -> Result<()> {
+    match outcome {
+        Err(error) if error.kind() != ErrorKind::NotFound => Err(io_error(path)(error)),
         _ => Ok(()),
     }
 }

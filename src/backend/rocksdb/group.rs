@@ -1,69 +1,55 @@
 //! Group commit: whoever arrives during one sync shares the next.
-//!
-//! RocksDB would group writers too. Doing it here means that the tally and the guard file are
-//! written once per sync, by one thread, and that nothing is written after a failure.
 
 use std::sync::{Arc, OnceLock};
 
+use bytes::Bytes;
 use parking_lot::Mutex;
-use rocksdb::WriteBatch;
 
+use super::journal::push_writes;
+use crate::format::key::Key;
 use crate::types::error::Result;
 
+#[derive(Default)]
 pub(super) struct Groups {
     forming: Mutex<Option<Forming>>,
-    /// The number of commits that are durable. Held while a group is written.
-    total: Mutex<u64>,
 }
 
 struct Forming {
-    batch: WriteBatch,
+    writes: Vec<u8>,
     commits: u64,
     outcome: Arc<OnceLock<Result<()>>>,
 }
 
-/// Commits that stand or fall together.
-pub(super) struct Group {
-    pub batch: WriteBatch,
-    pub commits: u64,
-    /// The number of commits in the store, with these.
-    pub total: u64,
-}
+/// The right to close the group that is forming, which its first member has.
+pub(super) struct Lead<'a>(&'a Groups);
 
 impl Groups {
-    pub fn after(total: u64) -> Self {
-        Self { forming: Mutex::default(), total: Mutex::new(total) }
-    }
-
     /// Adds one commit to the group that is forming, and waits until that is written.
-    /// Only the `write` of the group's first member runs.
+    /// Only the `write` of the group's first member runs, and it must close the group.
     pub fn join(
         &self,
-        add: impl FnOnce(&mut WriteBatch),
-        write: impl FnOnce(Group) -> Result<()>,
+        writes: &[(Key, Option<Bytes>)],
+        write: impl FnOnce(Lead) -> Result<()>,
     ) -> Result<()> {
         let (leads, outcome) = {
             let mut forming = self.forming.lock();
             let group = forming.get_or_insert_with(|| Forming {
-                batch: WriteBatch::with_capacity_bytes(4096),
+                writes: Vec::with_capacity(4096),
                 commits: 0,
                 outcome: Arc::default(),
             });
-            add(&mut group.batch);
+            push_writes(&mut group.writes, writes);
             group.commits += 1;
             (group.commits == 1, Arc::clone(&group.outcome))
         };
-        if !leads {
-            return outcome.wait().clone();
-        }
-        let lead = || {
-            let mut total = self.total.lock();
-            let Forming { batch, commits, .. } =
-                self.forming.lock().take().expect("only its leader takes a group");
-            write(Group { batch, commits, total: *total + commits })?;
-            *total += commits;
-            Ok(())
-        };
-        outcome.get_or_init(lead).clone()
+        if leads { outcome.get_or_init(|| write(Lead(self))) } else { outcome.wait() }.clone()
+    }
+}
+
+impl Lead<'_> {
+    /// The group's number of commits, and their writes. Later ones form the next group.
+    pub fn close(self) -> (u64, Bytes) {
+        let group = self.0.forming.lock().take().expect("only its leader takes a group");
+        (group.commits, group.writes.into())
     }
 }

@@ -6,17 +6,19 @@ mod database;
 mod directory;
 mod group;
 mod guard;
+mod journal;
 mod reader;
 mod recovery;
 pub(super) mod repair;
 mod salvage;
 mod scrub;
 mod settings;
+mod tables;
 mod tally;
 mod threads;
 mod tombstones;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::time::Duration;
 
@@ -25,9 +27,9 @@ use parking_lot::{MappedRwLockReadGuard, Mutex, RwLock, RwLockReadGuard};
 use self::database::Database;
 use self::directory::Directory;
 use self::settings::Settings;
-use super::{Backend, Change, Consistency, Latches, Outcome, Reader};
-use crate::format::key::{Key, KeyRange};
-use crate::format::{FIRST_FORMAT, FORMAT_VERSION};
+use super::{Backend, Change, Consistency, Outcome, Reader};
+use crate::format::FORMAT_VERSION;
+use crate::format::key::KeyRange;
 use crate::types::error::{Error, Result};
 use crate::types::options::Options;
 
@@ -44,21 +46,18 @@ pub(super) struct RocksDb {
     /// Held while reopening, and `None` once closed. It is dropped after the database.
     directory: Mutex<Option<Directory>>,
     settings: Settings,
-    latches: Latches<Key>,
-    /// Unguarded writers of shared keys hold this together, and a guard on one holds it alone.
-    shared_keys: RwLock<()>,
+    journal: PathBuf,
+    /// A guarded commit holds this alone, and writers of shared keys together. Guards are rare
+    /// here, since the engine's latches keep the writers of a session apart.
+    guarded: RwLock<()>,
 }
 
 impl RocksDb {
     pub fn open(path: &Path, options: &Options) -> Result<Self> {
         let directory = Directory::lock(path, options.create)?;
-        let settings = Settings::new(options)?;
         let format = directory.stored_format()?;
+        let settings = Settings::new(options, format.unwrap_or(FORMAT_VERSION))?;
         let database = if format.is_some() {
-            // An upgrade may have been renamed into place by a process that died before it synced.
-            if format > Some(FIRST_FORMAT) {
-                directory::sync(directory.path())?;
-            }
             Database::open(&directory, &settings)?
         } else if options.create {
             directory.create_store(|| Database::create(&directory, &settings))?
@@ -68,11 +67,11 @@ impl RocksDb {
         Ok(Self {
             database: RwLock::new(Ok(database)),
             closing: AtomicBool::new(false),
-            format: format.unwrap_or(FIRST_FORMAT).into(),
+            format: settings.format.into(),
+            journal: directory.journal(),
             directory: Mutex::new(Some(directory)),
             settings,
-            latches: Latches::default(),
-            shared_keys: RwLock::default(),
+            guarded: RwLock::default(),
         })
     }
 
@@ -103,7 +102,7 @@ impl RocksDb {
         let directory = directory.as_ref().ok_or(Error::Closed)?;
         let unflushed_bytes = match &*self.database.read() {
             Ok(database) if database.check().is_ok() => return Ok(()),
-            Ok(database) => database.unflushed_bytes(),
+            Ok(database) => tables::unflushed_bytes(&database.db),
             Err(_) => 0,
         };
         // The old handle still serves reads, so it is kept until recovery has what it needs.
@@ -128,18 +127,18 @@ impl Backend for RocksDb {
     }
 
     fn commit(&self, change: Change) -> Result<Outcome> {
-        let is_shared = |key: &Key| key.space().is_some_and(|space| space.is_shared());
-        let guards_shared = change.guard.as_ref().is_some_and(|guard| is_shared(&guard.key));
-        let writes_shared = change.writes.iter().any(|(key, _)| is_shared(key));
-        let _latch = change.guard.as_ref().map(|guard| self.latches.lock(guard.key.clone()));
-        let _alone = guards_shared.then(|| self.shared_keys.write());
-        let _together = (writes_shared && !guards_shared).then(|| self.shared_keys.read());
+        let _alone = change.guard.is_some().then(|| self.guarded.write());
+        let may_break_guard =
+            change.guard.is_none() && change.writes.iter().any(|(key, _)| key.is_shared());
+        let _together = may_break_guard.then(|| self.guarded.read());
 
-        let database = self.writable().map_err(|error| match error {
-            // This may be the repeat of the very write that failed.
-            Error::Unavailable { cause } => Error::OutcomeUnknown { cause },
-            other => other,
-        })?;
+        // A build of format 1 would not look in the journal.
+        let database =
+            self.upgrade().and_then(|()| self.writable()).map_err(|error| match error {
+                // This may be the repeat of the very write that failed.
+                Error::Unavailable { cause } => Error::OutcomeUnknown { cause },
+                other => other,
+            })?;
         if let Some(guard) = &change.guard
             && !database.holds(guard)?
         {
@@ -154,8 +153,10 @@ impl Backend for RocksDb {
     }
 
     fn upgrade(&self) -> Result<()> {
-        self.directory.lock().as_ref().ok_or(Error::Closed)?.upgrade()?;
-        self.format.store(FORMAT_VERSION, Ordering::Release);
+        if self.format()? < FORMAT_VERSION {
+            self.directory.lock().as_ref().ok_or(Error::Closed)?.upgrade()?;
+            self.format.store(FORMAT_VERSION, Ordering::Release);
+        }
         Ok(())
     }
 
@@ -164,7 +165,8 @@ impl Backend for RocksDb {
     }
 
     fn disk_bytes(&self) -> Result<Option<u64>> {
-        let files = directory::files(self.readable()?.db.path())?;
+        let mut files = directory::files(self.readable()?.db.path())?;
+        files.extend(journal::files(&self.journal)?);
         // A file may go between the listing and the look at it.
         Ok(Some(files.iter().filter_map(|file| file.metadata().ok()).map(|file| file.len()).sum()))
     }

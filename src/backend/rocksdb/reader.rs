@@ -1,6 +1,9 @@
 //! Reads, from a snapshot or from the latest commit.
 
+use std::collections::BTreeMap;
+
 use bytes::{Bytes, BytesMut};
+use itertools::Itertools;
 use parking_lot::MappedRwLockReadGuard;
 use rocksdb::{ReadOptions, Snapshot};
 
@@ -32,8 +35,11 @@ impl<'a> View<'a> {
 
 impl Reader for View<'_> {
     fn get(&self, key: &Key) -> Result<Option<Bytes>> {
-        let db = &self.borrow_owner().db;
-        let family = Family::holding(key).of(db);
+        let Database { db, unapplied, .. } = &**self.borrow_owner();
+        if let Some(value) = unapplied.as_ref().and_then(|writes| writes.get(key)) {
+            return Ok(value.clone());
+        }
+        let family = Family::holding(key.as_bytes()).of(db);
         let value = match self.borrow_dependent() {
             Some(snapshot) => snapshot.get_pinned_cf(family, key.as_bytes()),
             None => db.get_pinned_cf(family, key.as_bytes()),
@@ -53,7 +59,7 @@ impl Reader for View<'_> {
         // Without bounds, a scan would walk on through its neighbours' tombstones.
         options.set_iterate_lower_bound(scan.range.start.as_bytes());
         options.set_iterate_upper_bound(scan.range.end.as_bytes());
-        let family = Family::holding(&scan.range.start).of(&database.db);
+        let family = Family::holding(scan.range.start.as_bytes()).of(&database.db);
         let mut cursor = database.db.raw_iterator_cf_opt(family, options);
         let (mut started, mut slab) = (false, BytesMut::new());
         let rows = std::iter::from_fn(|| {
@@ -68,8 +74,30 @@ impl Reader for View<'_> {
                 None => cursor.status().map_err(storage_error).err().map(Err),
             }
         });
-        database.collector.watch(scan, || scan.fill(rows))
+        match &database.unapplied {
+            None => database.collector.watch(scan, || scan.fill(rows)),
+            Some(writes) => scan.fill(overlaid(rows, writes, scan)),
+        }
     }
+}
+
+/// The rows of a scan, as they would be after some writes.
+fn overlaid(
+    rows: impl Iterator<Item = Result<Row>>,
+    writes: &BTreeMap<Key, Option<Bytes>>,
+    scan: &Scan,
+) -> impl Iterator<Item = Result<Row>> {
+    let untouched = rows.filter(|row| !row.as_ref().is_ok_and(|(key, _)| writes.contains_key(key)));
+    let mut in_range = writes.range(scan.range.clone());
+    let written =
+        std::iter::from_fn(
+            move || if scan.backward { in_range.next_back() } else { in_range.next() },
+        )
+        .filter_map(|(key, value)| Some(Ok((key.clone(), value.clone()?))));
+    untouched.merge_by(written, |stored, written| match (stored, written) {
+        (Ok((stored, _)), Ok((written, _))) => (stored < written) != scan.backward,
+        _ => true,
+    })
 }
 
 /// Copies a value out of RocksDB. Neighbours share an allocation, since one each was a quarter of

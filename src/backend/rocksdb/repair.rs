@@ -1,4 +1,4 @@
-//! Bringing back a store whose write-ahead log or guard file is damaged.
+//! Bringing back a store whose journal or guard file is damaged.
 
 use std::path::{Path, PathBuf};
 
@@ -6,8 +6,9 @@ use rocksdb::DB;
 
 use super::directory::{self, Directory};
 use super::guard::GuardFile;
-use super::settings::{Access, Family, Settings};
-use super::{recovery, salvage, storage_error, tally};
+use super::settings::{Family, Settings};
+use super::{journal, recovery, salvage, storage_error, tally};
+use crate::format::FIRST_FORMAT;
 use crate::types::error::{Error, Result};
 use crate::types::options::Options;
 
@@ -27,10 +28,10 @@ pub struct Repair {
 
 pub(crate) fn repair(path: &Path) -> Result<Repair> {
     let directory = Directory::lock(path, false)?;
-    if directory.stored_format()?.is_none() {
+    let Some(format) = directory.stored_format()? else {
         return Err(Error::StoreNotFound { location: path.display().to_string() });
-    }
-    let settings = Settings::new(&Options::default())?;
+    };
+    let settings = Settings::new(&Options::default(), format)?;
     bring_back(&directory, &settings).map_err(|error| match error {
         Error::Corrupt { detail } => {
             Error::corrupt(format!("{detail}. A repair cannot mend this; restore a backup"))
@@ -43,29 +44,33 @@ pub(crate) fn repair(path: &Path) -> Result<Repair> {
 fn bring_back(directory: &Directory, settings: &Settings) -> Result<Repair> {
     let acknowledged = GuardFile::read(&directory.guard()).ok();
     match recovery::inspect(directory, settings) {
-        Ok(db) => {
-            let commits_kept = read_through(&db)?;
-            return Ok(Repair { damaged_files: None, commits_kept, commits_lost: Some(0) });
+        Ok((db, tail)) => {
+            read_through(&db)?;
+            return Ok(Repair {
+                damaged_files: None,
+                commits_kept: tail.total,
+                commits_lost: Some(0),
+            });
         }
         Err(Error::Corrupt { .. }) if directory.database().is_dir() => {}
         Err(error) => return Err(error),
     }
     let mend = |database: &Path| {
         salvage::trim_manifest(database)?;
-        salvage::trim_logs(database)
+        if settings.format == FIRST_FORMAT { salvage::trim_logs(database) } else { Ok(()) }
     };
-    salvage::rehearse(directory, |copy| {
+    let flushed = salvage::rehearse(directory, |copy| {
         mend(copy)?;
-        read_through(&recovery::open_whole(copy, settings, 0)?)
+        read_through(&recovery::open_tables(copy, settings)?)
     })?;
+    let tail = journal::read(&directory.journal(), flushed)?;
     let kept = keep_aside(directory)?;
 
     mend(&directory.database())?;
-    let commits_kept = tally::read(&settings.open(&directory.database(), Access::Write)?)?;
-    GuardFile::reset(&directory.guard(), commits_kept)?;
-    directory::sync(directory.path())?;
-    let commits_lost = acknowledged.map(|commits| commits.saturating_sub(commits_kept));
-    Ok(Repair { damaged_files: Some(kept), commits_kept, commits_lost })
+    recovery::replay(directory, settings, &tail)?;
+    let written = acknowledged.map(|commits| commits.max(tail.stranded.unwrap_or(0)));
+    let commits_lost = written.map(|commits| commits.saturating_sub(tail.total));
+    Ok(Repair { damaged_files: Some(kept), commits_kept: tail.total, commits_lost })
 }
 
 /// Checks every block's checksum, and returns the number of commits.
@@ -87,5 +92,6 @@ fn keep_aside(directory: &Directory) -> Result<PathBuf> {
     let own = [directory.format(), directory.guard()].into_iter().filter(|file| file.exists());
     salvage::copy_files(&own.collect::<Vec<_>>(), &kept)?;
     salvage::copy_files(&directory::files(&directory.database())?, &kept.join("db"))?;
+    salvage::copy_files(&journal::files(&directory.journal())?, &kept.join("journal"))?;
     Ok(kept)
 }

@@ -1,4 +1,4 @@
-//! Cutting RocksDB's manifest and write-ahead logs back to where they are sound.
+//! Cutting RocksDB's manifest, and format 1's write-ahead logs, back to where they are sound.
 //!
 //! Both are blocks of records, each `masked CRC32C (4) | length (2) | type (1) | data`, with
 //! little-endian numbers. The checksum covers the type and the data.

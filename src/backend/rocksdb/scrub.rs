@@ -1,14 +1,13 @@
 //! Removing deleted records from every file.
 
 use std::collections::HashSet;
-use std::path::PathBuf;
 use std::time::Duration;
 
 use rocksdb::{BottommostLevelCompaction, CompactOptions, DB};
 
 use super::database::Database;
 use super::settings::{Family, FileKind};
-use super::{directory, storage_error};
+use super::{directory, storage_error, tables};
 use crate::format::key::KeyRange;
 use crate::types::error::Result;
 
@@ -16,28 +15,23 @@ const POLL_INTERVAL: Duration = Duration::from_millis(2);
 
 pub(super) fn scrub(database: &Database, ranges: &[KeyRange]) -> Result<()> {
     let db = &*database.db;
-    let files = |kind: FileKind| -> Result<Vec<PathBuf>> {
-        Ok(directory::files(db.path())?.into_iter().filter(|file| kind.matches(file)).collect())
-    };
 
     // Compaction keeps whatever a snapshot can still see.
     let deleted_by = db.latest_sequence_number();
     wait_until(database, || {
-        let property = |name| database.property(Family::Index, name);
+        let property = |name| tables::property(db, Family::Index, name);
         Ok(property("rocksdb.oldest-snapshot-sequence") >= deleted_by
             || property("rocksdb.num-snapshots") == 0)
     })?;
 
-    let mut suspects = files(FileKind::Log)?;
-    // A flush retires the present log only if there is something to flush.
-    database.commit(&[])?;
-    database.flush()?;
+    database.checkpoint()?;
     for family in Family::ALL {
         spans(db, family, ranges).iter().for_each(|span| compact(db, span));
     }
 
     // RocksDB unlinks a replaced file on another thread, once the last reader lets go of it.
-    suspects.extend(files(FileKind::Table)?);
+    let mut suspects = directory::files(db.path())?;
+    suspects.retain(|file| FileKind::Table.matches(file));
     wait_until(database, || {
         let live = db.live_files().map_err(storage_error)?;
         let live: HashSet<_> =
@@ -64,7 +58,7 @@ fn spans(db: &DB, family: Family, ranges: &[KeyRange]) -> Vec<KeyRange> {
         }
     };
     let mut ranges =
-        Vec::from_iter(ranges.iter().filter(|it| Family::holding(&it.start) == family));
+        Vec::from_iter(ranges.iter().filter(|it| Family::holding(it.start.as_bytes()) == family));
     ranges.sort_by_key(|range| &range.start);
     let mut spans = Vec::<KeyRange>::new();
     for range in ranges {
@@ -84,7 +78,7 @@ pub(super) fn compact(db: &DB, range: &KeyRange) {
     // Ordinary compactions go on meanwhile, or writers would stall.
     options.set_exclusive_manual_compaction(false);
     let (start, end) = (range.start.as_bytes(), range.end.as_bytes());
-    db.compact_range_cf_opt(Family::holding(&range.start).of(db), Some(start), Some(end), &options);
+    db.compact_range_cf_opt(Family::holding(start).of(db), Some(start), Some(end), &options);
 }
 
 fn wait_until(database: &Database, mut is_done: impl FnMut() -> Result<bool>) -> Result<()> {

@@ -8,7 +8,8 @@ use rocksdb::{
 };
 
 use super::{storage_error, tally, threads};
-use crate::format::key::{Key, Space};
+use crate::format::FIRST_FORMAT;
+use crate::format::key::Space;
 use crate::types::error::{Error, Result};
 use crate::types::options::Options;
 
@@ -24,8 +25,8 @@ pub(super) enum Family {
 impl Family {
     pub const ALL: [Self; 2] = [Self::Index, Self::Log];
 
-    pub fn holding(key: &Key) -> Self {
-        match key.space() {
+    pub fn holding(key: &[u8]) -> Self {
+        match Space::of(key) {
             Some(Space::Event | Space::Checkpoint | Space::Summary | Space::Attachment) => {
                 Self::Log
             }
@@ -64,13 +65,16 @@ impl FileKind {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Access {
-    /// Replays the log into memory, and changes no file.
+    /// Changes no file.
     Read,
     Write,
     Create,
 }
 
 pub(super) struct Settings {
+    /// The store's format when it was opened.
+    pub format: u32,
+    pub journal_max_bytes: usize,
     database: rocksdb::Options,
     families: [rocksdb::Options; 2],
 }
@@ -78,10 +82,16 @@ pub(super) struct Settings {
 impl Settings {
     /// A quarter of the memory budget is the block cache, and at most 9/32 are write buffers. The
     /// rest is for compaction, and for glibc, whose arenas hold on to blocks that the cache evicts.
-    pub fn new(options: &Options) -> Result<Self> {
+    pub fn new(options: &Options, format: u32) -> Result<Self> {
         let cache = Cache::new_lru_cache(options.memory_budget_bytes / 4);
         let [index, log] = Family::ALL.map(|family| family_options(family, options, &cache));
-        Ok(Self { database: database_options()?, families: [index?, log?] })
+        Ok(Self {
+            format,
+            // What it holds is in the write buffers too, and recovery reads it all into memory.
+            journal_max_bytes: options.memory_budget_bytes / 4,
+            database: database_options(format)?,
+            families: [index?, log?],
+        })
     }
 
     pub fn open(&self, path: &Path, access: Access) -> Result<DB> {
@@ -118,19 +128,22 @@ fn parse(options: &str) -> Result<rocksdb::Options> {
     rocksdb::Options::default().get_options_from_string(options).map_err(storage_error)
 }
 
-fn database_options() -> Result<rocksdb::Options> {
-    // Each log names the one before it, so that recovery stops where a log is short or missing.
-    let mut options = parse("track_and_verify_wals=true")?;
-    // The stricter modes refuse a log that a power cut has torn. The guard file covers the rest.
+fn database_options(format: u32) -> Result<rocksdb::Options> {
+    // Format 1 keeps commits in RocksDB's own logs. Each names the one before it, so that recovery
+    // stops where one is short or missing.
+    let tracks_logs = format == FIRST_FORMAT;
+    // A close flushes by itself, where it can report a failure.
+    let mut options =
+        parse(&format!("track_and_verify_wals={tracks_logs};avoid_flush_during_shutdown=true"))?;
+    // The stricter modes refuse such a log when a power cut has torn it.
     options.set_wal_recovery_mode(DBRecoveryMode::PointInTime);
-    // The tables alone are then a prefix of the commits, which a repair can fall back to. It also
-    // bounds the log, and so the time to recover, by the size of the write buffers.
+    // The tables alone are then a prefix of the commits, after which the journal goes on.
     options.set_atomic_flush(true);
 
     // One thread writes at a time, so there is nobody to spin for or to share the inserts with.
     options.set_enable_write_thread_adaptive_yield(false);
     options.set_allow_concurrent_memtable_write(false);
-    // Tables reach the disk as they grow, so that no sync of the log waits behind a whole one.
+    // Tables reach the disk as they grow, so that no sync of the journal waits behind a whole one.
     options.set_bytes_per_sync(1 << 20);
     // One flush and two compactions: an erasure must leave room for the ordinary ones.
     options.set_max_background_jobs(3);
@@ -175,6 +188,9 @@ fn family_options(family: Family, store: &Options, cache: &Cache) -> Result<rock
     // Events are many and large, so twice as many of their flushes are merged at a time.
     let flushes = if family == Family::Log { 8 } else { 4 };
     options.set_level_zero_file_num_compaction_trigger(flushes);
+    // Writers are slowed down while compaction is behind, but a full stop waits for memory alone.
+    options.set_level_zero_stop_writes_trigger(i32::MAX);
+    options.set_hard_pending_compaction_bytes_limit(0);
     options.set_max_bytes_for_level_base(flushes as u64 * table_bytes / 2);
 
     // The last level holds nine tenths of the data, and is rewritten least.

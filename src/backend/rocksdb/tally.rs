@@ -1,11 +1,12 @@
 //! A count of commits inside the database, which shows whether any is missing.
 //!
-//! Every write sets the total, and adds its own share to a sum in each family. RocksDB can skip
-//! a zeroed stretch of its log, or forget a table whose manifest entry is cut off, and say nothing.
-//! The later writes then give the right total, but the sums fall short of it.
+//! Every write sets the total, and adds its own share to a sum in each family. The total says
+//! where in the journal to go on. RocksDB can skip a zeroed stretch of its manifest, or of format 1's
+//! log, and say nothing. The later writes then give the right total, but the sums fall short of it.
 
-use rocksdb::{DB, WriteBatch};
+use rocksdb::{ColumnFamily, DB, ReadOptions, ReadTier, WriteBatch};
 
+use super::journal::Group;
 use super::settings::Family;
 use super::storage_error;
 use crate::types::error::{Error, Result};
@@ -17,18 +18,19 @@ const SUM: &[u8] = b"\0sum";
 /// RocksDB's own operator that adds little-endian numbers.
 pub(super) const MERGE_OPERATOR: &str = "uint64add";
 
-pub(super) fn record(db: &DB, batch: &mut WriteBatch, commits: u64, total: u64) {
-    batch.put_cf(Family::Index.of(db), TOTAL, total.to_le_bytes());
-    for family in Family::ALL {
-        batch.merge_cf(family.of(db), SUM, commits.to_le_bytes());
+pub(super) fn record(families: [&ColumnFamily; 2], batch: &mut WriteBatch, group: &Group) {
+    batch.put_cf(families[Family::Index as usize], TOTAL, group.total().to_le_bytes());
+    for family in families {
+        batch.merge_cf(family, SUM, group.commits.to_le_bytes());
     }
 }
 
 /// How many commits the database holds, provided that they are the first so many.
 pub(super) fn read(db: &DB) -> Result<u64> {
-    let total = number(db, Family::Index, TOTAL)?;
+    let options = ReadOptions::default();
+    let total = number(db, Family::Index, TOTAL, &options)?;
     for family in Family::ALL {
-        let sum = number(db, family, SUM)?;
+        let sum = number(db, family, SUM, &options)?;
         if sum != total {
             return Err(Error::corrupt(format!(
                 "its history has a gap: it reaches commit {total}, but holds {sum} commits"
@@ -38,8 +40,17 @@ pub(super) fn read(db: &DB) -> Result<u64> {
     Ok(total)
 }
 
-fn number(db: &DB, family: Family, key: &[u8]) -> Result<u64> {
-    let Some(value) = db.get_cf(family.of(db), key).map_err(storage_error)? else { return Ok(0) };
+/// How many commits are durable in the tables, and so no longer need the journal.
+pub(super) fn flushed(db: &DB) -> Result<u64> {
+    let mut options = ReadOptions::default();
+    options.set_read_tier(ReadTier::Persisted);
+    number(db, Family::Index, TOTAL, &options)
+}
+
+fn number(db: &DB, family: Family, key: &[u8], options: &ReadOptions) -> Result<u64> {
+    let Some(value) = db.get_cf_opt(family.of(db), key, options).map_err(storage_error)? else {
+        return Ok(0);
+    };
     let bytes =
         value.try_into().map_err(|_| Error::corrupt("its count of commits is no number"))?;
     Ok(u64::from_le_bytes(bytes))

@@ -7,7 +7,7 @@ use crate::format::key::{Key, KeyRange, Partition, Space};
 use crate::format::record::{Head, Stage};
 use crate::ledger::Keys;
 use crate::ledger::view::View;
-use crate::rules::session::listing;
+use crate::rules::session::places;
 use crate::rules::session::target::Target;
 use crate::types::clock::micros;
 use crate::types::error::{Error, Result};
@@ -22,7 +22,7 @@ const SEAL_PATIENCE: Duration = Duration::from_secs(10 * 60);
 /// Files a session's head among those that wait to be swept, and takes it out of the listings. The
 /// caller must delete or replace the original.
 pub(super) fn retire(view: &mut View, partition: Partition, mut head: Head) {
-    listing::update(view, partition, Some(&head), None);
+    places::update(view, partition, Some(&head), None);
     head.set_stage(Stage::Retired);
     view.put(Key::new(Space::Draft, partition).number(head.incarnation), &head);
 }

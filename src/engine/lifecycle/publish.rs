@@ -4,7 +4,7 @@ use super::delete::{leave_to_sweep, retire};
 use crate::engine::Engine;
 use crate::format::record::{Head, Import, Stage};
 use crate::ledger::Ledger;
-use crate::rules::session::listing;
+use crate::rules::session::places;
 use crate::rules::session::target::Target;
 use crate::rules::state::replay::{add_baseline, state_at};
 use crate::rules::state::scope;
@@ -54,7 +54,7 @@ impl Engine {
             head.import =
                 publication.source.clone().map(|source| Import { source, version: head.version });
             self.stamp(&mut head, self.present().now);
-            listing::update(view, partition, None, Some(&head));
+            places::update(view, partition, None, Some(&head));
             view.delete(draft_key.clone());
             view.put(head_key.clone(), &head);
             Ok((Ok(head.info()), replaced))

@@ -71,6 +71,16 @@ impl Read {
         self
     }
 
+    /// Its first so many positions and the rest, if it has both ends and no limit.
+    pub(crate) fn split(&self, positions: u64) -> Option<(Self, Self)> {
+        let (Seq(from), Seq(to)) = (self.from?, self.to?);
+        let step = |by| Some(Seq(if self.backward { from - by } else { from + by }));
+        (self.limit.is_none() && (1..=from.abs_diff(to)).contains(&positions)).then(|| {
+            let near = Self { to: step(positions - 1), ..self.clone() };
+            (near, Self { from: step(positions), ..self.clone() })
+        })
+    }
+
     fn span(&self, last_seq: u64) -> RangeInclusive<u64> {
         let (low, high) = if self.backward { (self.to, self.from) } else { (self.from, self.to) };
         let floor = self.tail.map_or(0, |tail| last_seq.saturating_sub(tail)) + 1;

@@ -1,4 +1,4 @@
-//! The listings of sessions: one index for each app and user, alone and with each label.
+//! Listing sessions, a page at a time.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -6,12 +6,14 @@ use std::str::FromStr;
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 
-use crate::format::key::{Key, KeyRange, Partition, Space, digest};
-use crate::format::record::{Head, Mark};
+use super::places::{InOrder, of_all, of_user};
+use crate::format::key::{Key, KeyRange, Partition};
 use crate::ledger::view::View;
+use crate::rules::state::scope::Merger;
 use crate::types::error::{Error, Result};
 use crate::types::limits;
 use crate::types::session::SessionInfo;
+use crate::types::state::State;
 
 /// Which sessions to list. Without an app they come app by app, each app's newest first.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -27,11 +29,20 @@ pub struct SessionQuery {
     pub page_size: usize,
     /// Where the previous page ended.
     pub after: Option<Cursor>,
+    /// Also return each session's merged state. Large states make a page short.
+    pub with_state: bool,
 }
 
 impl Default for SessionQuery {
     fn default() -> Self {
-        Self { app: None, user: None, labels: BTreeMap::new(), page_size: 100, after: None }
+        Self {
+            app: None,
+            user: None,
+            labels: BTreeMap::new(),
+            page_size: 100,
+            after: None,
+            with_state: false,
+        }
     }
 }
 
@@ -69,7 +80,7 @@ impl SessionQuery {
                 return Err(Error::invalid("to list a user's sessions, name the app"));
             }
         };
-        Cursor::narrow(self.after.as_ref(), prefix.range())
+        Ok(prefix.range())
     }
 }
 
@@ -79,6 +90,8 @@ impl SessionQuery {
 pub struct SessionPage {
     /// The most recently written first.
     pub sessions: Vec<SessionInfo>,
+    /// The state of each, if the query asked for it.
+    pub states: Vec<State>,
     /// Set if there may be more.
     pub next: Option<Cursor>,
 }
@@ -117,75 +130,31 @@ impl FromStr for Cursor {
     }
 }
 
-type Label<'a> = Option<(&'a String, &'a String)>;
+pub(crate) fn page(view: &View, query: &SessionQuery) -> Result<SessionPage> {
+    /// Further labels only filter, so the search is bounded, and a page may come back short.
+    const SEARCHED_MAX: usize = 10 * limits::PAGE_MAX_ENTRIES;
+    let (size, listing) = (limits::page_size(query.page_size)?, query.range()?);
+    Cursor::narrow(query.after.as_ref(), listing.clone())?;
+    let after = query.after.as_ref().map(|Cursor(key)| key);
 
-fn of_all(label: Label) -> Key {
-    listing(&[], label)
-}
-
-fn of_user(app: &str, user: &str, label: Label) -> Key {
-    listing(&["user", app, user], label)
-}
-
-fn listing(owner: &[&str], label: Label) -> Key {
-    let label = label.map(|(name, value)| [name.as_str(), value]);
-    let names: Vec<_> = owner.iter().copied().chain(label.into_iter().flatten()).collect();
-    Key::new(Space::Listing, Partition(digest(&names)))
-}
-
-/// The index entries of a session.
-pub(crate) fn entries(head: &Head, session: Partition) -> impl Iterator<Item = Key> {
-    let labels = head.labels.iter().map(Some).chain([None]).filter(|_| head.is_published());
-    labels
-        .flat_map(|label| [of_all(label).name(&head.app), of_user(&head.app, &head.user, label)])
-        .map(move |listing| listing.number(!head.listed_at).bytes(&session.0))
-}
-
-/// Keeps the listings in step with a head that is made, changed or removed.
-pub(crate) fn update(view: &mut View, session: Partition, old: Option<&Head>, new: Option<&Head>) {
-    let place = |head| {
-        let &Head { listed_at, ref labels, .. } = head;
-        (listed_at, labels)
-    };
-    if old.map(place) == new.map(place) {
-        return;
-    }
-    for key in old.into_iter().flat_map(|head| entries(head, session)) {
-        view.delete(key);
-    }
-    for key in new.into_iter().flat_map(|head| entries(head, session)) {
-        view.put(key, &Mark {});
-    }
-}
-
-pub(crate) fn page(view: &mut View, query: &SessionQuery) -> Result<SessionPage> {
-    let size = limits::page_size(query.page_size)?;
-    let (mut range, mut sessions) = (query.range()?, Vec::new());
-    // Further labels only filter, so the search is bounded, and a page may come back short.
-    let mut allowance = 10 * limits::PAGE_MAX_ENTRIES;
-    loop {
-        let wanted = size - sessions.len();
-        let entries = view.rows(range.clone()).expecting(wanted + 1).decoded().take(wanted + 1);
-        let mut entries: Vec<(Key, Mark)> = entries.collect::<Result<_>>()?;
-        let more = entries.len() > wanted;
-        entries.truncate(wanted);
-
-        let heads = entries.iter().map(|(key, _)| Key::new(Space::Head, Partition(key.suffix())));
-        view.prefetch(heads.clone().collect())?;
-        for key in heads {
-            let head: Head = view.get(&key)?.ok_or_else(|| {
-                Error::corrupt(format!("a listing names {key:?}, which is missing"))
-            })?;
-            if query.labels.iter().all(|(name, value)| head.labels.get(name) == Some(value)) {
-                sessions.push(head.info());
+    let mut page = SessionPage { sessions: Vec::new(), states: Vec::new(), next: None };
+    let mut heads = InOrder::new(view, listing, after, size);
+    let (mut states, mut state_bytes, mut searched) = (Merger::new(view), 0, 0);
+    while let Some((place, head)) = heads.next()? {
+        if query.labels.iter().all(|(name, value)| head.labels.get(name) == Some(value)) {
+            if query.with_state {
+                let state = states.merged(Partition(place.suffix()), &head)?;
+                state_bytes += state.iter().map(|(k, v)| k.len() + v.as_str().len()).sum::<usize>();
+                page.states.push(state);
             }
+            page.sessions.push(head.info());
         }
-
-        allowance = allowance.saturating_sub(wanted);
-        let next = entries.pop().filter(|_| more).map(|(key, _)| Cursor(key));
-        if next.is_none() || sessions.len() == size || allowance == 0 {
-            return Ok(SessionPage { sessions, next });
+        searched += 1;
+        let is_full = page.sessions.len() == size || state_bytes >= limits::PAGE_MAX_BYTES;
+        if is_full || searched == SEARCHED_MAX {
+            page.next = heads.has_more().then_some(Cursor(place));
+            break;
         }
-        range = Cursor::narrow(next.as_ref(), range)?;
     }
+    Ok(page)
 }

@@ -2,4 +2,5 @@
 
 pub(crate) mod head;
 pub(crate) mod listing;
+pub(crate) mod places;
 pub(crate) mod target;

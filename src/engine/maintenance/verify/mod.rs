@@ -15,7 +15,7 @@ use crate::format::key::{Key, Space};
 use crate::format::record::Head;
 use crate::ledger::Ledger;
 use crate::ledger::view::View;
-use crate::rules::session::listing;
+use crate::rules::session::places;
 use crate::service::report::{Activity, Problem, Verification};
 use crate::types::clock::Present;
 use crate::types::error::{Error, Result};
@@ -120,7 +120,7 @@ impl Audit<'_, '_> {
 
     fn listings(&self) -> Result<()> {
         let entries: Vec<Key> =
-            listing::entries(&self.ledger.head, self.ledger.keys.partition).collect();
+            places::entries(&self.ledger.head, self.ledger.keys.partition).collect();
         if self.reader.get_many(&entries)?.contains(&None) {
             self.report("it is missing from a listing");
         }

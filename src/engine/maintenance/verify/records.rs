@@ -13,7 +13,7 @@ use crate::format::frame::unframe;
 use crate::format::key::{Key, KeyRange, Partition, Space, digest};
 use crate::format::record::{self, Assignment, Head, Invocation};
 use crate::ledger::view::View;
-use crate::rules::session::listing;
+use crate::rules::session::places;
 use crate::types::error::{Error, Result};
 use crate::types::state::Scope;
 
@@ -75,7 +75,7 @@ fn check_page(reader: &dyn Reader, findings: &Findings, page: &[Row]) -> Result<
         for (key, value) in family {
             findings.absorb(head, check_record(space, key, value))?;
             let is_listed = |head: &Head| {
-                listing::entries(head, Partition(key.suffix())).any(|entry| entry == *key)
+                places::entries(head, Partition(key.suffix())).any(|entry| entry == *key)
             };
             if space == Space::Listing && owner.is_some() && !head.is_some_and(is_listed) {
                 findings.add(head, format_args!("index entry {key:?} matches no session"));
