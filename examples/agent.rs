@@ -1,6 +1,6 @@
-//! A scripted agent that runs, compacts, is killed in the middle of a tool call, and resumes.
+//! A scripted agent that runs, compacts, is killed in the middle of a tool call, resumes, and recalls.
 //!
-//! [`Agent`] is the part to copy. `main` starts it twice, as two real processes, and kills the first.
+//! [`Agent`] is the part to copy. `main` starts it as real processes, and kills the first.
 
 use std::error::Error;
 use std::io::{BufRead, BufReader, Write};
@@ -8,13 +8,15 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use longlog::{
-    Append, Call, Checkpoint, Event, ExtractiveSummarizer, InvocationQuery, Json, Lease, Session,
-    Step, Store,
+    Append, Call, Checkpoint, Event, ExtractiveSummarizer, InvocationQuery, Json, Lease, Options,
+    Search, Session, Step, Store,
 };
 
 type Result<T = ()> = std::result::Result<T, Box<dyn Error>>;
 
 const TURNS: u32 = 17;
+/// Said once, early, and too late in its message for the summary to keep it.
+const ASIDE: &str = " It is a present for my aunt, who is away a lot and whose doorbell has been broken since the spring, so please tell the driver to leave it in the shed at the back of the garden, well out of the rain. The gate code is 7391.";
 /// What the scripted model does with every order.
 const TOOLS: [&str; 3] = ["reserve", "charge", "ship"];
 
@@ -26,7 +28,7 @@ struct Agent {
 
 impl Agent {
     fn start(directory: &Path, tools: Tools) -> Result<Self> {
-        let store = Store::open(directory.join("store"))?;
+        let store = Store::open_with(directory.join("store"), Options::remember())?;
         let session = store.session_or_create(("shop", "ada", "orders"))?;
         Ok(Self { store, session, tools })
     }
@@ -34,8 +36,9 @@ impl Agent {
     /// One turn is one invocation. It begins in the same commit as the user's message.
     fn turn(&self, number: u32) -> Result {
         let invocation = format!("order-{number}");
-        let message =
-            Event::text("user", &format!("Please place order {number}.")).invocation(&invocation);
+        let aside = if number == 2 { ASIDE } else { "" };
+        let message = Event::text("user", &format!("Please place order {number}.{aside}"))
+            .invocation(&invocation);
         let began = Checkpoint::new(&invocation, Step::Began);
         let appended = self.session.append(Append::from(began).event(message))?;
         self.finish(&appended.lease.ok_or("resumability is off")?)
@@ -83,12 +86,23 @@ impl Agent {
         self.session.append(Append::under(lease).event(reply).step(Step::Completed))?;
 
         for done in self.session.compact(&ExtractiveSummarizer)? {
-            let (first, last, pruned) = (done.first_seq, done.last_seq, done.pruned_events);
-            println!(
-                "after {}: summarized events {first} to {last}, pruned {pruned}",
-                lease.invocation
-            );
+            let (first, last) = (done.first_seq, done.last_seq);
+            println!("after {}: summarized events {first} to {last}", lease.invocation);
         }
+        Ok(())
+    }
+
+    /// Answers from the log what the prompt no longer holds.
+    fn recall(&self, question: &str) -> Result {
+        let hits = self.session.search(&Search::new(question).limit(1))?;
+        let (hit, prompt) = (hits.first().ok_or("nothing was found")?, self.session.prompt()?);
+        let is_in_prompt = format!("{:?}", prompt.items).contains("7391");
+        if is_in_prompt || !hit.snippet.contains("7391") {
+            return Err("the code was to be in the log alone".into());
+        }
+        println!("user: {question}");
+        println!("The prompt does not say, so the agent searches, and finds event {}:", hit.seq);
+        println!("  {}", hit.snippet);
         Ok(())
     }
 
@@ -136,6 +150,11 @@ const HANGING: &str = "has taken the money, and has not answered yet";
 fn main() -> Result {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
     let [life, directory] = &arguments[..] else { return direct() };
+    if life == "third" {
+        let tools = Tools { journal: Path::new(directory).join("journal"), hangs_in: None };
+        return Agent::start(Path::new(directory), tools)?
+            .recall("What was the code for the gate?");
+    }
     let (directory, is_first) = (Path::new(directory), life == "first");
     let hangs_in = is_first.then(|| format!("order-{TURNS}-charge"));
     let agent = Agent::start(directory, Tools { journal: directory.join("journal"), hangs_in })?;
@@ -182,5 +201,10 @@ fn direct() -> Result {
         TURNS as usize * TOOLS.len(),
     );
     println!("\n== The tools did {jobs} jobs, and {due} were due");
-    if jobs == due { Ok(()) } else { Err("a job was lost or repeated".into()) }
+    if jobs != due {
+        return Err("a job was lost or repeated".into());
+    }
+
+    println!("\n== A third process is asked about the second order, which was summarized long ago");
+    if life("third").status()?.success() { Ok(()) } else { Err("the third process failed".into()) }
 }

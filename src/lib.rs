@@ -7,6 +7,8 @@
 //! 3. [`Session::append`] stores [`Event`]s, their state changes and [`Step`]s in one commit.
 //! 4. [`Session::compact`] has a [`Summarizer`] cover older events, when that is due.
 //!
+//! [`Session::search`] finds any event again, however long ago it was summarized.
+//!
 //! After a crash, [`Session::resume`] says what was done and what is still pending. [`Options`] has
 //! the settings, and each [`Error`] says what to do next.
 //!
@@ -48,6 +50,10 @@ pub use rules::context::working_set::WorkingSet;
 pub use rules::invocation::listing::{InvocationInfo, InvocationPage, InvocationQuery};
 pub use rules::invocation::replay::{CompletedCall, PendingCall, Replay};
 pub use rules::log::read::{Page, Read};
+pub use rules::log::selection::Selection;
+pub use rules::recall::hit::Hit;
+pub use rules::recall::search::Search;
+pub use rules::redaction::Redacted;
 pub use rules::session::listing::{Cursor, SessionPage, SessionQuery};
 pub use service::feed::Update;
 pub use service::lifecycle::{Expired, Expiry, Publication, RecordStats, Stats};
@@ -76,6 +82,7 @@ pub use types::state::{State, StateDelta};
 pub use {
     api::compaction::{Compaction, Driver},
     render::passage::{Passage, Purpose},
+    rules::log::selection::Viewer,
     types::location::Location,
 };
 

@@ -9,13 +9,12 @@ use crate::contenders::{BareRocksDb, Floor, GroupedSqlite, Sqlite};
 use crate::lane::{Lane, Longlog, Score};
 use crate::release::Release;
 use crate::report::{Report, Target};
+use crate::timing::settle;
 use crate::workload::Pool;
 use crate::{Result, scratch};
 
 const ROUNDS: u64 = 5;
 const WRITERS: usize = 64;
-/// A store may go on compacting after its round, which should not slow the next contender.
-const PAUSE: Duration = Duration::from_millis(400);
 
 impl Score {
     fn run(&mut self, lane: &dyn Lane, writers: usize, pool: &Pool, seed: u64) -> Result {
@@ -41,7 +40,7 @@ fn race<const N: usize>(
     for round in 0..ROUNDS {
         for ((_, lane), score) in lanes.iter().zip(&mut scores) {
             score.run(*lane, writers, &pool, round)?;
-            std::thread::sleep(PAUSE);
+            settle()?;
         }
     }
     for ((name, _), score) in lanes.iter().zip(&mut scores) {

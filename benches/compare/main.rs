@@ -9,6 +9,7 @@ mod contenders;
 mod growth;
 mod history;
 mod lane;
+mod recall;
 mod release;
 mod report;
 mod scale;
@@ -35,6 +36,8 @@ const PARTS: &[(&str, Part)] = &[
     ("history", history::measure),
     ("age", age::measure),
     ("growth", growth::measure),
+    ("search", recall::search),
+    ("indexing", recall::indexing),
     ("sessions", scale::sessions),
     ("reopen", scale::reopen),
 ];

@@ -63,3 +63,19 @@ pub fn in_parallel<T: Send>(
         threads.into_iter().map(|thread| thread.join().map_err(|_| "a thread panicked")?).collect()
     })
 }
+
+/// Waits a while for the machine to be idle, so that one store's compaction does not slow the next.
+pub fn settle() -> Result {
+    let busy_ticks = || -> Result<u64> {
+        let totals = std::fs::read_to_string("/proc/stat")?;
+        totals.split_whitespace().skip(1).take(3).map(|ticks| Ok(ticks.parse::<u64>()?)).sum()
+    };
+    for _ in 0..50 {
+        let before = busy_ticks()?;
+        std::thread::sleep(Duration::from_millis(100));
+        if busy_ticks()? <= before + 1 {
+            break;
+        }
+    }
+    Ok(())
+}

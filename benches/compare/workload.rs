@@ -38,6 +38,11 @@ impl Workload {
         WORDS[(WORDS.len() as f64).powf(self.rng.f64()) as usize - 1]
     }
 
+    /// One of the rarer words, as a question is about.
+    pub fn topic(&mut self) -> &'static str {
+        WORDS[self.rng.usize(WORDS.len() / 2..WORDS.len())]
+    }
+
     fn prose(&mut self, sentences: std::ops::Range<usize>) -> String {
         let mut text = String::new();
         for _ in 0..self.rng.usize(sentences) {

@@ -4,7 +4,7 @@
 #![no_main]
 
 use arbitrary::Arbitrary;
-use longlog::{Error, Read, SessionQuery, Store};
+use longlog::{Error, Read, Search, SessionQuery, Store};
 use longlog_fuzz::driver::{Driver, ITEM_BYTES, items};
 use longlog_fuzz::model::Mismatch;
 
@@ -71,6 +71,8 @@ fn read_everything(store: &Store) {
     for info in store.sessions(SessionQuery::default()).flatten() {
         let session = store.attach(info.key, None);
         let _ = (session.state(), session.state_at(info.last_seq), session.context());
+        let _ =
+            (session.search(&Search::new("agent e1 \"e2\"")), session.context_at(info.covered_seq));
         let _ = (session.working_set(), session.events(Read::all().backward()).count());
     }
 }

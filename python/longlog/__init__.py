@@ -16,6 +16,7 @@ from longlog._records import (
     Context,
     Event,
     Expired,
+    Hit,
     InvocationInfo,
     Lease,
     LoggedEvent,
@@ -25,6 +26,7 @@ from longlog._records import (
     Prompt,
     PromptItem,
     RecordStats,
+    Redacted,
     Replay,
     SessionInfo,
     SessionKey,
@@ -36,7 +38,7 @@ from longlog._records import (
     Usage,
 )
 from longlog._session import Session
-from longlog._settings import Details, Settings
+from longlog._settings import Details, Only, Settings
 from longlog._store import Store
 from longlog.errors import LonglogError
 
@@ -51,17 +53,20 @@ __all__ = [
     "Details",
     "Event",
     "Expired",
+    "Hit",
     "InvocationInfo",
     "Lease",
     "LoggedEvent",
     "LonglogError",
     "ModelSummarizer",
+    "Only",
     "PendingCall",
     "Plan",
     "Position",
     "Prompt",
     "PromptItem",
     "RecordStats",
+    "Redacted",
     "Replay",
     "Session",
     "SessionInfo",

@@ -44,6 +44,8 @@ class SessionInfo:
     ttl: timedelta | None
     kept_from: int | None = None
     """If history was switched on after the session was made: the first position that it keeps."""
+    redactions: int = 0
+    """A cache of its events holds only while this stays."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -136,6 +138,37 @@ class LoggedEvent:
     """Whether a later rewind undid it."""
     rewinds_to: int | None
     """For a rewind's marker, the first position that it undoes."""
+    redacted: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Hit:
+    """An event that a search found."""
+
+    session: str
+    """The id of its session."""
+    seq: int
+    score: float
+    """Higher is better. Scores compare only within one search."""
+    snippet: str
+    event: LoggedEvent
+    """For a summary, a stand-in by the author `summary`."""
+    around: list[LoggedEvent]
+    """Its neighbours, oldest first."""
+    summary_from: int | None
+    """Set if it is a summary of pruned events: it covers the positions from this one to `seq`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Redacted:
+    """What a redaction did, and what it could not do."""
+
+    events: list[int]
+    """Those that it changed: the ones named, and the ones known to quote them."""
+    withdrew_summaries: bool
+    """If so, the next compaction writes them again."""
+    remaining_summaries: list[int]
+    """The last position of each summary that was given an event and cannot be written again."""
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """The handle on one session."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from datetime import timedelta
 from typing import Any, Unpack
 
@@ -13,18 +13,20 @@ from longlog._records import (
     Compacted,
     Context,
     Event,
+    Hit,
     Lease,
     LoggedEvent,
     Plan,
     Position,
     Prompt,
+    Redacted,
     Replay,
     SessionInfo,
     SessionKey,
     TokenUsage,
     Usage,
 )
-from longlog._settings import Changes
+from longlog._settings import Changes, Only
 from longlog.errors import SummarizerError
 from longlog.steps import Step
 
@@ -78,14 +80,42 @@ class Session:
         tail: int | None = None,
         backward: bool = False,
         limit: int | None = None,
+        **only: Unpack[Only],
     ) -> Iterator[LoggedEvent]:
         """The stored events, both ends included, a page at a time.
 
         With `from_seq`, meeting a pruned position raises `PrunedError`.
         """
-        reader = self._session.events(from_seq, to_seq, tail, backward, limit)
+        reader = self._session.events(from_seq, to_seq, tail, backward, limit, only)
         while page := reader.next().wait():
             yield from page
+
+    def search(
+        self,
+        query: str,
+        limit: int = 10,
+        around: int = 0,
+        *,
+        from_seq: int | None = None,
+        to_seq: int | None = None,
+        **only: Unpack[Only],
+    ) -> list[Hit]:
+        """The events that best match any text, each with `around` neighbours on each side.
+
+        It never finds an undone, redacted or pruned event. For the last, it finds their summaries.
+        """
+        return self._session.search(query, (limit, around), (from_seq, to_seq), only).wait()
+
+    def reindex(self) -> None:
+        """Builds the search index again from the log. Only a damaged one needs that."""
+        self._session.reindex().wait()
+
+    def redact(self, *seqs: int, summaries: Sequence[int] = ()) -> Redacted:
+        """Replaces what some events said with a marker, and rewrites the files that held it.
+
+        `summaries` names summaries by their last positions, and they lose their text too.
+        """
+        return self._session.redact(seqs, summaries).wait()
 
     def subscribe(self, from_seq: int | None = None) -> Iterator[LoggedEvent | CaughtUp]:
         """Catches up, yields one `CaughtUp`, and then follows the log live."""
@@ -128,9 +158,12 @@ class Session:
         """What to send to a model, in sending order. It reads nothing that is not shown."""
         return self._session.prompt().wait()
 
-    def context(self, keep: int | None = None) -> Context:
-        """The prompt and all that it is made from. `keep` stands in for `context_filter_keep`."""
-        return self._session.context(keep).wait()
+    def context(self, keep: int | None = None, *, at: int | None = None) -> Context:
+        """The prompt and all that it is made from. `keep` stands in for `context_filter_keep`.
+
+        With `at`, it is as it stood right after that position, which needs the history.
+        """
+        return self._session.context(keep, at).wait()
 
     def observe(self, usage: TokenUsage) -> Usage:
         """Measures a model's own count against its window."""

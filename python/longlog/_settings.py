@@ -1,7 +1,7 @@
 """The keywords that stores, sessions and plugins take."""
 
 import os
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Literal, TypedDict
 
 
@@ -26,7 +26,9 @@ class HorizonSettings(CompactionSettings, total=False):
     """What history exists, how much of it is read, and how that is measured."""
 
     preset: Literal["lean", "remember"]
-    """The defaults of the rest. `remember` turns on the next three."""
+    """The defaults of the rest. `remember` turns on the next four."""
+    recall: bool
+    """Whether agents get tools to search and read their history. It implies `keep_history`."""
     background: bool
     """Whether plugins and adapters summarize beside a turn, rather than at its end."""
     context_filter_waits: bool
@@ -60,6 +62,19 @@ class Settings(HorizonSettings, total=False):
     """The bearer token to show a server."""
     tls_ca: str | os.PathLike[str] | None
     """A PEM file of certificate authorities to trust, beside the system's."""
+
+
+class Only(TypedDict, total=False):
+    """Conditions on an event, all of which must hold."""
+
+    author: str | None
+    tool: str | None
+    """A call of this tool, or an answer to one."""
+    invocation: str | None
+    since: datetime | float | None
+    """With this timestamp or a later one."""
+    until: datetime | float | None
+    """With a timestamp before this."""
 
 
 class Details(TypedDict, total=False):

@@ -7,9 +7,9 @@ from typing import Any, Self, Unpack
 
 from longlog import _native
 from longlog._connection import Connection
-from longlog._records import Expired, InvocationInfo, SessionInfo, SessionPage, Stats
+from longlog._records import Expired, Hit, InvocationInfo, SessionInfo, SessionPage, Stats
 from longlog._session import Session
-from longlog._settings import Details, Settings
+from longlog._settings import Details, Only, Settings
 from longlog.errors import InvalidError
 
 
@@ -98,6 +98,22 @@ class Store:
             yield from page
             if after is None:
                 return
+
+    def search(
+        self,
+        app: str,
+        user: str,
+        query: str,
+        limit: int = 10,
+        around: int = 0,
+        *,
+        from_seq: int | None = None,
+        to_seq: int | None = None,
+        **only: Unpack[Only],
+    ) -> list[Hit]:
+        """As `Session.search`, in all of a user's sessions in an app."""
+        span = (from_seq, to_seq)
+        return self._store.search((app, user), query, (limit, around), span, only).wait()
 
     def shared_state(self, app: str, user: str | None = None) -> dict[str, Any]:
         """An app's `app:` keys, and a user's `user:` keys, with their prefixes."""

@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use longlog::{
-    Append, Appended, Bytes, Cursor, Error, Event, Json, LoggedEvent, NewSession, PromptItem, Read,
-    Result, Seq, Session, SessionInfo, SessionQuery, State, StateDelta, Store, adk,
+    Append, Appended, Bytes, Cursor, Error, Event, Hit, Json, LoggedEvent, NewSession, PromptItem,
+    Read, Result, Search, Seq, Session, SessionInfo, SessionQuery, State, StateDelta, Store,
+    Viewer, adk, limits,
 };
 use pyo3::prelude::*;
 
@@ -183,6 +184,21 @@ fn update_time(info: &SessionInfo) -> f64 {
 
 fn micros(time: SystemTime) -> u64 {
     time.duration_since(UNIX_EPOCH).unwrap_or_default().as_micros() as u64
+}
+
+/// What a user's sessions have for a query, but for their isolated tasks.
+pub fn memories(
+    store: &Store,
+    app: &str,
+    user: &str,
+    query: &str,
+    limit: usize,
+) -> Result<Vec<Hit>> {
+    // ADK searches for the user's whole message, however long.
+    let query: String = query.chars().take(limits::QUERY_MAX_BYTES / 4).collect();
+    let mut search = Search::new(query).limit(limit);
+    search.only.viewer = Some(Viewer::default());
+    store.search(app, user, &search)
 }
 
 pub fn decode(events: &[Encoded]) -> Result<Vec<Event>> {

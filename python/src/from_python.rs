@@ -1,11 +1,11 @@
 //! The classes in `longlog._records` and `longlog.steps` as the store's arguments.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use longlog::{
-    Call, CallResult, Edit, Epoch, Error, Event, Json, Lease, Point, Seq, StateDelta, Step,
-    TokenUsage,
+    Call, CallResult, Edit, Epoch, Error, Event, Json, Lease, Point, Search, Selection, Seq,
+    StateDelta, Step, TokenUsage,
 };
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
@@ -20,6 +20,10 @@ type Any<'py> = Bound<'py, PyAny>;
 pub type Key = (String, String, String);
 /// A position, an event's id and an invocation's id, of which at most one is set.
 pub type Before = (Option<u64>, Option<String>, Option<String>);
+
+/// A first and a last position.
+pub type Span = (Option<u64>, Option<u64>);
+pub type Keywords<'py> = BTreeMap<String, Any<'py>>;
 
 pub fn field<'py, T: FromPyObjectOwned<'py>>(object: &Any<'py>, name: &str) -> PyResult<T> {
     object.getattr(name)?.extract::<T>().map_err(|error| {
@@ -168,4 +172,47 @@ pub fn edit(changes: BTreeMap<String, Any>) -> PyResult<Edit> {
         }
     }
     Ok(edit)
+}
+
+/// From the keywords of `longlog.Only`.
+pub fn selection(keywords: Keywords) -> PyResult<Selection> {
+    let mut only = Selection::default();
+    for (name, value) in keywords {
+        match name.as_str() {
+            "author" => only.author = value.extract()?,
+            "tool" => only.tool = value.extract()?,
+            "invocation" => only.invocation = value.extract()?,
+            "since" => only.since = time(&value)?,
+            "until" => only.until = time(&value)?,
+            _ => {
+                return Err(PyTypeError::new_err(format!("events cannot be selected by {name:?}")));
+            }
+        }
+    }
+    Ok(only)
+}
+
+/// A `datetime`, or seconds since the Unix epoch as an event has them.
+fn time(value: &Any) -> PyResult<Option<SystemTime>> {
+    let seconds =
+        if value.hasattr("timestamp")? { &value.call_method0("timestamp")? } else { value };
+    let time = |seconds: f64| {
+        let span = Duration::try_from_secs_f64(seconds.abs()).ok();
+        let time = span.and_then(|it| {
+            if seconds < 0.0 { UNIX_EPOCH.checked_sub(it) } else { UNIX_EPOCH.checked_add(it) }
+        });
+        time.ok_or_else(|| error::raise(Error::Invalid { reason: format!("{seconds} is no time") }))
+    };
+    seconds.extract::<Option<f64>>()?.map(time).transpose()
+}
+
+pub fn search(
+    query: String,
+    sizes: (usize, usize),
+    span: Span,
+    only: Keywords,
+) -> PyResult<Search> {
+    let mut search = Search::new(query).limit(sizes.0).around(sizes.1);
+    (search.from, search.to, search.only) = (span.0.map(Seq), span.1.map(Seq), selection(only)?);
+    Ok(search)
 }

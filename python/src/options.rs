@@ -17,9 +17,20 @@ impl Options {
     fn new(mut settings: BTreeMap<String, Bound<'_, PyAny>>, from_env: bool) -> PyResult<Self> {
         // The preset comes first, so that variables and keywords both override it.
         let preset = settings.remove("preset").map(|name| name.extract::<String>()).transpose()?;
-        let variable = |name: &str| match &preset {
-            Some(preset) if name == "LONGLOG_PRESET" => Some(preset.clone()),
-            _ => Some(std::env::var_os(name).filter(|_| from_env)?.to_string_lossy().into_owned()),
+        let mut given = BTreeMap::from_iter(preset.map(|preset| ("LONGLOG_PRESET", preset)));
+        // These two depend on each other, by a rule that the variables have.
+        for (keyword, variable) in
+            [("recall", "LONGLOG_RECALL"), ("keep_history", "COMPACTION_KEEP_HISTORY")]
+        {
+            let value =
+                settings.remove(keyword).map(|value| value.extract::<bool>()).transpose()?;
+            given.extend(value.map(|value| (variable, value.to_string())));
+        }
+        let variable = |name: &str| {
+            let set = || {
+                Some(std::env::var_os(name).filter(|_| from_env)?.to_string_lossy().into_owned())
+            };
+            given.get(name).cloned().or_else(set)
         };
         let mut options = longlog::Options::from_variables(variable).map_err(error::raise)?;
         for (name, value) in settings {
@@ -33,6 +44,11 @@ impl Options {
     #[getter]
     fn keep_history(&self) -> bool {
         self.0.keep_history
+    }
+
+    #[getter]
+    fn recall(&self) -> bool {
+        self.0.recall
     }
 
     #[getter]
@@ -66,7 +82,6 @@ fn set(options: &mut longlog::Options, name: &str, value: &Bound<'_, PyAny>) -> 
         "window_tokens" => options.compaction.window_tokens = value.extract()?,
         "background" => options.background = value.extract()?,
         "context_filter_waits" => options.context_filter_waits = value.extract()?,
-        "keep_history" => options.keep_history = value.extract()?,
         "context_filter_keep" => options.context_filter_keep = value.extract()?,
         "context_windows" => options.meter.windows = value.extract()?,
         "context_window_default" => options.meter.default_window = value.extract()?,

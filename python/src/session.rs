@@ -4,13 +4,15 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use longlog::{Append, Checkpoint, Epoch, Events, ExtractiveSummarizer, Read, Seq, Ticket, limits};
+use longlog::{
+    Append, Checkpoint, Epoch, Events, ExtractiveSummarizer, Read, Seq, Ticket, Viewer, limits,
+};
 use parking_lot::Mutex;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 
 use crate::call::Call;
-use crate::from_python::{self, Before};
+use crate::from_python::{self, Before, Keywords, Span};
 use crate::to_python::{Object, ToPython};
 use crate::{error, logs};
 
@@ -69,11 +71,48 @@ impl Session {
         tail: Option<u64>,
         backward: bool,
         limit: Option<u64>,
-    ) -> Reader {
+        only: Keywords,
+    ) -> PyResult<Reader> {
         let mut read = Read::all();
         (read.from, read.to) = (from_seq.map(Seq), to_seq.map(Seq));
         (read.tail, read.backward, read.limit) = (tail, backward, limit);
-        Reader(Arc::new(Mutex::new((self.0.events(read), None))))
+        read.only = from_python::selection(only)?;
+        Ok(Reader(Arc::new(Mutex::new((self.0.events(read), None)))))
+    }
+
+    fn search(
+        &self,
+        query: String,
+        sizes: (usize, usize),
+        span: Span,
+        only: Keywords,
+    ) -> PyResult<Call> {
+        let search = from_python::search(query, sizes, span, only)?;
+        Ok(Call::on(&self.0, move |session| session.search(&search)))
+    }
+
+    fn search_history(&self, agent: Agent, query: String, page: usize) -> Call {
+        Call::on(&self.0, move |session| session.search_history(viewer(agent), &query, page))
+    }
+
+    fn read_history(&self, agent: Agent, first_seq: u64, last_seq: u64, offset: usize) -> Call {
+        Call::on(&self.0, move |it| {
+            it.read_history(viewer(agent), Seq(first_seq), Seq(last_seq), offset)
+        })
+    }
+
+    fn reindex(&self) -> Call {
+        Call::on(&self.0, longlog::Session::reindex)
+    }
+
+    fn index_soon(&self) {
+        self.0.index_soon();
+    }
+
+    fn redact(&self, events: Vec<u64>, summaries: Vec<u64>) -> Call {
+        let [events, summaries] =
+            [events, summaries].map(|it| Vec::from_iter(it.into_iter().map(Seq)));
+        Call::on(&self.0, move |session| session.redact(&events, &summaries))
     }
 
     fn subscribe(&self, from_seq: Option<u64>) -> Call {
@@ -99,8 +138,8 @@ impl Session {
         Ok(Call::on(&self.0, move |session| session.fork(&id, point)))
     }
 
-    fn context(&self, keep: Option<usize>) -> Call {
-        Call::on(&self.0, move |session| session.sealed_context(keep))
+    fn context(&self, keep: Option<usize>, at: Option<u64>) -> Call {
+        Call::on(&self.0, move |session| session.sealed_context(keep, at.map(Seq)))
     }
 
     fn prompt(&self) -> Call {
@@ -159,6 +198,13 @@ impl Session {
     fn abandon(&self, invocation: String) -> Call {
         Call::on(&self.0, move |session| session.abandon(&invocation))
     }
+}
+
+/// Its branch and its isolated task.
+type Agent = (Option<String>, Option<String>);
+
+fn viewer((branch, scope): Agent) -> Viewer {
+    Viewer { branch, scope }
 }
 
 /// A read under way, and the error that is to follow the events already returned.

@@ -8,7 +8,7 @@ use longlog::{Expiry, Incarnation, InvocationQuery, Location, NewSession, Sessio
 use pyo3::prelude::*;
 
 use crate::call::Call;
-use crate::from_python::{self, Key};
+use crate::from_python::{self, Key, Keywords, Span};
 use crate::options::Options;
 use crate::session::Session;
 use crate::{adk, error};
@@ -95,6 +95,18 @@ impl Store {
         })
     }
 
+    fn search(
+        &self,
+        of: (String, String),
+        query: String,
+        sizes: (usize, usize),
+        span: Span,
+        only: Keywords,
+    ) -> PyResult<Call> {
+        let search = from_python::search(query, sizes, span, only)?;
+        Ok(Call::on(&self.0, move |store| store.search(&of.0, &of.1, &search)))
+    }
+
     fn shared_state(&self, app: String, user: Option<String>) -> Call {
         Call::on(&self.0, move |store| store.shared_state(&app, user.as_deref()))
     }
@@ -141,6 +153,10 @@ impl Store {
 
     fn adk_create(&self, key: Key, state: Vec<u8>) -> Call {
         Call::on(&self.0, move |store| adk::create(store, key, &state))
+    }
+
+    fn adk_memories(&self, app: String, user: String, query: String, limit: usize) -> Call {
+        Call::on(&self.0, move |store| adk::memories(store, &app, &user, &query, limit))
     }
 
     fn adk_list(

@@ -6,9 +6,9 @@ use std::time::{Duration, SystemTime};
 
 use longlog::{
     Appended, Bytes, Call, CallResult, Compacted, CompletedCall, Context, Cursor, Epoch, Expired,
-    Incarnation, InvocationInfo, Json, Lease, LoggedEvent, PendingCall, Plan, Position, Prompt,
-    PromptItem, RecordStats, Replay, Seq, SessionInfo, SessionKey, SessionPage, Stats, Status,
-    Summary, Ticket, TokenUsage, Update, Usage,
+    Hit, Incarnation, InvocationInfo, Json, Lease, LoggedEvent, PendingCall, Plan, Position,
+    Prompt, PromptItem, RecordStats, Redacted, Replay, Seq, SessionInfo, SessionKey, SessionPage,
+    Stats, Status, Summary, Ticket, TokenUsage, Update, Usage,
 };
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
@@ -146,7 +146,7 @@ records! {
     SessionInfo {
         key, incarnation, created_at, updated_at, last_seq, last_timestamp, covered_seq,
         unbroken_from, pruned_events, payload_bytes, unfinished_invocations, keep_history, title,
-        labels, ttl, kept_from
+        labels, ttl, kept_from, redactions
     }
     SessionPage { sessions, next }
     Call { id, name, long_running }
@@ -156,6 +156,8 @@ records! {
     Appended { positions, last_seq }
     Plan { first_seq, last_seq, absorbs, overlap, events, text, ticket }
     Compacted { first_seq, last_seq, absorbed_summaries, pruned_events }
+    Hit { session, seq, score, snippet, event, around, summary_from }
+    Redacted { events, withdrew_summaries, remaining_summaries }
     Usage { tokens, estimated, model, window, percent }
     Context { session, summaries, bridge, events, left_out, prompt, usage }
     Prompt { session, items, usage }
@@ -226,7 +228,7 @@ impl ToPython for LoggedEvent {
             payload: event.payload, state_delta: replaced, state_remove: removed,
             calls: event.calls, results: event.results, usage: event.usage, scope: event.scope,
             anchors: event.anchors, standing: event.standing, rewound: self.rewound,
-            rewinds_to: self.rewinds_to
+            rewinds_to: self.rewinds_to, redacted: self.redacted
         }
         class(py, "LoggedEvent")?.call((), Some(&fields))
     }

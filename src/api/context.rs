@@ -10,7 +10,7 @@ use crate::rules::context::prompt::{Context, Prompt};
 use crate::rules::context::working_set::WorkingSet;
 use crate::service::operations as op;
 use crate::types::error::Result;
-use crate::types::event::TokenUsage;
+use crate::types::event::{Seq, TokenUsage};
 use crate::types::meter::Usage;
 use crate::types::session::Incarnation;
 
@@ -28,7 +28,7 @@ impl Session {
     pub(crate) fn prompt_by(&self, filter: Filter) -> Result<Prompt> {
         let get = op::GetPrompt(filter);
         if !self.store.service()?.knows(&get) {
-            let Context { session, prompt, usage, .. } = self.context_by(get.0)?;
+            let Context { session, prompt, usage, .. } = self.context_by(get.0, None)?;
             return Ok(Prompt { session, items: prompt, usage, bridges: BTreeMap::new() });
         }
         let prompt = self.run(get)?;
@@ -40,7 +40,7 @@ impl Session {
     /// # Errors
     /// Only those of any call.
     pub fn context(&self) -> Result<Context> {
-        self.sealed_context(None)?.unsealed()
+        self.sealed_context(None, None)?.unsealed()
     }
 
     /// The context, with the raw events of the last `invocations` invocations; 0 means all.
@@ -48,22 +48,33 @@ impl Session {
     /// # Errors
     /// Only those of any call.
     pub fn context_keeping(&self, invocations: usize) -> Result<Context> {
-        self.sealed_context(Some(invocations))?.unsealed()
+        self.sealed_context(Some(invocations), None)?.unsealed()
+    }
+
+    /// The context as it stood right after the event at a position, with the summaries of that time.
+    /// It is trimmed by today's settings, and has no text that has been redacted since.
+    ///
+    /// # Errors
+    /// [`Error::Pruned`](crate::Error::Pruned) if that history was not kept;
+    /// [`Error::Invalid`](crate::Error::Invalid) says why else it cannot be known.
+    pub fn context_at(&self, seq: Seq) -> Result<Context> {
+        self.sealed_context(None, Some(seq))?.unsealed()
     }
 
     /// For the Python package, which decodes a summary's overlap and state only when asked.
     #[doc(hidden)]
     #[allow(clippy::missing_errors_doc, reason = "no part of the API")]
-    pub fn sealed_context(&self, keep: Option<usize>) -> Result<Context> {
+    pub fn sealed_context(&self, keep: Option<usize>, at: Option<Seq>) -> Result<Context> {
         let filter = Filter::of(self.store.options());
-        self.context_by(match keep {
+        let filter = match keep {
             Some(keep) => Filter { keep, waits: false, ..filter },
             None => filter,
-        })
+        };
+        self.context_by(filter, at)
     }
 
-    pub(crate) fn context_by(&self, filter: Filter) -> Result<Context> {
-        let mut context = self.run(op::GetContext { filter, with_prompt: true })?;
+    pub(crate) fn context_by(&self, filter: Filter, at: Option<Seq>) -> Result<Context> {
+        let mut context = self.run(op::GetContext { filter, with_prompt: true, at })?;
         if context.prompt.is_empty() {
             // An older server sends none.
             let summaries = context.summaries.iter().map(|summary| summary.text.clone());

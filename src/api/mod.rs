@@ -6,7 +6,10 @@ pub(crate) mod draft;
 pub(crate) mod events;
 #[cfg(feature = "__fuzzing")]
 mod fuzzing;
+mod indexer;
 mod maintenance;
+mod recall;
+mod recall_tools;
 pub(crate) mod service;
 pub(crate) mod session;
 pub(crate) mod store;

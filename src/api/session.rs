@@ -16,6 +16,9 @@ use crate::types::lease::{Claim, Epoch, Lease};
 use crate::types::session::{Edit, Incarnation, SessionInfo, SessionKey};
 use crate::types::state::State;
 
+/// With `recall`, the index catches up after this many events.
+const INDEX_STEP: u64 = 128;
+
 /// One incarnation of a session. The handle is cheap to clone, and caches nothing.
 ///
 /// Once the session is deleted, every call fails with [`Error::SessionNotFound`], or with
@@ -95,7 +98,13 @@ impl Session {
             append.entries.retain(|entry| matches!(entry, Entry::Event(_)));
             append.lease = None;
         }
-        self.run(append)
+        let appended = self.run(append)?;
+        let before = appended.last_seq.0.saturating_sub(appended.positions.len() as u64);
+        let crosses_step = before / INDEX_STEP != appended.last_seq.0 / INDEX_STEP;
+        if crosses_step && self.store.options().recall && !self.target.draft {
+            self.index_soon();
+        }
+        Ok(appended)
     }
 
     /// One page of the log, from one snapshot.

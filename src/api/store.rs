@@ -7,6 +7,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::draft::Draft;
+use super::indexer::Indexer;
 use super::service::{Runs, Service};
 use super::session::Session;
 use crate::backend;
@@ -43,6 +44,7 @@ struct Shared {
     process: u32,
     /// Sessions that the meter has warned about.
     warned: Mutex<HashSet<Incarnation>>,
+    indexer: Indexer,
 }
 
 impl Store {
@@ -83,7 +85,10 @@ impl Store {
     fn over(service: Service, options: Options) -> Self {
         let service = Arc::new(service);
         let (process, warned) = (std::process::id(), Mutex::default());
-        Self { shared: Arc::new(Shared { service, process, warned }), options: Arc::new(options) }
+        Self {
+            shared: Arc::new(Shared { service, process, warned, indexer: Indexer::default() }),
+            options: Arc::new(options),
+        }
     }
 
     /// A clone that has other settings for compaction, history, the context, the meter and
@@ -313,6 +318,12 @@ impl Store {
         Ok(&self.shared.service)
     }
 
+    pub(crate) fn index_soon(&self, session: Target) {
+        if !self.shared.is_inherited() {
+            self.shared.indexer.add(&self.shared.service, session);
+        }
+    }
+
     pub(crate) fn token(&self) -> u64 {
         self.options().ids.token()
     }
@@ -340,7 +351,7 @@ impl Store {
         mut new: NewSession,
     ) -> (Target, op::CreateSession) {
         let key = SessionKey { id: self.id_or_new(key.id), ..key };
-        new.keep_history.get_or_insert(self.options().keep_history);
+        new.keep_history.get_or_insert(self.options().keep_history || self.options().recall);
         (Target::published(&key, None), op::CreateSession { new, token: self.token() })
     }
 }

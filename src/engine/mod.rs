@@ -5,6 +5,7 @@ mod latch;
 mod lifecycle;
 pub(crate) mod maintenance;
 pub(crate) mod operations;
+mod recall;
 #[cfg(test)]
 mod tests;
 
@@ -207,8 +208,12 @@ impl Engine {
     }
 
     fn save(&self, ledger: Ledger, key: &Key, before: Option<&Head>) -> Head {
-        let Ledger { view, mut head, present, touched, .. } = ledger;
+        let Ledger { view, mut head, present, touched, is_housekeeping, .. } = ledger;
+        let stays_as_imported = is_housekeeping && head.is_as_imported();
         head.version += 1;
+        if let Some(import) = head.import.as_mut().filter(|_| stays_as_imported) {
+            import.version = head.version;
+        }
         if touched || !head.is_published() {
             self.stamp(&mut head, present.now);
         }

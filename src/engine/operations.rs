@@ -7,6 +7,7 @@ use crate::rules::compaction::attempts::{self, Claimed};
 use crate::rules::compaction::commit::{self, Compacted};
 use crate::rules::compaction::plan::{self, Plan};
 use crate::rules::compaction::retention;
+use crate::rules::context::past;
 use crate::rules::context::prompt::{self, Context, Prompt};
 use crate::rules::context::working_set::{self, WorkingSet};
 use crate::rules::invocation::listing::{InvocationPage, InvocationQuery};
@@ -15,6 +16,9 @@ use crate::rules::invocation::{self, ownership};
 use crate::rules::log::append::Prepared;
 use crate::rules::log::read::{self, Page, Read};
 use crate::rules::log::rewind;
+use crate::rules::recall::hit::Hit;
+use crate::rules::recall::index;
+use crate::rules::redaction::Redacted;
 use crate::rules::session::head;
 use crate::rules::session::listing::{self, SessionPage, SessionQuery};
 use crate::rules::session::target::Target;
@@ -132,7 +136,11 @@ impl Perform for op::SeedSharedState {
 
 impl Perform for op::GetContext {
     fn perform(&self, engine: &Engine, target: &Target) -> Result<Context> {
-        engine.inspect(target, |ledger| prompt::context(ledger, &self.filter))
+        engine.view(|view| {
+            let mut ledger = engine.ledger(view, target)?;
+            self.at.iter().try_for_each(|at| past::go_back(&mut ledger, at.0))?;
+            prompt::context(&ledger, &self.filter)
+        })
     }
 }
 
@@ -201,6 +209,27 @@ impl Perform for op::Prune {
                 return Ok(total);
             }
         }
+    }
+}
+
+impl Perform for op::Find {
+    fn perform(&self, engine: &Engine, App(app): &App) -> Result<Vec<Hit>> {
+        engine.search(app, self)
+    }
+}
+
+impl Perform for op::Index {
+    fn perform(&self, engine: &Engine, target: &Target) -> Result<()> {
+        if self.anew {
+            engine.update(target, index::clear)?;
+        }
+        engine.index(target, self.anew)
+    }
+}
+
+impl Perform for op::Redact {
+    fn perform(&self, engine: &Engine, target: &Target) -> Result<Redacted> {
+        engine.redact(target, &self.events, &self.summaries)
     }
 }
 

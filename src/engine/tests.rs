@@ -77,7 +77,7 @@ fn state(engine: &Engine, session: &Target) -> Result<State> {
 }
 
 fn shown(engine: &Engine, session: &Target) -> Result<usize> {
-    Ok(op::GetContext { filter: Filter::of(&Options::default()), with_prompt: true }
+    Ok(op::GetContext { filter: Filter::of(&Options::default()), with_prompt: true, at: None }
         .perform(engine, session)?
         .events
         .len())

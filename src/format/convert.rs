@@ -34,6 +34,7 @@ impl Event {
                 }),
             }),
             rewinds_to: None,
+            redacted: false,
             payload: self.payload.clone(),
         }
     }
@@ -74,7 +75,8 @@ impl LoggedEvent {
                 Before::Invocation(id) => Point::Invocation(id),
             }),
         };
-        Self { seq: Seq(seq), event, rewound: false, rewinds_to: record.rewinds_to.map(Seq) }
+        let (rewinds_to, redacted) = (record.rewinds_to.map(Seq), record.redacted);
+        Self { seq: Seq(seq), event, rewound: false, rewinds_to, redacted }
     }
 }
 
@@ -137,7 +139,8 @@ impl record::Checkpoint {
 
 impl From<&LoggedEvent> for record::NumberedEvent {
     fn from(event: &LoggedEvent) -> Self {
-        Self { seq: event.seq.0, event: Some(event.to_record()) }
+        let record = record::Event { redacted: event.redacted, ..event.to_record() };
+        Self { seq: event.seq.0, event: Some(record) }
     }
 }
 

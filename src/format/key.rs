@@ -48,11 +48,13 @@ pub(crate) enum Space {
     State = b's',
     /// `Mark`: as the `Invocation` that has not ended.
     Unfinished = b'u',
+    /// `Catalog`: inc, 0. `Bucket`: inc, its piece's first position, its number.
+    Search = b'x',
 }
 
 impl Space {
     /// In key order.
-    pub const ALL: [Self; 17] = [
+    pub const ALL: [Self; 18] = [
         Self::AppState,
         Self::Listing,
         Self::UserState,
@@ -70,6 +72,7 @@ impl Space {
         Self::Rewind,
         Self::State,
         Self::Unfinished,
+        Self::Search,
     ];
 
     /// The space of a key, or `None` if this format does not write it.

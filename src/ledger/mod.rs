@@ -18,12 +18,14 @@ pub(crate) struct Ledger<'a, 'r> {
     pub present: Present,
     /// Whether a user wrote to it, which restarts its time to live and moves it up the listings.
     pub touched: bool,
+    /// Whether all that changed is the store's own bookkeeping, so that an import is still as it came.
+    pub is_housekeeping: bool,
 }
 
 impl<'a, 'r> Ledger<'a, 'r> {
     pub fn new(view: &'a mut View<'r>, partition: Partition, head: Head, present: Present) -> Self {
         let keys = Keys { partition, incarnation: head.incarnation };
-        Self { view, head, keys, present, touched: false }
+        Self { view, head, keys, present, touched: false, is_housekeeping: false }
     }
 
     pub fn progress(&self) -> Progress {

@@ -26,6 +26,13 @@ pub(crate) fn branch(event: &Event) -> String {
     of(event).and_then(|event| event.text("branch")).unwrap_or_default()
 }
 
+/// The timestamps that it covers, if it is one of ADK's own summaries.
+pub(crate) fn summarized_times(event: &Event) -> Option<std::ops::RangeInclusive<f64>> {
+    let summary = of(event)?.member("actions")?.member("compaction")?;
+    let time = |name| summary.text(name)?.parse().ok();
+    Some(time("starttimestamp")?..=time("endtimestamp")?)
+}
+
 /// A standing key for each skill whose instructions the event loads for more than one turn.
 pub(crate) fn loaded_skills(event: &Event) -> Vec<String> {
     let message = (!event.results.is_empty()).then(|| of(event)?.member("content")).flatten();

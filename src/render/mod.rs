@@ -6,6 +6,7 @@
 pub(crate) mod adk;
 pub(crate) mod part;
 pub(crate) mod passage;
+pub(crate) mod recall;
 pub(crate) mod tokens;
 
 use self::part::{Part, parts, parts_with};

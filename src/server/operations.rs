@@ -44,6 +44,9 @@ pub(super) fn routes() -> Vec<Route> {
         Route::to(pass::<op::ReleaseCompaction>),
         Route::to(pass::<op::CommitCompaction>),
         Route::to(pass::<op::Prune>),
+        Route::to(pass::<op::Find>),
+        Route::to(pass::<op::Index>),
+        Route::to(pass::<op::Redact>),
         Route::to(list_invocations),
         Route::to(replay_invocation),
         Route::to(resume_invocation),
@@ -119,7 +122,7 @@ fn rewind(call: &Call, target: Target, rewind: op::Rewind) -> Result<Position> {
 }
 
 fn get_context(call: &Call, target: Target, request: op::GetContext) -> Result<Context> {
-    let mut context = call.session(target).context_by(request.filter)?.unsealed()?;
+    let mut context = call.session(target).context_by(request.filter, request.at)?.unsealed()?;
     context.prompt.retain(|_| request.with_prompt);
     Ok(context)
 }

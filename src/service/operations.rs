@@ -19,15 +19,19 @@ use crate::rules::context::working_set::WorkingSet;
 use crate::rules::invocation::listing::{InvocationPage, InvocationQuery};
 use crate::rules::invocation::replay::Replay;
 use crate::rules::log::read::{Page, Read};
+use crate::rules::recall::hit::Hit;
+use crate::rules::recall::search::Search;
+use crate::rules::redaction::Redacted;
 use crate::rules::session::listing::{SessionPage, SessionQuery};
 use crate::rules::session::target::Target;
 use crate::types::append::{Append, Appended, Entry, Position};
 use crate::types::clock::IdSource;
-use crate::types::error::Result;
+use crate::types::error::{Error, Result};
 use crate::types::event::{Point, Seq};
 use crate::types::lease::{Claim, Lease};
+use crate::types::limits;
 use crate::types::policy::CompactionPolicy;
-use crate::types::session::{Edit, NewSession, SessionInfo};
+use crate::types::session::{Edit, Incarnation, NewSession, SessionInfo};
 use crate::types::state::{State, StateDelta};
 
 // Sessions.
@@ -121,6 +125,10 @@ impl Operation for Read {
     type Subject = Target;
     type Answer = Page;
     const TERMS: Terms = Terms::read("Read");
+
+    fn since(&self) -> u32 {
+        (!self.only.is_everything()).into()
+    }
 }
 
 pub(crate) struct Subscribe {
@@ -185,12 +193,18 @@ pub(crate) struct GetContext {
     pub filter: Filter,
     /// A released client does not know `prompt`, and is spared the bytes.
     pub with_prompt: bool,
+    /// As it stood right after this position.
+    pub at: Option<Seq>,
 }
 
 impl Operation for GetContext {
     type Subject = Target;
     type Answer = Context;
     const TERMS: Terms = Terms::read("GetContext");
+
+    fn since(&self) -> u32 {
+        self.at.is_some().into()
+    }
 }
 
 pub(crate) struct GetPrompt(pub Filter);
@@ -284,6 +298,64 @@ impl Operation for Prune {
     type Subject = Target;
     type Answer = u64;
     const TERMS: Terms = Terms::write("Prune");
+}
+
+// Recall.
+
+pub(crate) struct Find {
+    pub user: String,
+    /// Without one, all of the user's sessions are searched.
+    pub session: Option<String>,
+    pub incarnation: Option<Incarnation>,
+    pub search: Search,
+}
+
+impl Find {
+    pub fn target(&self, app: &str) -> Option<Target> {
+        let key = (app, &self.user, self.session.as_ref()?).into();
+        Some(Target { key, incarnation: self.incarnation, draft: false })
+    }
+}
+
+impl Operation for Find {
+    type Subject = App;
+    type Answer = Vec<Hit>;
+    const TERMS: Terms = Terms::read("Search").since(1);
+
+    fn check(&self) -> Result<()> {
+        self.search.check()
+    }
+}
+
+pub(crate) struct Index {
+    /// Whether to drop the index first, and then leave nothing out of it.
+    pub anew: bool,
+}
+
+impl Operation for Index {
+    type Subject = Target;
+    type Answer = ();
+    const TERMS: Terms = Terms::write("Index").since(1);
+}
+
+pub(crate) struct Redact {
+    pub events: Vec<Seq>,
+    pub summaries: Vec<Seq>,
+}
+
+impl Operation for Redact {
+    type Subject = Target;
+    type Answer = Redacted;
+    const TERMS: Terms = Terms::write("Redact").since(1);
+
+    fn check(&self) -> Result<()> {
+        match self.events.len() + self.summaries.len() {
+            0 => Err(Error::invalid("name at least one event or summary to redact")),
+            count => {
+                limits::check("the number of positions to redact", count, limits::PAGE_MAX_ENTRIES)
+            }
+        }
+    }
 }
 
 // Invocations.

@@ -59,7 +59,7 @@ pub enum Error {
     /// The handle is for a session that was deleted and made again. Open the new one.
     #[error("session {key} was deleted and made again; open it anew")]
     SessionReplaced { key: SessionKey },
-    /// A rival summary or a rewind came after the plan. Plan again.
+    /// A rival summary, a rewind or a redaction came after the plan. Plan again.
     #[error("the compaction plan no longer holds; plan again")]
     StalePlan,
     /// The invocation's status rules this out: it has begun, is owned, or has ended.

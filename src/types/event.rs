@@ -215,6 +215,8 @@ pub struct LoggedEvent {
     pub rewound: bool,
     /// For a rewind marker, the first position that it undoes.
     pub rewinds_to: Option<Seq>,
+    /// Whether its payload and its state values have been [redacted](crate::Session::redact).
+    pub redacted: bool,
 }
 
 impl LoggedEvent {

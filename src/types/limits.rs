@@ -18,6 +18,10 @@ pub const LABELS_MAX: usize = 32;
 pub const STANDING_MAX_KEYS: usize = 32;
 /// The payloads of a prompt's standing events and their calls. Past this, the oldest give way.
 pub const STANDING_MAX_BYTES: usize = 256 << 10;
+/// The text of a search.
+pub const QUERY_MAX_BYTES: usize = 64 << 10;
+/// The neighbours on each side of a hit.
+pub const AROUND_MAX_EVENTS: usize = 50;
 /// Entries in one page of a read or a listing.
 pub const PAGE_MAX_ENTRIES: usize = 1000;
 /// A page of events ends with the one that reaches this size.

@@ -50,6 +50,8 @@ struct Line<'a> {
     rewound: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     rewinds_to: Option<Seq>,
+    #[serde(skip_serializing_if = "Not::not")]
+    redacted: bool,
 }
 
 fn replacements<S: Serializer>(delta: &StateDelta, serializer: S) -> Result<S::Ok, S::Error> {
@@ -121,6 +123,7 @@ impl Serialize for LoggedEvent {
             standing: &self.standing,
             rewound: self.rewound,
             rewinds_to: self.rewinds_to,
+            redacted: self.redacted,
         };
         line.serialize(serializer)
     }

@@ -21,6 +21,9 @@ pub struct Options {
     pub compaction: CompactionPolicy,
     /// Whether new sessions keep covered events on disk, unless they say otherwise.
     pub keep_history: bool,
+    /// Whether agents get tools to search and read their history, whose index is then kept up in
+    /// the background. It implies `keep_history`.
+    pub recall: bool,
     /// A context holds the raw events of this many invocations; 0 means all. The default is 10.
     pub context_filter_keep: usize,
     /// Whether the filter waits for compaction, and hides nothing until that is long overdue.
@@ -58,6 +61,7 @@ impl Default for Options {
             create: true,
             compaction: CompactionPolicy::default(),
             keep_history: false,
+            recall: false,
             context_filter_keep: 10,
             context_filter_waits: false,
             background: false,
@@ -77,10 +81,16 @@ impl Default for Options {
 }
 
 impl Options {
-    /// The preset `remember`: history is kept, no turn waits for a summary, and a prompt's start
-    /// changes only when a summary lands. The default is the preset `lean`.
+    /// The preset `remember`: history is kept, agents can search it, no turn waits for a summary,
+    /// and a prompt's start changes only when a summary lands. The default is the preset `lean`.
     pub fn remember() -> Self {
-        Self { keep_history: true, background: true, context_filter_waits: true, ..Self::default() }
+        Self {
+            keep_history: true,
+            recall: true,
+            background: true,
+            context_filter_waits: true,
+            ..Self::default()
+        }
     }
 
     /// The preset that `LONGLOG_PRESET` names, changed by the rest of the process's environment.
@@ -109,7 +119,17 @@ impl Options {
         env.read("COMPACTION_WINDOW_TOKENS", off_at_zero, &mut policy.window_tokens)?;
         env.read("COMPACTION_BACKGROUND", switch, &mut options.background)?;
         env.read("CONTEXT_FILTER_WAITS", switch, &mut options.context_filter_waits)?;
+        env.read("LONGLOG_RECALL", switch, &mut options.recall)?;
+        options.keep_history |= options.recall;
         env.read("COMPACTION_KEEP_HISTORY", switch, &mut options.keep_history)?;
+        if options.recall && !options.keep_history {
+            return Err(Error::Config {
+                variable: "COMPACTION_KEEP_HISTORY".to_owned(),
+                reason:
+                    "recall needs keep_history; leave that on, or turn recall (LONGLOG_RECALL) off"
+                        .into(),
+            });
+        }
         env.read("CONTEXT_FILTER_KEEP", count, &mut options.context_filter_keep)?;
         let meter = &mut options.meter;
         env.read("CONTEXT_WINDOW_CONFIG", Meter::read_windows, &mut meter.windows)?;

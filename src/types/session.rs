@@ -166,6 +166,8 @@ pub struct SessionInfo {
     pub ttl: Option<Duration>,
     /// Set if it came from an import.
     pub imported: Option<Imported>,
+    /// How many redactions have changed it. A cache of its events holds only while this stays.
+    pub redactions: u64,
 }
 
 /// Where an imported session came from.

@@ -17,7 +17,7 @@ message! {
         usage, scope, anchors, standing, rewind,
     }
 }
-message!(LoggedEvent = api::LoggedEvent { seq, event, rewound, rewinds_to });
+message!(LoggedEvent = api::LoggedEvent { seq, event, rewound, rewinds_to, redacted });
 message!(Call = api::Call { id, name, long_running });
 message!(CallResult = api::CallResult { id, interim });
 message!(TokenUsage = api::TokenUsage { input_tokens, output_tokens, model });
@@ -30,7 +30,7 @@ message!(Position = api::Position { id, seq, retried });
 
 message! {
     Read = api::ReadRequest {
-        from as from_seq, to as to_seq, tail, backward, limit, skip_pruned, with_state,
+        from as from_seq, to as to_seq, tail, backward, limit, skip_pruned, with_state, only,
     }
 }
 

@@ -16,6 +16,7 @@ mod lifecycle;
 mod log;
 mod operations;
 mod parts;
+mod recall;
 mod session;
 mod tls;
 

@@ -180,8 +180,8 @@ remote!(op::SeedSharedState: api::SeedSharedStateRequest[app] => api::SeedShared
 
 impl Wire<api::GetContextRequest> for op::GetContext {
     fn to_wire(&self) -> api::GetContextRequest {
-        let Self { filter: Filter { keep, waits, policy }, with_prompt } = self;
-        fill!(api::GetContextRequest { keep as filter_keep, waits as filter_waits, policy, with_prompt })
+        let Self { filter: Filter { keep, waits, policy }, with_prompt, at } = self;
+        fill!(api::GetContextRequest { keep as filter_keep, waits as filter_waits, policy, with_prompt, at as at_seq })
     }
 
     fn from_wire(wire: api::GetContextRequest) -> Result<Self> {
@@ -190,12 +190,12 @@ impl Wire<api::GetContextRequest> for op::GetContext {
             waits: take!(wire.filter_waits),
             policy: take!(wire.policy),
         };
-        Ok(Self { filter, with_prompt: wire.with_prompt })
+        Ok(Self { filter, with_prompt: wire.with_prompt, at: take!(wire.at_seq) })
     }
 }
 remote! {
     op::GetContext: api::GetContextRequest[session] => api::Context,
-    or |options| Self { filter: Filter::of(options), with_prompt: false }
+    or |options| Self { filter: Filter::of(options), with_prompt: false, at: None }
 }
 
 message!(Filter = api::GetPromptRequest { keep as filter_keep, waits as filter_waits, policy });
@@ -233,6 +233,14 @@ remote!(op::CommitCompaction: api::CommitCompactionRequest[session] => api::Comp
 message!(op::Prune = api::SessionRequest {});
 only_field!(u64 = api::PruneResponse { pruned_events });
 remote!(op::Prune: api::SessionRequest[session] => api::PruneResponse);
+
+remote!(op::Find: api::SearchRequest[app] => api::SearchResponse);
+
+message!(op::Index = api::IndexRequest { anew });
+remote!(op::Index: api::IndexRequest[session] => ());
+
+message!(op::Redact = api::RedactRequest { events, summaries });
+remote!(op::Redact: api::RedactRequest[session] => api::Redacted);
 
 remote! {
     InvocationQuery: api::ListInvocationsRequest[Visible] => api::ListInvocationsResponse,

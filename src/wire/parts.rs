@@ -42,6 +42,7 @@ macro_rules! parted {
 
 parted!(api::Context { summaries, events, prompt });
 parted!(api::Prompt { items });
+parted!(api::SearchResponse { hits });
 parted!(api::WorkingSet { state, summaries, pinned, events, covered_invocations });
 parted!(api::Replay { agents, finished_agents, events, completed_calls, pending_calls });
 parted!(api::Expired { sessions, abandoned });
@@ -60,6 +61,7 @@ impl Parted for api::PlanCompactionResponse {}
 impl Parted for api::Position {}
 impl Parted for api::PruneResponse {}
 impl Parted for api::ReadResponse {}
+impl Parted for api::Redacted {}
 impl Parted for api::SeedSharedStateResponse {}
 impl Parted for api::ServerInfo {}
 impl Parted for api::SessionInfo {}

@@ -4,8 +4,8 @@ use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use longlog::{
-    Append, CompactionPolicy, Error, Event, Json, LoggedEvent, Plan, Read, Result, Seq, Session,
-    State, Store, SummarizerError,
+    Append, CompactionPolicy, Error, Event, Json, LoggedEvent, NewSession, Plan, Read, Result,
+    Search, Seq, Session, State, Store, SummarizerError,
 };
 
 use crate::support::Site;
@@ -29,6 +29,23 @@ pub fn start(site: &Site) -> Result<(Store, Session)> {
     let store = site.open()?;
     let session = store.session_or_create(KEY)?;
     Ok((store, session))
+}
+
+/// A store with one empty session that keeps its history.
+pub fn start_keeping(site: &Site) -> Result<(Store, Session)> {
+    let store = site.open()?;
+    let session = store.create_session(KEY, NewSession::default().keep_history(true))?;
+    Ok((store, session))
+}
+
+/// The positions that a query finds, the best first.
+pub fn found(session: &Session, query: &str) -> Result<Vec<u64>> {
+    Ok(session.search(&Search::new(query))?.iter().map(|hit| hit.seq.0).collect())
+}
+
+#[track_caller]
+pub fn assert_sound(store: &Store) {
+    assert_eq!(store.verify(|_| {}).map(|report| report.problems), Ok(Vec::new()));
 }
 
 /// An event with this id and this text.

@@ -138,3 +138,22 @@ fn an_erasure_cut_short_has_not_begun_or_is_finished_by_the_next_opening() {
         assert_eq!(other.context_keeping(0).unwrap().events.len(), 21);
     });
 }
+
+#[test]
+fn a_redaction_cut_short_has_not_begun_or_leaves_the_secret_in_no_file() {
+    let disk = Disk::new();
+    let store = open(&disk).unwrap();
+    let session = crate::fill(&store, 3);
+    session.append(Event::text("ada", "hunter2").set("user:password", "hunter2")).unwrap();
+    store.vacuum().unwrap();
+    session.append(Event::default().set("user:password", "changed")).unwrap();
+    let redact = |store: &Store| {
+        store.session(crate::KEY).unwrap().redact(&[longlog::Seq(4)], &[]).unwrap();
+    };
+    cut_at_every_sync(&disk.image(), redact, |image, done| {
+        let (disk, store) = reboot(image);
+        let is_redacted = store.session(crate::KEY).unwrap().info().unwrap().redactions == 1;
+        assert!(is_redacted || !done);
+        assert_eq!(disk.image().holding("hunter2").is_empty(), is_redacted);
+    });
+}

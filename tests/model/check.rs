@@ -190,6 +190,7 @@ impl Session {
         if let Some(newest) = self.log.last().filter(|newest| !newest.pruned) {
             same("last_timestamp", info.last_timestamp, Some(newest.timestamp))?;
         }
+        same("redactions", info.redactions, self.redactions)?;
         same("kept_from", info.kept_from.map(|seq| seq.0), self.kept_from)?;
         same("keep_history", info.keep_history, self.keep_history)?;
         same("imported", info.imported.as_ref().map(|it| it.changed), self.changed_since_import)?;
@@ -310,9 +311,13 @@ pub(super) fn same_events<'a>(
         if event.author == STORE {
             (event.id, event.state_delta) = (String::new(), StateDelta::new());
         }
-        let store = (event, logged.rewound, logged.rewinds_to.map(|seq| seq.0));
-        let model =
-            (record.given.clone().timestamp(record.timestamp), record.undone, record.rewinds_to);
+        let store = (event, logged.redacted, logged.rewound, logged.rewinds_to.map(|seq| seq.0));
+        let model = (
+            record.given.clone().timestamp(record.timestamp),
+            record.redacted,
+            record.undone,
+            record.rewinds_to,
+        );
         same(format_args!("event {} of {what}", record.seq), store, model)
     })
 }

@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use longlog::{
     Append, Compacted, CompactionPolicy, Edit, Epoch, Error, Expiry, Lease, LoggedEvent,
-    NewSession, Plan, Point, Publication, Read, Result, SessionKey, State, StateDelta, Store,
-    Ticket,
+    NewSession, Plan, Point, Publication, Read, Result, Search, Seq, SessionKey, State, StateDelta,
+    Store, Ticket,
 };
 
 use super::compaction::{Window, summary_text};
@@ -37,6 +37,16 @@ pub enum Command {
     Commit(Planned),
     Prune {
         key: SessionKey,
+    },
+    /// For the id of an event, which is also its text.
+    Search {
+        key: SessionKey,
+        id: String,
+        anew: bool,
+    },
+    Redact {
+        key: SessionKey,
+        seq: u64,
     },
     Claim {
         key: SessionKey,
@@ -162,6 +172,15 @@ impl Command {
                 reply(figures(&at(key).commit_compaction(ticket, &window.text)?))
             }
             Self::Prune { key } => reply(at(key).prune()?),
+            Self::Search { key, id, anew } => {
+                if *anew {
+                    at(key).reindex()?;
+                }
+                let hits = at(key).search(&Search::new(id))?;
+                let events = hits.iter().filter(|hit| hit.summary_from.is_none());
+                reply(Vec::from_iter(events.map(|hit| hit.seq.0)))
+            }
+            Self::Redact { key, seq } => reply(at(key).redact(&[Seq(*seq)], &[]).map(drop)?),
             Self::Claim { key, id, from: None } => reply(at(key).resume(id)?.0),
             Self::Claim { key, id, from: Some(epoch) } => reply(at(key).take_over(id, *epoch)?.0),
             Self::Hold { key, lease, renew: true } => at(key).renew(lease).map(reply)?,

@@ -29,8 +29,8 @@ pub struct Window {
     pub has_more: bool,
     overlap_size: usize,
     new_invocations: usize,
-    /// The session, the covered position and the newest rewind marker that it was planned on.
-    basis: (u64, u64, Option<u64>),
+    /// The session, the covered position, the newest marker and the redactions that it was planned on.
+    basis: (u64, u64, Option<u64>, u64),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -117,12 +117,13 @@ impl Session {
         }
         let events: Vec<_> = backlog.iter().map(|record| record.seq).collect();
         let live = self.live_summaries();
+        let worded = Vec::from_iter(events.iter().copied().filter(|seq| !self.at(*seq).redacted));
         let absorbed = live.iter().filter(|_| live.len() >= policy.max_summaries);
         let absorbed: Vec<_> = absorbed.map(|summary| summary.window.last).collect();
         let first = if absorbed.is_empty() { self.covered() + 1 } else { 1 };
         let overlap = last(self.next_overlap(), policy.overlap_size).to_vec();
         (!events.is_empty()).then(|| Window {
-            text: summary_text((first, end), &absorbed, &overlap, &events),
+            text: summary_text((first, end), &absorbed, &overlap, &worded),
             first,
             last: end,
             absorbs: absorbed.len(),
@@ -167,9 +168,9 @@ impl Session {
         [window.first, window.last, window.absorbs as u64, self.prune()]
     }
 
-    fn basis(&self) -> (u64, u64, Option<u64>) {
+    fn basis(&self) -> (u64, u64, Option<u64>, u64) {
         let marker = self.log.iter().rfind(|record| record.rewinds_to.is_some());
-        (self.serial, self.covered(), marker.map(|record| record.seq))
+        (self.serial, self.covered(), marker.map(|record| record.seq), self.redactions)
     }
 
     /// The model's last count since the last compaction and what followed it, or else an estimate.

@@ -23,6 +23,7 @@ mod context;
 mod invocation;
 mod op;
 mod prompt;
+mod recall;
 mod script;
 mod session;
 mod store;

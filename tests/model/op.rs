@@ -47,6 +47,7 @@ pub(super) enum Step {
     Commit { plan: u8 },
     Retry { append: u8, how: Retry },
     Rewind { to: Target },
+    Search { back: u8, anew: bool },
     Read { from: Option<u8>, to: Option<u8>, tail: Option<u8>, limit: Option<u8>, backward: bool },
 }
 
@@ -65,6 +66,9 @@ pub(super) enum Rare {
         at: Option<Target>,
     },
     Prune,
+    Redact {
+        back: u8,
+    },
     Edit {
         details: Details,
         keep_history: bool,

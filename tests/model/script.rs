@@ -123,6 +123,11 @@ impl Script {
             }
             op::Step::Retry { append, how } => self.retry(append % 12, how, key),
             op::Step::Rewind { to } => Command::Rewind { key, before: self.point(session, to) },
+            op::Step::Search { back, anew } => {
+                let record = recent(&session.log, *back).filter(|it| !it.given.id.is_empty());
+                let id = record.map_or("unknown", |record| &record.given.id).to_owned();
+                Command::Search { key, id, anew: *anew }
+            }
             op::Step::Read { from, to, tail, limit, backward } => {
                 let within = |n: &Option<u8>| n.map(|n| u64::from(n) % (session.last_seq() + 3));
                 let mut read = Read::all();
@@ -163,6 +168,15 @@ impl Script {
                 Command::Fork { key, id, before, serial: self.next() }
             }
             Rare::Prune => Command::Prune { key },
+            Rare::Redact { back } => match recent(&session.log, *back) {
+                // Where state values go is a matter for the tests of behaviour.
+                Some(it)
+                    if it.given.state_delta.is_empty() && it.rewinds_to.is_none() && !it.pruned =>
+                {
+                    Command::Redact { key, seq: it.seq }
+                }
+                _ => Command::Reopen,
+            },
             Rare::Edit { details, keep_history } => {
                 let mut edit = edit(details);
                 edit.keep_history = *keep_history;

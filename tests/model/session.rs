@@ -36,6 +36,7 @@ pub struct Session {
     /// Oldest first. Absorbed ones stay while history is kept.
     pub summaries: Vec<Summary>,
     pub progress: Progress,
+    pub redactions: u64,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -50,6 +51,7 @@ pub struct Record {
     pub undone: bool,
     pub pruned: bool,
     pub was_summarized: bool,
+    pub redacted: bool,
 }
 
 impl Record {
@@ -241,7 +243,7 @@ impl Session {
 
     fn first_copy(&self, event: &Event) -> Result<Option<&Record>> {
         match self.log.iter().find(|record| record.given.id == event.id) {
-            Some(first) if first.given != without_temporary_keys(event) => {
+            Some(first) if !first.redacted && first.given != without_temporary_keys(event) => {
                 Err(Error::IdReused { id: event.id.clone(), seq: Seq(first.seq) })
             }
             first => Ok(first),

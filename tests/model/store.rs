@@ -103,6 +103,11 @@ impl Model {
                 reply(self.session(key)?.commit(window, *serial)?)
             }
             Command::Prune { key } => reply(self.session(key)?.stop_keeping_history()),
+            Command::Search { key, id, .. } => reply(self.session(key)?.search(id)),
+            Command::Redact { key, seq } => {
+                self.session(key)?.redact(*seq);
+                reply(())
+            }
             Command::Claim { key, id, from } => reply(self.session(key)?.claim(id, *from, now)?),
             Command::Hold { key, lease, renew } => {
                 self.session(key)?.hold(lease, *renew, now).map(reply)?

@@ -71,3 +71,14 @@ fn a_backup_and_a_copy_are_in_the_format_of_their_records() {
         assert_eq!(shared().sql_in(&copy, "TABLE longlog_format"), format.to_string());
     }
 }
+
+#[test]
+fn a_search_finds_everything_in_format_1_and_does_not_upgrade_it() {
+    let url = store_url();
+    let session = Store::open(&url).unwrap().session_or_create(SESSION).unwrap();
+    session
+        .append(Vec::from_iter((1..=100).map(|n| Event::text("user", &format!("e{n}")))))
+        .unwrap();
+    assert_eq!(session.search(&longlog::Search::new("e7")).unwrap()[0].seq.0, 7);
+    assert_eq!(shared().sql_in(&url, "TABLE longlog_format"), "1");
+}

@@ -215,3 +215,23 @@ fn damage_that_the_database_itself_finds_is_reported() {
     server.up();
     assert_says(&store.verify(|_| {}).unwrap().problems[0], "invalid page in block");
 }
+
+#[test]
+fn a_search_index_that_differs_from_the_log_is_named_and_mended() {
+    let patient = Patient::new();
+    let session =
+        patient.store.create_session(("shop", "ann", "searched"), NewSession::default()).unwrap();
+    session.append(Event::text("user", "walrus")).unwrap();
+    session.reindex().unwrap();
+    patient.sql("DELETE FROM sound; INSERT INTO sound TABLE longlog_records");
+    let name = ("shop", "ann", "searched");
+    let forged = patient.forge(&patient.at(name, 'e', 1), "walrus", "wombat");
+    patient.assert_named(&forged, &["the search index of events 1 to 1 differs from the log"]);
+    for position in [0, 1] {
+        let loss = format!("DELETE FROM longlog_records WHERE {}", patient.at(name, 'x', position));
+        patient.assert_named(&loss, &["`longlog reindex` mends it"]);
+        patient.sql(&loss);
+        session.reindex().unwrap();
+        assert_eq!(patient.verify().problems, []);
+    }
+}

@@ -82,6 +82,9 @@ async fn every_call_is_checked_against_its_token() {
         READERS: plan_compaction(PlanCompactionRequest { session: session() });
         WRITERS: commit_compaction(CommitCompactionRequest { session: session() });
         WRITERS: prune(SessionRequest { session: session() });
+        READERS: search(SearchRequest { app: app() });
+        WRITERS: index(IndexRequest { session: session() });
+        WRITERS: redact(RedactRequest { session: session() });
         READERS: list_invocations(ListInvocationsRequest { app: Some(app()) });
         ANYONE: list_invocations(ListInvocationsRequest {});
         READERS: replay_invocation(InvocationRequest { session: session() });

@@ -34,6 +34,7 @@ class History:
     exposed: dict[int, bytes] = field(default_factory=dict)
     """The JSON of each exposed event, by its index."""
     size: int = _ENTRY_BYTES
+    redactions: int = 0
 
     async def extended(self, pages: list[AdkPage]) -> tuple[Self, list[Event]]:
         """The history with the pages that follow it, and its events for one reader.
@@ -54,7 +55,8 @@ class History:
         for index in fresh:
             unshare_answered_calls(events, index)
         info, size = pages[0].session, self.size + sum(map(len, tail))
-        return type(self)(info.incarnation, info.last_seq, settled, exposed, size), events
+        whole = type(self)(info.incarnation, info.last_seq, settled, exposed, size, info.redactions)
+        return whole, events
 
 
 def _payloads(pages: list[AdkPage]) -> Iterator[bytes]:

@@ -7,7 +7,7 @@ import logging
 import os
 from collections.abc import Iterable
 from datetime import timedelta
-from typing import Unpack
+from typing import Any, Unpack
 
 from google.adk.agents import BaseAgent, LlmAgent
 from google.adk.agents.callback_context import CallbackContext
@@ -17,13 +17,14 @@ from google.adk.models import BaseLlm
 from google.adk.models.llm_request import LlmRequest
 from google.adk.models.llm_response import LlmResponse
 from google.adk.sessions import Session
+from google.adk.tools import BaseTool, ToolContext
 
 from longlog import _native
 from longlog._compactor import Compactor, Work
 from longlog._loop import start
 from longlog._records import Piece, SessionInfo, TokenUsage
 from longlog._settings import HorizonSettings
-from longlog.adk import _prompt, _working_set
+from longlog.adk import _prompt, _recall, _working_set
 from longlog.adk._revision import key_of, lock_of
 from longlog.adk._run import Run, RunPlugin
 from longlog.adk._summarizer import Summarizer, as_summarizer, summarize
@@ -106,6 +107,23 @@ class LongHorizonPlugin(RunPlugin):
         if turn := _Turn.of(callback_context.session):
             turn.models[callback_context.agent_name] = llm_request.model
             turn.complete(llm_request)
+            if self._options.recall:
+                _recall.offer_tools(llm_request)
+
+    async def on_tool_error_callback(
+        self,
+        *,
+        tool: BaseTool,
+        tool_args: dict[str, Any],
+        tool_context: ToolContext,
+        error: Exception,
+    ) -> dict[str, Any] | None:
+        # A resumed run repeats a call without asking the model, and so has not been offered these.
+        is_missing = type(tool) is BaseTool and self._options.recall
+        if is_missing and (ours := _recall.TOOLS.get(tool.name)):
+            answer: dict[str, Any] = await ours.run_async(args=tool_args, tool_context=tool_context)
+            return answer
+        return None
 
     async def after_model_callback(
         self, *, callback_context: CallbackContext, llm_response: LlmResponse
@@ -180,6 +198,8 @@ class _Turn:
             await self.compact_if_too_large()
 
     async def after_run(self) -> None:
+        if self._options.recall:
+            self._native.index_soon()
         await self._plugin._compactor.after_turn(self._work)
 
     async def compact_if_too_large(self) -> None:
@@ -234,5 +254,7 @@ class _Turn:
             await self._reload()
         events, has_bridge = self._session.events, self._plugin._has_bridge
         self._shown, self._lost_calls = prompt.shown, prompt.lost_calls
+        if self._options.recall:
+            _working_set.name_positions(events)
         _prompt.apply(events, prompt, self._invocation, with_bridge=has_bridge)
         _prompt.keep_in_step(events, self._shown)

@@ -215,7 +215,8 @@ class LonglogSessionService(BaseSessionService):
         info = pages[0].session
         # A log that is shorter than before was restored from a backup.
         is_same_log = known.incarnation == info.incarnation and known.last_seq <= info.last_seq
-        if known.last_seq and (not is_same_log or any(page.has_rewind for page in pages)):
+        has_changed = known.redactions != info.redactions or any(each.has_rewind for each in pages)
+        if known.last_seq and (has_changed or not is_same_log):
             self._histories.put(key, None)
             return None
         history, events = await known.extended(pages)

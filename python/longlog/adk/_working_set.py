@@ -4,6 +4,7 @@ The store covers events by position. ADK covers them by time: it hides whatever 
 summary's range, and sorts the rest by timestamp. So the ranges are made up here, to fit.
 """
 
+import re
 import sys
 from collections.abc import Set
 from typing import Any
@@ -15,12 +16,14 @@ from google.adk.platform.time import get_time
 from google.adk.sessions._rewind_utils import compute_state_delta_for_rewind
 from google.genai import types
 
+from longlog import _recall
 from longlog._records import AdkWorkingSet, SessionInfo
 from longlog.adk._codec import decode_events
 from longlog.errors import PrunedError
 
 MODE_LABEL, LONG_HORIZON = "longlog.adk.mode", "long-horizon"
 _SUMMARY_ID = "longlog-summary-"
+_SPAN = re.compile(_SUMMARY_ID + r"(\d+)-(\d+)")
 _TICK_SECONDS = 0.001
 
 
@@ -108,6 +111,15 @@ def summary_events(name: str, branches: dict[str, str]) -> list[Event]:
         event.actions = EventActions(compaction=compaction)
         events.append(event)
     return events
+
+
+def name_positions(events: list[Event]) -> None:
+    """Has each summary say what it covers."""
+    for event in events:
+        if (span := _SPAN.match(event.id)) and event.actions.compaction:
+            heading = _recall.heading(int(span[1]), int(span[2]))
+            for part in event.actions.compaction.compacted_content.parts or ():
+                part.text = heading + (part.text or "").removeprefix(heading)
 
 
 def covered_count(events: list[Event]) -> int:

@@ -12,7 +12,7 @@ use super::settings::Family;
 use super::storage_error;
 use crate::backend::{Consistency, Reader, Scan};
 use crate::format::Row;
-use crate::format::key::Key;
+use crate::format::key::{Key, KeyRange, Space};
 use crate::types::error::Result;
 
 type Moment<'a> = Option<Snapshot<'a>>;
@@ -59,6 +59,7 @@ impl Reader for View<'_> {
         // Without bounds, a scan would walk on through its neighbours' tombstones.
         options.set_iterate_lower_bound(scan.range.start.as_bytes());
         options.set_iterate_upper_bound(scan.range.end.as_bytes());
+        options.fill_cache(!is_replay(scan));
         let family = Family::holding(scan.range.start.as_bytes()).of(&database.db);
         let mut cursor = database.db.raw_iterator_cf_opt(family, options);
         let (mut started, mut slab) = (false, BytesMut::new());
@@ -79,6 +80,15 @@ impl Reader for View<'_> {
             Some(writes) => scan.fill(overlaid(rows, writes, scan)),
         }
     }
+}
+
+/// Whether it reads through more events than any context does. They would only empty the cache.
+fn is_replay(scan: &Scan) -> bool {
+    const CONTEXT_MAX_EVENTS: u64 = 500;
+    let KeyRange { start, end } = &scan.range;
+    start.space() == Some(Space::Event)
+        && scan.max_rows as u64 > CONTEXT_MAX_EVENTS
+        && end.position().saturating_sub(start.position()) > CONTEXT_MAX_EVENTS
 }
 
 /// The rows of a scan, as they would be after some writes.

@@ -9,6 +9,7 @@ mod invocations;
 mod maintain;
 mod read;
 mod remove;
+mod search;
 mod sessions;
 mod shell;
 pub mod summarizer;
@@ -24,6 +25,8 @@ pub enum Command {
     Append(append::Append),
     /// Print a session's events
     Log(read::Log),
+    /// Find events by their words, in one session or in all of a user's
+    Search(search::Search),
     /// Print a session's state
     State(read::State),
     /// Show what a model is given of a session: summaries, recent events and token usage
@@ -48,6 +51,8 @@ pub enum Command {
     Delete(remove::Delete),
     /// Delete a session or all of a user's data, and rewrite the files that held it
     Erase(remove::Erase),
+    /// Replace what some events said with a marker, and rewrite the files that held it
+    Redact(remove::Redact),
     /// Delete the sessions whose time to live has run out
     Expire(remove::Expire),
     /// Import Google ADK's session files and SQLite databases
@@ -58,6 +63,8 @@ pub enum Command {
     Stats(maintain::Stats),
     /// Free the space of deleted and pruned events now
     Vacuum,
+    /// Build a session's search index again from its log
+    Reindex(search::Reindex),
     /// Check every checksum, log, summary, index and state of the store
     Verify,
     /// Write one snapshot of the store to a file
@@ -78,6 +85,7 @@ impl Command {
         match self {
             Self::Append(command) => command.run(&mut shell),
             Self::Log(command) => command.run(&mut shell),
+            Self::Search(command) => command.run(&mut shell),
             Self::State(command) => command.run(&mut shell),
             Self::Context(command) => command.run(&mut shell),
             Self::Compact(command) => command.run(&mut shell),
@@ -90,11 +98,13 @@ impl Command {
             Self::Fork(command) => command.run(&mut shell),
             Self::Delete(command) => command.run(&mut shell),
             Self::Erase(command) => command.run(&mut shell),
+            Self::Redact(command) => command.run(&mut shell),
             Self::Expire(command) => command.run(&mut shell),
             Self::Import(command) => command.run(&mut shell),
             Self::Export(command) => command.run(&mut shell),
             Self::Stats(command) => command.run(&mut shell),
             Self::Vacuum => maintain::vacuum(&mut shell),
+            Self::Reindex(command) => command.run(&mut shell),
             Self::Verify => backup::verify(&mut shell),
             Self::Backup(command) => command.run(&mut shell),
             Self::Restore(command) => command.run(&mut shell),
@@ -112,7 +122,7 @@ impl Command {
         match self {
             Self::Resume(command) => !command.claims(),
             Self::Log(_) | Self::State(_) | Self::Context(_) | Self::Export(_) => true,
-            Self::Invocations(_) | Self::Sessions(_) | Self::Stats(_) => true,
+            Self::Search(_) | Self::Invocations(_) | Self::Sessions(_) | Self::Stats(_) => true,
             _ => false,
         }
     }

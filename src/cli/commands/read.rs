@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use console::style;
-use longlog::{LoggedEvent, PromptItem, Read, Seq, Session, Summary, Update, Usage};
+use longlog::{LoggedEvent, PromptItem, Read, Selection, Seq, Session, Summary, Update, Usage};
 use serde::Serialize;
 
 use super::Shell;
-use super::arguments::{SessionName, Width};
+use super::arguments::{Only, SessionName, Width};
 use crate::Result;
 use crate::view::event::EventLines;
 use crate::view::table::Table;
@@ -37,6 +37,8 @@ pub struct Log {
     #[arg(long, short, conflicts_with_all = ["to", "limit", "reverse"])]
     follow: bool,
     #[command(flatten)]
+    only: Only,
+    #[command(flatten)]
     width: Width,
 }
 
@@ -47,12 +49,14 @@ impl Log {
         let first = self.from.or(self.tail.map(|tail| end.saturating_sub(tail) + 1)).unwrap_or(1);
         let (first, last) = (first.max(1), self.to.unwrap_or(end).min(end));
         let lines = EventLines::new(Seq(end), self.width.columns());
-        let mut printer = Printer { shell, lines, invocation: None };
+        let only = Selection::from(self.only);
+        let mut printer = Printer { shell, lines, only: only.clone(), invocation: None };
 
         let (from, to) = if self.reverse { (last, first) } else { (first, last) };
         let mut read = Read::from_seq(Seq(from)).to(Seq(to));
         (read.backward, read.limit, read.skip_pruned) =
             (self.reverse, self.limit, self.from.is_none());
+        read.only = only;
         // The positions that are not accounted for yet.
         let (mut due, mut printed) = (first..last + 1, 0);
         for event in session.events(read) {
@@ -74,6 +78,7 @@ impl Log {
 struct Printer<'a> {
     shell: &'a mut Shell,
     lines: EventLines,
+    only: Selection,
     /// That of the previous event.
     invocation: Option<String>,
 }
@@ -94,7 +99,7 @@ impl Printer<'_> {
     }
 
     fn gap(&mut self, positions: std::ops::Range<u64>) -> Result {
-        if !positions.is_empty() {
+        if !positions.is_empty() && self.only == Selection::default() {
             let events = span(Seq(positions.start), Seq(positions.end - 1));
             self.shell.out.note(format!("{events}: pruned by compaction"))?;
         }
@@ -112,9 +117,17 @@ impl Printer<'_> {
         loop {
             self.shell.out.flush()?;
             if let Some(Update::Event(event)) = updates.next_within(Duration::from_secs(60))? {
-                self.event(&event)?;
+                if self.is_selected(session, event.seq)? {
+                    self.event(&event)?;
+                }
             }
         }
+    }
+
+    fn is_selected(&self, session: &Session, seq: Seq) -> Result<bool> {
+        let mut read = Read::from_seq(seq).to(seq);
+        (read.skip_pruned, read.only) = (true, self.only.clone());
+        Ok(self.only == Selection::default() || !session.read(&read)?.events.is_empty())
     }
 }
 
@@ -159,6 +172,9 @@ pub struct Context {
     /// Only the raw events of the last N invocations; 0 for all [default: CONTEXT_FILTER_KEEP, or 10]
     #[arg(long, value_name = "N")]
     keep: Option<usize>,
+    /// As it stood right after this position. That needs the history
+    #[arg(long, value_name = "SEQ")]
+    at: Option<u64>,
     #[command(flatten)]
     width: Width,
 }
@@ -176,8 +192,8 @@ impl Context {
         }
         let keep = self.keep.unwrap_or(shell.options.context_filter_keep);
         let session = shell.session(&self.name)?;
-        let context =
-            self.keep.map_or_else(|| session.context(), |keep| session.context_keeping(keep))?;
+        let mut context = session.sealed_context(self.keep, self.at.map(Seq))?;
+        context.summaries.iter_mut().try_for_each(Summary::unseal)?;
         if shell.json {
             let longlog::Context { summaries, events, usage, prompt, .. } = &context;
             let (left_out, bridge) = (context.left_out, context.bridge.as_deref());

@@ -1,8 +1,10 @@
-//! `delete`, `erase` and `expire`. Each says what it will remove, and asks first on a terminal.
+//! `delete`, `erase`, `redact` and `expire`. Each says what it will remove, and asks first on a terminal.
 
 use std::time::Duration;
 
-use longlog::{Error, Expired, Expiry, SessionInfo, SessionKey, SessionQuery, Store};
+use longlog::{
+    Error, Expired, Expiry, Redacted, Seq, SessionInfo, SessionKey, SessionQuery, Store,
+};
 use serde_json::json;
 
 use super::Shell;
@@ -112,6 +114,60 @@ impl Erase {
         let facts = json!({"app": app, "user": user, "sessions": sessions, "user_keys": keys});
         shell.say(&facts, format!("Erased {}.", what(sessions)))
     }
+}
+
+#[derive(clap::Args)]
+pub struct Redact {
+    #[command(flatten)]
+    name: SessionName,
+    /// The positions of the events
+    #[arg(value_name = "SEQ", required_unless_present = "summary")]
+    events: Vec<u64>,
+    /// Also the text of the summary that ends at this position. May be repeated
+    #[arg(long, value_name = "SEQ")]
+    summary: Vec<u64>,
+    #[command(flatten)]
+    consent: Consent,
+}
+
+impl Redact {
+    pub fn run(self, shell: &mut Shell) -> Result {
+        let session = shell.session(&self.name)?;
+        let [events, summaries] =
+            [self.events, self.summary].map(|it| Vec::from_iter(it.into_iter().map(Seq)));
+        let what =
+            [("event", &events), ("summary", &summaries)].into_iter().filter(|it| !it.1.is_empty());
+        let what = Vec::from_iter(what.map(|(noun, seqs)| listed(noun, seqs))).join(" and ");
+        self.consent.obtain(&format!("Redact {what} of {}, for good?", escape(session.key())))?;
+
+        let done = terminal::while_busy("Redacting", || session.redact(&events, &summaries))?;
+        let Redacted { withdrew_summaries, remaining_summaries, .. } = &done;
+        let mut lines = vec![format!("Redacted {what}.")];
+        let quoting =
+            Vec::from_iter(done.events.iter().copied().filter(|seq| !events.contains(seq)));
+        if !quoting.is_empty() {
+            lines.push(format!("Also redacted {}, for quoting that.", listed("event", &quoting)));
+        }
+        if *withdrew_summaries {
+            lines.push(
+                "Summaries were withdrawn. The next compaction writes them again.".to_owned(),
+            );
+        }
+        if !remaining_summaries.is_empty() {
+            lines.push(format!(
+                "It may be repeated in {}, whose history is gone. `longlog context --full` shows a \
+                 summary, and `longlog redact --summary SEQ` removes its text.",
+                listed("summary", remaining_summaries)
+            ));
+        }
+        shell.say(&about(session.key(), &done), lines.join("\n"))
+    }
+}
+
+/// "2 events (at 4, 7)".
+fn listed(noun: &str, seqs: &[Seq]) -> String {
+    let positions = Vec::from_iter(seqs.iter().map(Seq::to_string)).join(", ");
+    format!("{} (at {positions})", count(seqs.len(), noun))
 }
 
 #[derive(clap::Args)]

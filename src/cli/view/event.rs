@@ -23,14 +23,19 @@ impl EventLines {
 
     /// `prefix` and `detail` are printed as they are, before and after the position.
     pub fn line(&self, prefix: &str, event: &LoggedEvent, detail: &str) -> String {
+        let start = self.start(prefix, event, detail);
+        let tone = if event.rewound { Style::new().dim() } else { Style::new() };
+        format!("{start}{}", tone.apply_to(self.after(&start, &gist(event))))
+    }
+
+    /// The line up to what happened.
+    pub fn start(&self, prefix: &str, event: &LoggedEvent, detail: &str) -> String {
         let seq = style(format!("{:>1$}", event.seq.0, self.seq_columns)).dim();
         let author = fit(&event.author, self.width.and(Some(AUTHOR_COLUMNS)));
         let author = pad_str(&author, AUTHOR_COLUMNS, Alignment::Left, None);
         let colour =
             if event.author == "user" { Style::new().green() } else { Style::new().cyan() };
-        let start = format!("{prefix}{seq}  {}{} ", style(detail).dim(), colour.apply_to(author));
-        let tone = if event.rewound { Style::new().dim() } else { Style::new() };
-        format!("{start}{}", tone.apply_to(self.after(&start, &gist(event))))
+        format!("{prefix}{seq}  {}{} ", style(detail).dim(), colour.apply_to(author))
     }
 
     /// As much of a text as fits on a line that begins with `start`.

@@ -1,12 +1,15 @@
-//! Erasing: deleting, and then rewriting every file that held what was deleted.
+//! Erasing and redacting: removing, and then rewriting every file that held what was removed.
 
 use crate::engine::Engine;
 use crate::format::frame::frame;
 use crate::format::key::{Key, KeyRange, Partition, Space};
 use crate::format::record::{Erasure, Head};
+use crate::ledger::Ledger;
+use crate::rules::redaction::{self, Redacted};
 use crate::rules::session::target::Target;
 use crate::types::clock::Micros;
 use crate::types::error::{Error, Result};
+use crate::types::event::Seq;
 
 /// A session or a user, known by digest alone, so that erasing it writes no name to disk.
 #[derive(Clone, Copy)]
@@ -35,7 +38,11 @@ impl Engine {
             || Partition::of_user(app, user),
             |id| Partition::of(&(app, user, id).into()),
         );
-        let intent = Erasure { whole_user: session.is_none(), requested_at: self.present().now };
+        let intent = Erasure {
+            whole_user: session.is_none(),
+            requested_at: self.present().now,
+            prefixes: Vec::new(),
+        };
         let key = Key::new(Space::Erasure, partition).number(self.token());
         // The user's state goes with the intent, since a sweep could not tell it from newer state.
         // So do failed attempts, which this one supersedes.
@@ -50,10 +57,38 @@ impl Engine {
         self.carry_out(key, intent.whole_user, None)
     }
 
+    pub(crate) fn redact(
+        &self,
+        target: &Target,
+        events: &[Seq],
+        summaries: &[Seq],
+    ) -> Result<Redacted> {
+        // Under no session's partition, where an erasure would supersede it.
+        let key = Key::new(Space::Erasure, Partition([0; 16])).number(self.token());
+        let (redacted, intent) = self.update(target, |ledger| {
+            let (redacted, intent) =
+                (redaction::redact(ledger, events, summaries)?, scrubbing(ledger));
+            ledger.view.put(key.clone(), &intent);
+            Ok((redacted, intent))
+        })?;
+        self.scrub_redacted(key, &intent).map(|()| redacted)
+    }
+
+    fn scrub_redacted(&self, key: Key, intent: &Erasure) -> Result<()> {
+        let prefixes =
+            intent.prefixes.iter().map(Key::from_bytes).filter(|it| it.space().is_some());
+        self.backend().scrub(&Vec::from_iter(prefixes.map(Key::range)))?;
+        self.write(vec![(key, None)])
+    }
+
     pub(super) fn finish_erasures(&self) -> Result<()> {
         for found in self.records::<Erasure>(Space::Erasure.range()) {
             let (key, intent) = found?;
-            self.carry_out(key, intent.whole_user, Some(intent.requested_at))?;
+            if intent.prefixes.is_empty() {
+                self.carry_out(key, intent.whole_user, Some(intent.requested_at))?;
+            } else {
+                self.scrub_redacted(key, &intent)?;
+            }
         }
         Ok(())
     }
@@ -97,4 +132,16 @@ impl Engine {
         self.write(vec![(intent, None)])?;
         Ok(erased)
     }
+}
+
+/// The intent to scrub all that a redaction may have changed.
+fn scrubbing(ledger: &Ledger) -> Erasure {
+    let own = Space::ALL.into_iter().filter(|space| space.is_per_incarnation());
+    let shared = [
+        Key::new(Space::AppState, Partition::of_app(&ledger.head.app)),
+        Key::new(Space::UserState, Partition::of_user(&ledger.head.app, &ledger.head.user)),
+    ];
+    let prefixes = own.map(|space| ledger.keys.prefix(space)).chain(shared);
+    let prefixes = prefixes.map(|key| key.as_bytes().to_vec().into()).collect();
+    Erasure { prefixes, ..Erasure::default() }
 }

@@ -8,7 +8,9 @@ use crate::format::key::{Key, Space};
 use crate::format::record::{self, Head, Invocation, Receipt};
 use crate::ledger::view::View;
 use crate::ledger::{Keys, Ledger};
+use crate::rules::context::past;
 use crate::rules::log::rewind;
+use crate::rules::recall::index;
 use crate::rules::session::target::Target;
 use crate::rules::state;
 use crate::service::lifecycle::Publication;
@@ -69,6 +71,7 @@ impl Engine {
             let state_change = rewind::state_change(&parent, target)?;
             state::scope::apply(&mut parent, &state_change);
             rewind::undo(&mut parent, target)?;
+            index::forget(&mut parent, target..=u64::MAX)?;
             last_seq = target - 1;
         }
 
@@ -122,6 +125,16 @@ impl Child {
             }
             Space::Receipt if !self.inherits(&unframe(&key, &value)?) => return Ok(None),
             Space::Invocation => return Ok(self.invocation(adopted, unframe(&key, &value)?)),
+            Space::Summary => {
+                let mut summary: record::Summary = unframe(&key, &value)?;
+                // The child has it from its start, though it came after the child's last event.
+                if let Some(late) =
+                    summary.committed.as_mut().filter(|it| it.compacted_at > self.last_seq)
+                {
+                    late.compacted_at = self.last_seq;
+                    return Ok(Some((adopted.clone(), frame(&adopted, &summary))));
+                }
+            }
             Space::Rewind => self.last_rewind = key.position(),
             Space::Event => {
                 let event: record::Event = unframe(&key, &value)?;
@@ -163,6 +176,9 @@ impl Child {
             unfinished_count: parent.unfinished_count,
             keep_history: parent.keep_history,
             kept_from: parent.kept_from,
+            indexed: parent.indexed,
+            redactions: parent.redactions,
+            forgotten: past::forgotten_up_to(parent, self.last_seq),
             standing: parent.standing.clone(),
             title: parent.title.clone(),
             labels: parent.labels.clone(),

@@ -28,6 +28,7 @@ fn kind(space: Space) -> &'static str {
         Space::Invocation => "invocations",
         Space::Unfinished => "unfinished index",
         Space::Checkpoint => "checkpoints",
+        Space::Search => "search index",
         Space::Erasure => "erasures in progress",
     }
 }

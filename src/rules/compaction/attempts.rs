@@ -42,6 +42,7 @@ pub(crate) fn get(ledger: &Ledger) -> Attempts {
 }
 
 fn put(ledger: &mut Ledger, attempts: Attempts) {
+    ledger.is_housekeeping = true;
     ledger.head.attempts = Some(attempts).filter(|attempts| *attempts != Attempts::default());
 }
 
@@ -123,4 +124,6 @@ pub(super) fn succeed(ledger: &mut Ledger) {
     let grown = Some(get(ledger).window_tokens.saturating_mul(3) / 2)
         .filter(|bound| *bound <= WINDOW_MAX_TOKENS);
     put(ledger, Attempts { window_tokens: grown.unwrap_or(0), ..Attempts::default() });
+    // A summary is more than bookkeeping.
+    ledger.is_housekeeping = false;
 }

@@ -75,7 +75,6 @@ pub(crate) fn commit(
     if may_attach {
         attach(ledger, &mut summary);
     }
-    ledger.view.put(key, &summary);
     attempts::succeed(ledger);
 
     let log_end = ledger.head.last_seq;
@@ -83,15 +82,18 @@ pub(crate) fn commit(
     (progress.covered, progress.draining, progress.compacted_at) =
         (last_seq, terms.has_more, log_end);
     progress.new_invocations = progress.new_invocations.saturating_sub(terms.new_invocations);
+    summary.committed = Some(*progress);
+    ledger.view.put(key, &summary);
     standing::forget_superseded(ledger);
     done.pruned_events = retention::enforce(ledger, last_seq - terms.first_seq + 1)?;
     Ok(done)
 }
 
-/// Whether no rival summary, rewind or deletion has come since the plan.
+/// Whether no rival summary, rewind, redaction or deletion has come since the plan.
 fn holds(ledger: &Ledger, terms: &Terms) -> bool {
     terms.incarnation == ledger.head.incarnation
         && terms.last_rewind == ledger.head.last_rewind
+        && terms.redactions == ledger.head.redactions
         && terms.first_seq == *ledger.uncovered().start()
         && terms.last_seq <= ledger.head.last_seq
 }

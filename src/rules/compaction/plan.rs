@@ -82,6 +82,7 @@ pub(crate) fn plan(ledger: &Ledger, policy: &CompactionPolicy, token: u64) -> Re
         first_seq: *ledger.uncovered().start(),
         last_seq: window.last_seq,
         last_rewind: ledger.head.last_rewind,
+        redactions: ledger.head.redactions,
         overlap_size,
         new_invocations: ledger.progress().new_invocations,
         absorbs,

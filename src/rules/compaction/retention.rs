@@ -9,6 +9,7 @@ use crate::ledger::Ledger;
 use crate::rules::context::standing;
 use crate::rules::invocation::stored as invocations;
 use crate::rules::log::stored;
+use crate::rules::recall::index;
 use crate::types::error::Result;
 use crate::types::event::LoggedEvent;
 
@@ -67,6 +68,8 @@ pub(crate) fn enforce(ledger: &mut Ledger, newly_covered: u64) -> Result<u64> {
     progress.judged = up_to;
     progress.pruned_count += events.len() as u64;
     progress.last_pruned = events.keys().copied().fold(progress.last_pruned, u64::max);
+    let last_pruned = progress.last_pruned;
+    index::forget(ledger, 0..=last_pruned)?;
     Ok(events.len() as u64)
 }
 

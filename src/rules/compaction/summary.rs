@@ -8,6 +8,7 @@ use crate::format::frame::unframe;
 use crate::format::key::{Key, Space};
 use crate::format::{Row, record};
 use crate::ledger::Ledger;
+use crate::rules::context::past;
 use crate::rules::state;
 use crate::types::clock::from_micros;
 use crate::types::error::{Error, Result};
@@ -115,6 +116,24 @@ pub(crate) fn with(
     Ok(summary)
 }
 
+/// Changes some of a summary's large fields, wherever they are stored.
+pub(crate) fn amend(
+    ledger: &mut Ledger,
+    stored: record::Summary,
+    fields: &[Attachment],
+    change: impl FnOnce(&mut record::Summary),
+) -> Result<()> {
+    let before = with(ledger, stored, fields)?;
+    let mut summary = before.clone();
+    change(&mut summary);
+    if summary != before && summary.has_attachments {
+        fields.iter().for_each(|field| field.put(ledger, &mut summary));
+    } else if summary != before {
+        ledger.view.put(ledger.keys.at(Space::Summary, summary.last_seq), &summary);
+    }
+    Ok(())
+}
+
 /// A summary for a caller, who is to [unseal](Summary::unseal) it.
 pub(crate) fn sealed(ledger: &Ledger, summary: record::Summary) -> Result<Summary> {
     let sealed = attached_rows(ledger, &summary, &[Attachment::Overlap, Attachment::State])?;
@@ -177,7 +196,7 @@ fn ending_at(ledger: &Ledger, last_seq: u64) -> Result<Option<record::Summary>> 
     }
 }
 
-pub(super) fn newest(ledger: &Ledger) -> Result<Option<record::Summary>> {
+pub(crate) fn newest(ledger: &Ledger) -> Result<Option<record::Summary>> {
     ending_at(ledger, ledger.progress().covered)
 }
 
@@ -198,6 +217,7 @@ pub(crate) fn drop_from(ledger: &mut Ledger, target: u64) -> Result<()> {
     if covered < target {
         return Ok(());
     }
+    past::forget(ledger, target..=covered)?;
     delete(ledger, target..=covered)?;
     let earlier = ledger.view.rows(ledger.keys.span(Space::Summary, 0..=target - 1));
     let newest = earlier.backward(true).expecting(1).next().transpose()?;

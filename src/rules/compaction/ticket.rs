@@ -36,6 +36,8 @@ pub(super) struct Terms {
     /// The bound that the window was planned under, or 0.
     #[prost(uint64, tag = "11")]
     pub window_tokens: u64,
+    #[prost(uint64, tag = "12")]
+    pub redactions: u64,
 }
 
 impl Ticket {

@@ -4,6 +4,7 @@ mod bridge;
 pub(crate) mod filter;
 pub(crate) mod opener;
 pub(crate) mod order;
+pub(crate) mod past;
 pub(crate) mod prompt;
 pub(crate) mod standing;
 pub(crate) mod working_set;

@@ -1,6 +1,6 @@
 //! Standing events: the newest under each key stays in the prompt, covered or not.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
 
 use crate::format::key::digest;
 use crate::format::record::Standing;
@@ -8,13 +8,11 @@ use crate::ledger::Ledger;
 use crate::render::adk;
 use crate::rules::log::stored;
 use crate::types::error::Result;
-use crate::types::event::Event;
+use crate::types::event::{Event, LoggedEvent};
 use crate::types::limits::{STANDING_MAX_BYTES, STANDING_MAX_KEYS};
 
 /// The head also remembers superseded entries, for a rewind, up to this many in all.
 const ENTRIES_MAX: usize = 2 * STANDING_MAX_KEYS;
-/// How far back a standing result's call is looked for.
-const CALL_MAX_DISTANCE: u64 = 256;
 
 pub(crate) fn keys_of(event: &Event) -> Vec<String> {
     [event.standing.clone(), adk::loaded_skills(event)].concat()
@@ -30,20 +28,10 @@ pub(crate) fn note(ledger: &mut Ledger, event: &Event, keys: &[String]) -> Resul
     }
     let seq = ledger.head.last_seq;
     let mut entry = Standing { seq, bytes: event.payload.len() as u64, ..Standing::default() };
-    let mut unmatched: HashSet<_> = event.results.iter().map(|result| &result.id).collect();
-    let mut earlier =
-        stored::events(ledger, seq.saturating_sub(CALL_MAX_DISTANCE).max(1)..=seq - 1, true, 2)?;
-    while !unmatched.is_empty()
-        && let Some(caller) = earlier.next().transpose()?
-    {
-        if caller.is_live()
-            && caller.calls.iter().filter(|call| unmatched.remove(&call.id)).count() > 0
-        {
-            entry.callers.push(caller.seq.0);
-            entry.bytes += caller.payload.len() as u64;
-        }
+    for caller in stored::callers(ledger, event, seq)? {
+        entry.callers.push(caller.seq.0);
+        entry.bytes += caller.payload.len() as u64;
     }
-    drop(earlier);
 
     let entries = &mut ledger.head.standing;
     for key in keys {
@@ -53,6 +41,24 @@ pub(crate) fn note(ledger: &mut Ledger, event: &Event, keys: &[String]) -> Resul
                 (0..entries.len()).find(|at| is_superseded(&entries[*at], entries, seq));
             entries.remove(superseded.unwrap_or(0));
         }
+    }
+    Ok(())
+}
+
+/// Makes the entries those of a log that ends where the head says, which is in the past.
+pub(super) fn go_back(ledger: &mut Ledger, was_rewound_since: bool) -> Result<()> {
+    let end = ledger.head.last_seq;
+    let is_whole = ledger.head.standing.len() < ENTRIES_MAX && !was_rewound_since;
+    ledger.head.standing.retain(|entry| is_whole && entry.seq <= end);
+    if !is_whole {
+        let stands = |event: &LoggedEvent| event.is_live() && !keys_of(event).is_empty();
+        let events =
+            stored::forward(ledger, 1..=end)?.filter(|it| it.as_ref().map_or(true, stands));
+        for event in events.collect::<Result<Vec<_>>>()? {
+            ledger.head.last_seq = event.seq.0;
+            note(ledger, &event, &keys_of(&event))?;
+        }
+        ledger.head.last_seq = end;
     }
     Ok(())
 }

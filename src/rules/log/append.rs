@@ -105,6 +105,7 @@ impl<'a> Prepared<'a> {
         if self.items.is_empty() {
             writer.admit(ledger)?;
         }
+        let repeats_redacted = self.repeats_redacted(ledger)?;
         for item in &self.items {
             match (item, item.earlier(ledger)?) {
                 (Item::Event(event, ..), Some(receipt)) => {
@@ -135,6 +136,9 @@ impl<'a> Prepared<'a> {
                         lease = Some(writer.hold(granted));
                     }
                 }
+                // Its receipt was named after its content, and went with that.
+                (Item::Checkpoint(checkpoint, Some(Identity { id, .. })), None)
+                    if repeats_redacted && id.is_empty() && !checkpoint.value.is_empty() => {}
                 (Item::Checkpoint(checkpoint, identity), None) => {
                     let Some(under) = writer.checkpoint(ledger, checkpoint)? else { continue };
                     if let Some(identity) = identity {
@@ -148,6 +152,14 @@ impl<'a> Prepared<'a> {
         }
         ledger.touched = ledger.view.is_changed() && !self.items.is_empty();
         Ok(Appended { positions, last_seq: Seq(ledger.head.last_seq), lease })
+    }
+
+    fn repeats_redacted(&self, ledger: &Ledger) -> Result<bool> {
+        let mut events = self.items.iter().filter(|item| matches!(item, Item::Event(..)));
+        Ok(ledger.head.redactions > 0
+            && events.try_fold(false, |found, event| {
+                Ok(found || event.earlier(ledger)?.is_some_and(|receipt| receipt.is_redacted()))
+            })?)
     }
 
     /// The caller's own earlier attempt is no rival, and a pure retry expects nothing.

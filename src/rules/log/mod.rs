@@ -3,7 +3,8 @@
 pub(crate) mod answer;
 pub(crate) mod append;
 pub(crate) mod read;
-mod receipt;
+pub(crate) mod receipt;
 pub(crate) mod rewind;
+pub(crate) mod selection;
 pub(crate) mod stored;
 pub(crate) mod undone;

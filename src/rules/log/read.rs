@@ -2,6 +2,7 @@
 
 use std::ops::RangeInclusive;
 
+use super::selection::Selection;
 use super::stored;
 use crate::ledger::Ledger;
 use crate::rules::state;
@@ -29,6 +30,8 @@ pub struct Read {
     pub skip_pruned: bool,
     /// Also return the merged state, from the same snapshot as the first page.
     pub with_state: bool,
+    /// Which events to give. A page may then be empty before the last.
+    pub only: Selection,
 }
 
 impl Read {
@@ -71,11 +74,14 @@ impl Read {
         self
     }
 
-    /// Its first so many positions and the rest, if it has both ends and no limit.
+    /// Its first so many positions and the rest, if it gives all between its two ends.
     pub(crate) fn split(&self, positions: u64) -> Option<(Self, Self)> {
         let (Seq(from), Seq(to)) = (self.from?, self.to?);
         let step = |by| Some(Seq(if self.backward { from - by } else { from + by }));
-        (self.limit.is_none() && (1..=from.abs_diff(to)).contains(&positions)).then(|| {
+        (self.limit.is_none()
+            && self.only.is_everything()
+            && (1..=from.abs_diff(to)).contains(&positions))
+        .then(|| {
             let near = Self { to: step(positions - 1), ..self.clone() };
             (near, Self { from: step(positions), ..self.clone() })
         })
@@ -109,7 +115,8 @@ pub(crate) fn page(ledger: &Ledger, read: &Read) -> Result<Page> {
     let size = limit.min(limits::PAGE_MAX_ENTRIES as u64) as usize;
 
     let (mut low, mut high) = read.span(ledger.head.last_seq).into_inner();
-    let mut stored = stored::events(ledger, low..=high, backward, size)?;
+    let expected = if read.only.is_everything() { size } else { limits::PAGE_MAX_ENTRIES };
+    let mut stored = stored::events(ledger, low..=high, backward, expected)?;
     let (mut events, mut bytes) = (Vec::new(), 0);
     while low <= high && events.len() < size && bytes < limits::PAGE_MAX_BYTES {
         let due = if backward { high } else { low };
@@ -121,10 +128,10 @@ pub(crate) fn page(ledger: &Ledger, read: &Read) -> Result<Page> {
                     low = event.seq.0 + 1
                 }
                 bytes += event.size();
-                events.push(event);
+                events.extend(read.only.admits(ledger, &event)?.then_some(event));
             }
             None if skip_pruned => low = high + 1,
-            _ if events.is_empty() => return Err(stored::pruned(ledger, due)),
+            _ if bytes == 0 => return Err(stored::pruned(ledger, due)),
             // The next page reports the gap.
             _ => break,
         }
@@ -137,6 +144,7 @@ pub(crate) fn page(ledger: &Ledger, read: &Read) -> Result<Page> {
         limit: read.limit.and(Some(remaining)),
         backward,
         skip_pruned,
+        only: read.only.clone(),
         ..Read::from_seq(Seq(from))
     });
     let state = read.with_state.then(|| state::scope::merged(ledger)).transpose()?;

@@ -56,7 +56,7 @@ impl Identity {
     }
 
     fn as_retry_of(&self, receipt: Receipt) -> Result<Receipt> {
-        if receipt.fingerprint != self.fingerprint {
+        if receipt.fingerprint != self.fingerprint && !receipt.is_redacted() {
             return Err(Error::IdReused { id: self.id.clone(), seq: Seq(receipt.seq) });
         }
         Ok(receipt)
@@ -67,7 +67,8 @@ impl Identity {
         let Some(receipt) = ledger.view.get::<Receipt>(&self.key(ledger.keys))? else {
             return Ok(None);
         };
-        if receipt.fingerprint != self.fingerprint && was_rewound(ledger, &receipt)? {
+        let is_other = receipt.fingerprint != self.fingerprint && !receipt.is_redacted();
+        if is_other && was_rewound(ledger, &receipt)? {
             return Ok(None);
         }
         let receipt = self.as_retry_of(receipt)?;
@@ -111,6 +112,18 @@ impl Borrowed {
     }
 }
 
+/// The names that a checkpoint, and a few equal ones before it, borrow from an event.
+pub(crate) fn borrowed_names(event: &str, checkpoint: &record::Checkpoint) -> [[u8; 16]; 8] {
+    let (mut borrowed, fingerprint) = (Borrowed::default(), fingerprint(checkpoint));
+    [(); 8].map(|()| borrowed.name(event, &fingerprint))
+}
+
+impl Receipt {
+    pub fn is_redacted(&self) -> bool {
+        self.fingerprint.is_empty()
+    }
+}
+
 /// The position of the event with an id.
 pub(super) fn position_of(ledger: &Ledger, id: &str) -> Result<Option<u64>> {
     let receipt = ledger.view.get::<Receipt>(&ledger.keys.named(Space::Receipt, id))?;
@@ -118,6 +131,6 @@ pub(super) fn position_of(ledger: &Ledger, id: &str) -> Result<Option<u64>> {
 }
 
 /// Stable across releases: these messages have no maps, and a field added later is absent unless set.
-fn fingerprint(record: &impl Message) -> Bytes {
+pub(crate) fn fingerprint(record: &impl Message) -> Bytes {
     Bytes::copy_from_slice(&blake3::hash(&record.encode_to_vec()).as_bytes()[..16])
 }

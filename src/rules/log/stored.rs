@@ -1,5 +1,6 @@
 //! Events as they are stored, and the ways in which rules read them back.
 
+use std::collections::HashSet;
 use std::ops::RangeInclusive;
 
 use super::undone::Undone;
@@ -7,7 +8,7 @@ use crate::format::key::Space;
 use crate::format::record;
 use crate::ledger::Ledger;
 use crate::types::error::{Error, Result};
-use crate::types::event::{LoggedEvent, Seq};
+use crate::types::event::{Event, LoggedEvent, Seq};
 
 /// The stored events of a span, undone ones included. It skips what retention removed, and
 /// reports any other gap as damage.
@@ -68,6 +69,30 @@ pub(crate) fn unbroken(
 /// The event at a position, unless retention removed it.
 pub(crate) fn get(ledger: &Ledger, seq: u64) -> Result<Option<LoggedEvent>> {
     events(ledger, seq..=seq, false, 1)?.next().transpose()
+}
+
+/// As [`get`], without a scan, for a caller that knows what is undone and what must be there.
+pub(crate) fn at(ledger: &Ledger, seq: u64, undone: &Undone) -> Result<Option<LoggedEvent>> {
+    let record = ledger.view.get(&ledger.keys.at(Space::Event, seq))?;
+    Ok(record.map(|record| logged(seq, record, undone)))
+}
+
+/// The live events before one that make the calls which it answers, newest first.
+pub(crate) fn callers(ledger: &Ledger, event: &Event, seq: u64) -> Result<Vec<LoggedEvent>> {
+    /// How far back a call is looked for.
+    const MAX_DISTANCE: u64 = 256;
+    let mut unmatched: HashSet<_> = event.results.iter().map(|result| &result.id).collect();
+    let mut earlier = events(ledger, seq.saturating_sub(MAX_DISTANCE).max(1)..=seq - 1, true, 2)?;
+    let mut callers = Vec::new();
+    while !unmatched.is_empty()
+        && let Some(caller) = earlier.next().transpose()?
+    {
+        if caller.is_live() && caller.calls.iter().filter(|it| unmatched.remove(&it.id)).count() > 0
+        {
+            callers.push(caller);
+        }
+    }
+    Ok(callers)
 }
 
 pub(crate) fn pruned(ledger: &Ledger, seq: u64) -> Error {

@@ -8,6 +8,7 @@ use crate::ledger::Ledger;
 use crate::types::error::Result;
 
 /// Sorted and disjoint. Each range ends at a marker, which is not part of it.
+#[derive(Default)]
 pub(crate) struct Undone(Vec<Range<u64>>);
 
 impl Undone {

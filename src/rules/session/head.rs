@@ -66,6 +66,7 @@ impl Head {
             title: self.title.clone(),
             labels: self.labels.clone(),
             ttl: self.ttl_micros.map(Duration::from_micros),
+            redactions: self.redactions,
             imported: self.import.as_ref().map(|import| Imported {
                 source: import.source.clone(),
                 changed: !self.is_as_imported(),

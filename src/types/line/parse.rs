@@ -49,6 +49,7 @@ impl Entry {
 fn event(fields: &mut Fields) -> Result<Event> {
     // So that what `log` prints can be appended elsewhere.
     fields.take::<u64>("seq")?;
+    fields.take::<bool>("redacted")?;
     Ok(Event {
         author: fields.take("author")?.unwrap_or_default(),
         timestamp: fields.take("timestamp")?,

@@ -4,6 +4,7 @@ mod compaction;
 mod invocations;
 mod log;
 mod records;
+mod search;
 
 use std::cell::RefCell;
 use std::fmt::Display;
@@ -99,6 +100,7 @@ impl Audit<'_, '_> {
             Self::state,
             Self::invocations,
             Self::checkpoints,
+            Self::search_index,
         ];
         checks.iter().try_for_each(|check| {
             self.findings.absorb(Some(&self.ledger.head), check(self)).map(drop)

@@ -143,6 +143,8 @@ fn check_record(space: Space, key: &Key, value: &Bytes) -> Result<()> {
         Space::Event => decodes::<record::Event>(key, value),
         Space::Receipt => decodes::<record::Receipt>(key, value),
         Space::Attachment => decodes::<record::Summary>(key, value),
+        Space::Search if key.position() == 0 => decodes::<record::Catalog>(key, value),
+        Space::Search => decodes::<record::Bucket>(key, value),
         Space::Pins => decodes::<record::Pins>(key, value),
         Space::Rewind => decodes::<record::Rewind>(key, value),
     }?;

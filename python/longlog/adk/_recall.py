@@ -1,0 +1,122 @@
+"""Recall in ADK's shapes: the two tools, and the memory service."""
+
+import os
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
+from typing import Any, Unpack
+
+from google.adk.events import Event
+from google.adk.memory import BaseMemoryService
+from google.adk.memory.base_memory_service import SearchMemoryResponse
+from google.adk.memory.memory_entry import MemoryEntry
+from google.adk.models.llm_request import LlmRequest
+from google.adk.sessions import Session
+from google.adk.tools import BaseTool, ToolContext
+from google.genai import types
+
+from longlog import _recall
+from longlog._loop import start
+from longlog._records import Hit
+from longlog._settings import Settings
+from longlog.adk import _origins
+from longlog.adk._revision import key_of
+from longlog.adk._service import LonglogSessionService
+from longlog.errors import InvalidError, UnavailableError
+
+
+class _RecallTool(BaseTool):
+    def __init__(self, declared: _recall.Declaration) -> None:
+        super().__init__(name=declared.name, description=declared.description)
+        self._schema = types.Schema.model_validate(declared.parameters)
+
+    def _get_declaration(self) -> types.FunctionDeclaration:
+        schema = self._schema.model_copy(deep=True)
+        return types.FunctionDeclaration(
+            name=self.name, description=self.description, parameters=schema
+        )
+
+    async def run_async(self, *, args: dict[str, Any], tool_context: ToolContext) -> dict[str, Any]:
+        context = tool_context._invocation_context
+        connection, incarnation = _origins.locate(context.session, context.session_service)
+        session = connection.store.attach(key_of(context.session), incarnation)
+        try:
+            return await start(
+                _recall.call(
+                    session, self.name, args, branch=context.branch, scope=context.isolation_scope
+                )
+            )
+        except (InvalidError, UnavailableError) as error:
+            return {"error": str(error)}
+
+
+TOOLS: dict[str, BaseTool] = {each.name: _RecallTool(each) for each in _recall.DECLARATIONS}
+
+
+def offer_tools(request: LlmRequest) -> None:
+    """Providers refuse a request that has its only functions beside a schema or a built-in tool."""
+    if request.tools_dict or not (request.config.tools or request.config.response_schema):
+        request.append_tools([TOOLS[name] for name in TOOLS if name not in request.tools_dict])
+
+
+class LonglogMemoryService(BaseMemoryService):
+    """ADK's memory service over a user's sessions, as they are stored. There is nothing to add."""
+
+    def __init__(
+        self,
+        uri: str | os.PathLike[str] | LonglogSessionService,
+        *,
+        limit: int = 10,
+        agents_dir: str | None = None,
+        **settings: Unpack[Settings],
+    ) -> None:
+        """Searches the store of a session service, or opens one as that does.
+
+        Args:
+            uri: The service, or its store's location.
+            limit: The most memories that a search gives.
+        """
+        is_service = isinstance(uri, LonglogSessionService)
+        if is_service and settings:
+            raise InvalidError("that store is open already; give its settings to its service")
+        self._sessions = (
+            uri
+            if isinstance(uri, LonglogSessionService)
+            else LonglogSessionService(uri, **settings)
+        )
+        self._limit = limit
+
+    async def add_session_to_memory(self, session: Session) -> None:
+        """Does nothing, since an event can be found as soon as it is appended."""
+
+    async def add_events_to_memory(
+        self,
+        *,
+        app_name: str,
+        user_id: str,
+        events: Sequence[Event],
+        session_id: str | None = None,
+        custom_metadata: Mapping[str, object] | None = None,
+    ) -> None:
+        """Does nothing, as `add_session_to_memory`."""
+
+    async def search_memory(
+        self, *, app_name: str, user_id: str, query: str
+    ) -> SearchMemoryResponse:
+        store = self._sessions._connection.store
+        hits = await start(store.adk_memories(app_name, user_id, query, self._limit))
+        return SearchMemoryResponse(memories=[_memory(hit) for hit in hits])
+
+
+def _memory(hit: Hit) -> MemoryEntry:
+    try:
+        time = datetime.fromtimestamp(hit.event.timestamp, UTC).isoformat()
+    except (OverflowError, OSError, ValueError):
+        time = None  # A timestamp is the caller's data, and may be no date at all.
+    role = "user" if hit.event.author == "user" else "model"
+    return MemoryEntry(
+        id=hit.event.id,
+        author=hit.event.author,
+        timestamp=time,
+        content=types.Content(role=role, parts=[types.Part(text=hit.snippet)]),
+        custom_metadata={"session_id": hit.session, "position": hit.seq},
+    )

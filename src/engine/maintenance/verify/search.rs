@@ -1,0 +1,29 @@
+//! A session's search index, against one that is built afresh from its log.
+
+use super::Audit;
+use crate::format::key::Space;
+use crate::rules::recall::index;
+use crate::types::error::Result;
+
+impl Audit<'_, '_> {
+    pub(super) fn search_index(&self) -> Result<()> {
+        let ledger = self.ledger;
+        let (mut records, mut next) = (u64::from(ledger.head.indexed), 1);
+        for piece in index::pieces(ledger)? {
+            let (first, last) = (piece.first_seq, piece.last_seq);
+            let is_in_place = [next, first, last, ledger.head.last_seq].is_sorted();
+            if !(is_in_place && index::equals_the_log(ledger, &piece)?) {
+                self.report(format_args!(
+                    "the search index of events {first} to {last} differs from the log; \
+                     `longlog reindex` makes it anew"
+                ));
+            }
+            (records, next) = (records + u64::from(piece.buckets) + 1, last.saturating_add(1));
+            (self.pulse)()?;
+        }
+        let mut rows = ledger.view.rows(ledger.keys.all(Space::Search));
+        let found = rows.try_fold(0, |count, row| row.map(|_| count + 1))?;
+        self.counter("the records of its search index", records, found);
+        Ok(())
+    }
+}

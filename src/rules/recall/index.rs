@@ -1,0 +1,228 @@
+//! A session's search index: pieces that never change, each for a run of positions.
+//!
+//! What no piece has is scanned, so any piece may be dropped at any time. That is how pruning,
+//! redaction and forks keep the index true. No piece reaches back to a pruned position.
+
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use super::postings::Postings;
+use super::words::Terms;
+use crate::format::Row;
+use crate::format::frame::{frame, unframe};
+use crate::format::key::{Key, Space};
+use crate::format::record::{Bucket, Catalog, Piece};
+use crate::ledger::Ledger;
+use crate::rules::log::stored;
+use crate::types::clock::micros;
+use crate::types::error::{Error, Result};
+
+/// Fewer events than this are quicker to scan than to index, while their session is in use.
+const WORTHWHILE_EVENTS: u64 = 32;
+const IN_USE: Duration = Duration::from_secs(600);
+/// A piece is written in one commit, and built in memory.
+const PIECE_MAX_BYTES: u64 = 8 << 20;
+const PIECE_MAX_POSITIONS: u64 = 1 << 16;
+/// About this many pieces of one size become one.
+const MERGED: u64 = 4;
+
+pub(crate) fn pieces(ledger: &Ledger) -> Result<Vec<Piece>> {
+    if !ledger.head.indexed {
+        return Ok(Vec::new());
+    }
+    let catalog = ledger.view.get::<Catalog>(&ledger.keys.at(Space::Search, 0))?;
+    let is_sane = |piece: &Piece| {
+        piece.positions() <= PIECE_MAX_POSITIONS
+            && u64::from(piece.buckets) < PIECE_MAX_BYTES / 16
+            && [1, piece.first_seq, piece.last_seq, ledger.head.last_seq].is_sorted()
+    };
+    let pieces = catalog.map(|catalog| catalog.pieces);
+    pieces.filter(|pieces| pieces.iter().all(is_sane)).ok_or_else(|| damaged(ledger))
+}
+
+fn damaged(ledger: &Ledger) -> Error {
+    let session = ledger.head.key();
+    Error::corrupt(format!(
+        "the search index of {session} is not whole; `longlog reindex` mends it"
+    ))
+}
+
+fn key(ledger: &Ledger, piece: &Piece, record: u64) -> Key {
+    ledger.keys.at(Space::Search, piece.first_seq).number(record)
+}
+
+/// Some records of some pieces, in one round trip.
+pub(super) fn read<'a>(
+    ledger: &Ledger,
+    records: impl Iterator<Item = (&'a Piece, u64)>,
+) -> Result<Vec<Bucket>> {
+    let keys = Vec::from_iter(records.map(|(piece, record)| key(ledger, piece, record)));
+    let values = keys.iter().zip(ledger.view.get_many_raw(&keys)?);
+    values.map(|(key, value)| unframe(key, &value.ok_or_else(|| damaged(ledger))?)).collect()
+}
+
+fn read_whole(ledger: &Ledger, piece: &Piece) -> Result<Vec<Bucket>> {
+    read(ledger, (0..=piece.buckets.into()).map(|record| (piece, record)))
+}
+
+/// The runs of positions from `first` on that no piece has.
+pub(super) fn gaps(pieces: &[Piece], first: u64, last: u64) -> Vec<RangeInclusive<u64>> {
+    let starts =
+        [first].into_iter().chain(pieces.iter().map(|piece| first.max(piece.last_seq + 1)));
+    let ends = pieces.iter().map(|piece| last.min(piece.first_seq - 1)).chain([last]);
+    starts.zip(ends).map(|(start, end)| start..=end).filter(|gap| !gap.is_empty()).collect()
+}
+
+/// Indexes the stored events of a span in memory, as many of them at a time as a piece may have.
+pub(super) fn scan(
+    ledger: &Ledger,
+    span: RangeInclusive<u64>,
+) -> Result<impl Iterator<Item = Result<Postings>>> {
+    let (mut events, mut terms) = (stored::forward(ledger, span)?.peekable(), Terms::new());
+    let mut next = move || {
+        let Some(first) = events.next().transpose()? else { return Ok(None) };
+        let (mut postings, end) = (Postings::new(first.seq.0), first.seq.0 + PIECE_MAX_POSITIONS);
+        postings.add(&first, &mut terms);
+        while postings.piece().bytes < PIECE_MAX_BYTES
+            && let Some(event) = events.next_if(|it| it.as_ref().map_or(true, |it| it.seq.0 < end))
+        {
+            postings.add(&event?, &mut terms);
+        }
+        Ok(Some(postings))
+    };
+    Ok(std::iter::from_fn(move || next().transpose()))
+}
+
+/// The first run of positions that is worth indexing now, or with `all` that is not indexed.
+pub(crate) fn due(ledger: &Ledger, all: bool) -> Result<Option<RangeInclusive<u64>>> {
+    let (head, first) = (&ledger.head, ledger.progress().last_pruned + 1);
+    let is_in_use = ledger.present.now.saturating_sub(head.updated_at) < micros(IN_USE);
+    let may_grow = |gap: &RangeInclusive<u64>| is_in_use && *gap.end() == head.last_seq;
+    let is_small = |gap: &RangeInclusive<u64>| gap.end() - gap.start() + 1 < WORTHWHILE_EVENTS;
+    let mut gaps = gaps(&pieces(ledger)?, first, head.last_seq).into_iter();
+    Ok(gaps.find(|gap| all || !(may_grow(gap) && is_small(gap))))
+}
+
+/// A new piece. It is worked out on a snapshot, so that no append waits for it.
+pub(crate) struct Growth {
+    piece: Piece,
+    rows: Vec<Row>,
+    /// What must still hold when it is stored.
+    pub incarnation: u64,
+    before: Vec<Piece>,
+    redactions: u64,
+}
+
+/// Indexes the start of a gap, together with the small pieces before it.
+pub(crate) fn grow(ledger: &Ledger, gap: RangeInclusive<u64>) -> Result<Option<Growth>> {
+    let Some(mut postings) = scan(ledger, gap)?.next().transpose()? else { return Ok(None) };
+    let before = pieces(ledger)?;
+    let merged = to_merge(&before, &postings.piece());
+    if let Some(oldest) = merged.first() {
+        let newest = std::mem::replace(&mut postings, Postings::new(oldest.first_seq));
+        for piece in merged {
+            postings.append(piece, read_whole(ledger, piece)?);
+        }
+        postings.append(&newest.piece(), newest.records());
+    }
+    let piece = postings.piece();
+    let rows = postings.records().into_iter().zip(0..).map(|(record, number)| {
+        let key = key(ledger, &piece, number);
+        let value = frame(&key, &record);
+        (key, value)
+    });
+    let (incarnation, redactions) = (ledger.head.incarnation, ledger.head.redactions);
+    Ok(Some(Growth { piece, rows: rows.collect(), incarnation, before, redactions }))
+}
+
+/// The pieces just before a new one that become one with it. Each event is rewritten only when
+/// its piece grows several times larger, or to its final size.
+fn to_merge<'a>(pieces: &'a [Piece], new: &Piece) -> &'a [Piece] {
+    let earlier = &pieces[..pieces.partition_point(|piece| piece.first_seq < new.first_seq)];
+    let (mut bytes, mut positions, mut from) = (new.bytes, new.positions(), earlier.len());
+    for (at, piece) in earlier.iter().enumerate().rev() {
+        let is_adjacent = piece.last_seq + positions == new.last_seq;
+        (bytes, positions) = (bytes.saturating_add(piece.bytes), positions + piece.positions());
+        let is_final = piece.bytes > PIECE_MAX_BYTES / 2;
+        if !is_adjacent || is_final || bytes > PIECE_MAX_BYTES || positions > PIECE_MAX_POSITIONS {
+            break;
+        }
+        if piece.positions() * MERGED <= positions || bytes > PIECE_MAX_BYTES * 3 / 4 {
+            from = at;
+        }
+    }
+    &earlier[from..]
+}
+
+/// Stores a new piece, unless it has been overtaken. Says whether it did.
+pub(crate) fn install(ledger: &mut Ledger, growth: &Growth) -> Result<bool> {
+    let Growth { piece, rows, before, redactions, .. } = growth;
+    if pieces(ledger)? != *before
+        || ledger.head.redactions != *redactions
+        || ledger.progress().last_pruned >= piece.first_seq
+    {
+        return Ok(false);
+    }
+    let mut pieces = forget(ledger, piece.first_seq..=piece.last_seq)?;
+    pieces.insert(pieces.partition_point(|it| it.first_seq < piece.first_seq), *piece);
+    rows.iter().for_each(|row| ledger.view.put_raw(row.clone()));
+    ledger.view.put(ledger.keys.at(Space::Search, 0), &Catalog { pieces });
+    (ledger.head.indexed, ledger.is_housekeeping) = (true, true);
+    ledger.require_new_format();
+    Ok(true)
+}
+
+/// Drops the pieces that have any of some positions, and returns the others.
+pub(crate) fn forget(ledger: &mut Ledger, span: RangeInclusive<u64>) -> Result<Vec<Piece>> {
+    let is_hit = |piece: &Piece| piece.first_seq <= *span.end() && *span.start() <= piece.last_seq;
+    let (dropped, pieces): (Vec<_>, Vec<_>) = pieces(ledger)?.into_iter().partition(is_hit);
+    for piece in &dropped {
+        (0..=piece.buckets)
+            .for_each(|record| ledger.view.delete(key(ledger, piece, record.into())));
+    }
+    if !dropped.is_empty() {
+        ledger.view.put(ledger.keys.at(Space::Search, 0), &Catalog { pieces: pieces.clone() });
+    }
+    Ok(pieces)
+}
+
+/// Drops the whole index, without trusting its catalog.
+pub(crate) fn clear(ledger: &mut Ledger) -> Result<()> {
+    let rows = ledger.view.rows(ledger.keys.all(Space::Search));
+    let keys: Vec<_> = rows.map(|row| Ok(row?.0)).collect::<Result<_>>()?;
+    keys.into_iter().for_each(|key| ledger.view.delete(key));
+    (ledger.head.indexed, ledger.is_housekeeping) = (false, true);
+    Ok(())
+}
+
+pub(crate) fn equals_the_log(ledger: &Ledger, piece: &Piece) -> Result<bool> {
+    let (mut postings, mut terms) = (Postings::new(piece.first_seq), Terms::new());
+    for event in stored::forward(ledger, piece.first_seq..=piece.last_seq)? {
+        postings.add(&event?, &mut terms);
+    }
+    Ok(piece.first_seq > ledger.progress().last_pruned
+        && postings.piece() == *piece
+        && postings.records() == read_whole(ledger, piece)?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pieces_stay_few_and_each_event_is_rewritten_seldom() {
+        let (mut pieces, mut written, mut most) = (Vec::new(), 0, 0);
+        for first_seq in (1..100_000).step_by(32) {
+            let mut new =
+                Piece { first_seq, last_seq: first_seq + 31, bytes: 32 * 300, ..Piece::default() };
+            let kept = pieces.len() - to_merge(&pieces, &new).len();
+            for old in pieces.drain(kept..).rev() {
+                (new.first_seq, new.bytes) = (old.first_seq, new.bytes + old.bytes);
+            }
+            written += new.positions();
+            pieces.push(new);
+            most = most.max(pieces.len());
+        }
+        assert!(most <= 20 && written <= 7 * 100_000, "{most} pieces, {written} written");
+    }
+}

@@ -1,0 +1,210 @@
+//! The index of some positions in memory, and its layout in records.
+
+use std::collections::HashMap;
+
+use bytes::Bytes;
+use prost::encoding::{decode_varint, encode_varint};
+
+use super::words::{Term, Terms, words};
+use crate::format::record::{Bucket, Piece};
+use crate::render::recall;
+use crate::types::event::LoggedEvent;
+
+/// A search reads one bucket of each piece for each term.
+const BUCKET_BYTES: u64 = 3000;
+/// About what a term takes beside its postings.
+const TERM_BYTES: u64 = 4;
+
+/// Which events of a piece have each term.
+pub(super) struct Postings {
+    first_seq: u64,
+    lengths: Vec<u8>,
+    lists: HashMap<Term, List>,
+    documents: u64,
+    words: u64,
+    list_bytes: u64,
+}
+
+#[derive(Default)]
+struct List {
+    bytes: Vec<u8>,
+    last_offset: u64,
+}
+
+/// An event's author counts among its words, so that "What did Ada say" prefers her events.
+pub(super) fn document(event: &LoggedEvent) -> String {
+    let text = recall::text(event);
+    if text.is_empty() { text } else { format!("{}\n{text}", event.author) }
+}
+
+impl Postings {
+    pub fn new(first_seq: u64) -> Self {
+        let (lengths, lists) = Default::default();
+        Self { first_seq, lengths, lists, documents: 0, words: 0, list_bytes: 0 }
+    }
+
+    /// Takes an event that lies after all those that it has.
+    pub fn add(&mut self, event: &LoggedEvent, terms: &mut Terms) {
+        let (text, offset) = (document(event), event.seq.0 - self.first_seq);
+        let words = words(&text);
+        let mut found = Vec::from_iter(terms.of_all(&words).into_iter().map(|(term, _)| term));
+        found.sort_unstable();
+        for same in found.chunk_by(|a, b| a == b) {
+            self.push(same[0], offset, same.len() as u64);
+        }
+        self.lengths.resize(offset as usize, 0);
+        self.lengths.push(shorten(words.len() as u32));
+        self.documents += u64::from(!words.is_empty());
+        self.words += words.len() as u64;
+    }
+
+    /// Takes the piece that follows it.
+    pub fn append(&mut self, piece: &Piece, records: impl IntoIterator<Item = Bucket>) {
+        let base = self.lengths.len() as u64;
+        for record in records {
+            self.lengths.extend(&record.lengths);
+            for (term, list) in record.lists() {
+                entries(&list)
+                    .for_each(|(at, count)| self.push(term, base.wrapping_add(at), count));
+            }
+        }
+        self.documents = self.documents.saturating_add(piece.documents);
+        self.words = self.words.saturating_add(piece.words);
+    }
+
+    fn push(&mut self, term: Term, offset: u64, count: u64) {
+        let list = self.lists.entry(term).or_default();
+        let (before, gap) = (list.bytes.len(), offset.wrapping_sub(list.last_offset));
+        encode_varint(gap << 1 | u64::from(count > 1), &mut list.bytes);
+        if count > 1 {
+            encode_varint(count, &mut list.bytes);
+        }
+        list.last_offset = offset;
+        self.list_bytes += (list.bytes.len() - before) as u64;
+    }
+
+    pub fn piece(&self) -> Piece {
+        let bytes = self.list_bytes + TERM_BYTES * self.lists.len() as u64;
+        Piece {
+            first_seq: self.first_seq,
+            last_seq: self.first_seq + self.lengths.len() as u64 - 1,
+            buckets: bytes.div_ceil(BUCKET_BYTES).max(1) as u32,
+            bytes,
+            documents: self.documents,
+            words: self.words,
+        }
+    }
+
+    pub fn list(&self, term: Term) -> Bytes {
+        self.lists.get(&term).map(|list| list.bytes.clone().into()).unwrap_or_default()
+    }
+
+    pub fn lengths(&self) -> Bytes {
+        self.lengths.clone().into()
+    }
+
+    /// Its records in order: the lengths, and then the buckets.
+    pub fn records(&self) -> Vec<Bucket> {
+        let piece = self.piece();
+        let mut lists = Vec::from_iter(&self.lists);
+        lists.sort_unstable_by_key(|(term, _)| **term);
+        let mut records = vec![Bucket::default(); piece.buckets as usize + 1];
+        records[0].lengths = self.lengths();
+        for same in lists.chunk_by(|a, b| piece.bucket_of(*a.0) == piece.bucket_of(*b.0)) {
+            let (record, mut previous) = (&mut records[piece.bucket_of(*same[0].0) as usize], 0);
+            for (term, list) in same {
+                record.term_gaps.push(**term - std::mem::replace(&mut previous, **term));
+                record.sizes.push(list.bytes.len() as u32);
+            }
+            record.postings = same.iter().flat_map(|(_, list)| &list.bytes).copied().collect();
+        }
+        records
+    }
+}
+
+impl Piece {
+    pub(super) fn bucket_of(&self, term: Term) -> u64 {
+        1 + ((u64::from(term) * u64::from(self.buckets)) >> 32)
+    }
+
+    pub(super) fn positions(&self) -> u64 {
+        self.last_seq.saturating_sub(self.first_seq).saturating_add(1)
+    }
+}
+
+impl Bucket {
+    pub(super) fn list(&self, wanted: Term) -> Bytes {
+        let found = self.places().find(|(term, _)| *term == wanted);
+        found.map(|(_, place)| self.postings.slice(place)).unwrap_or_default()
+    }
+
+    fn lists(&self) -> impl Iterator<Item = (Term, Bytes)> {
+        self.places().map(|(term, place)| (term, self.postings.slice(place)))
+    }
+
+    fn places(&self) -> impl Iterator<Item = (Term, std::ops::Range<usize>)> {
+        let (mut term, mut end) = (0_u32, 0);
+        self.term_gaps.iter().zip(&self.sizes).map(move |(gap, size)| {
+            let start = end;
+            (term, end) = (term.wrapping_add(*gap), self.postings.len().min(end + *size as usize));
+            (term, start..end)
+        })
+    }
+}
+
+/// The events of a list, by their distance from its piece's start, and how often each has the term.
+pub(super) fn entries(mut list: &[u8]) -> impl Iterator<Item = (u64, u64)> {
+    let mut offset = 0_u64;
+    std::iter::from_fn(move || {
+        let gap = (!list.is_empty()).then(|| decode_varint(&mut list))?.ok()?;
+        offset = offset.checked_add(gap >> 1)?;
+        Some((offset, if gap & 1 == 1 { decode_varint(&mut list).ok()? } else { 1 }))
+    })
+}
+
+fn shorten(words: u32) -> u8 {
+    let dropped_bits = (words | 8).ilog2() - 3;
+    (dropped_bits * 8 + (words >> dropped_bits)) as u8
+}
+
+/// About the number of words that a byte of `lengths` stands for.
+pub(super) fn lengthen(byte: u8) -> f32 {
+    let dropped_bits = (byte / 8).saturating_sub(1);
+    (u64::from(byte - dropped_bits * 8) << dropped_bits) as f32
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::types::event::Event;
+
+    #[test]
+    fn the_layout_is_fixed() {
+        let (mut postings, mut terms) = (Postings::new(5), Terms::new());
+        for (seq, text) in [(5, "x"), (7, "x x x y")] {
+            postings
+                .add(&LoggedEvent::from_record(seq, Event::text("", text).to_record()), &mut terms);
+        }
+        let (x, y) = (0x8cdc_1683, 0xfbdb_2615);
+        let lengths = Bucket { lengths: vec![1, 0, 4].into(), ..Bucket::default() };
+        let bucket = Bucket {
+            term_gaps: vec![x, y - x],
+            sizes: vec![3, 1],
+            postings: vec![0, 5, 3, 4].into(),
+            ..Bucket::default()
+        };
+        assert_eq!(Vec::from_iter(entries(&bucket.list(x))), [(0, 1), (2, 3)]);
+        assert_eq!(postings.records(), [lengths, bucket]);
+    }
+
+    proptest! {
+        #[test]
+        fn a_length_loses_an_eighth_at_most(bits in 0..32, words: u32) {
+            let words = words >> bits;
+            let kept = lengthen(shorten(words));
+            prop_assert!(kept <= words as f32 && kept >= words as f32 * 0.875);
+        }
+    }
+}

@@ -1,0 +1,77 @@
+//! The checkpoints that repeat an event: the arguments of its calls, its results, and a state saved with it.
+
+use std::collections::{BTreeMap, HashSet};
+
+use bytes::Bytes;
+
+use super::{JSON_MARKER, Originals};
+use crate::format::key::Key;
+use crate::format::record::{Checkpoint, Receipt, Step};
+use crate::ledger::Ledger;
+use crate::rules::invocation::stored as invocations;
+use crate::rules::log::{receipt, stored};
+use crate::types::error::Result;
+use crate::types::event::LoggedEvent;
+
+/// How the receipts of wiped checkpoints are known.
+#[derive(Default)]
+pub(super) struct Wiped {
+    fingerprints: HashSet<Bytes>,
+    /// A checkpoint without an id borrows a name that is a hash of its content.
+    borrowed: HashSet<[u8; 16]>,
+}
+
+impl Wiped {
+    pub fn has(&self, receipt: &Receipt) -> bool {
+        self.fingerprints.contains(&receipt.fingerprint)
+    }
+
+    pub fn is_named_after_content(&self, receipt: &Key) -> bool {
+        self.borrowed.contains(&receipt.suffix())
+    }
+}
+
+pub(super) fn wipe(ledger: &mut Ledger, originals: &Originals) -> Result<Wiped> {
+    let mut doomed = BTreeMap::new();
+    for (seq, event) in originals {
+        let run =
+            event.invocation_id.as_ref().map(|id| invocations::get(ledger, id)).transpose()?;
+        let run = run.flatten().filter(|run| run.is_begun());
+        let of_run = run.iter().flat_map(|run| invocations::checkpoints(ledger, run));
+        for found in invocations::checkpoints_at(ledger, *seq..=*seq).chain(of_run) {
+            doomed.extend(Some(found?).filter(|(key, it)| repeats(it, key.position(), event)));
+        }
+    }
+    let mut wiped = Wiped::default();
+    for (key, checkpoint) in doomed {
+        // It borrowed from the event before it, or else from the first that came with it.
+        for lender in [key.position(), key.position() + 1] {
+            let lender = if (1..=ledger.head.last_seq).contains(&lender) {
+                stored::get(ledger, lender)?
+            } else {
+                None
+            };
+            wiped
+                .borrowed
+                .extend(lender.iter().flat_map(|it| receipt::borrowed_names(&it.id, &checkpoint)));
+        }
+        wiped.fingerprints.insert(receipt::fingerprint(&checkpoint));
+        ledger.view.put(key, &Checkpoint { value: JSON_MARKER.to_owned(), ..checkpoint });
+    }
+    Ok(wiped)
+}
+
+fn repeats(checkpoint: &Checkpoint, position: u64, event: &LoggedEvent) -> bool {
+    let (call, is_beside) = (&checkpoint.subject, position == event.seq.0);
+    match checkpoint.step() {
+        Step::AgentSaved => is_beside,
+        Step::CallStarted | Step::CallFinished
+            if event.calls.is_empty() && event.results.is_empty() =>
+        {
+            is_beside
+        }
+        Step::CallStarted => event.calls.iter().any(|it| it.id == *call),
+        Step::CallFinished => event.results.iter().any(|it| it.id == *call),
+        _ => false,
+    }
+}

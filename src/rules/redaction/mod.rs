@@ -1,0 +1,196 @@
+//! Redaction: an event keeps its place and its header, and loses what it said wherever that was copied.
+
+mod checkpoints;
+mod payload;
+mod values;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Serialize;
+
+use self::values::Trail;
+use crate::format::key::Space;
+use crate::format::record::{self, Receipt};
+use crate::ledger::Ledger;
+use crate::render::{adk, recall};
+use crate::rules::compaction::snapshot;
+use crate::rules::compaction::summary::{self, Attachment};
+use crate::rules::log::stored;
+use crate::rules::log::undone::Undone;
+use crate::rules::recall::index;
+use crate::types::error::{Error, Result};
+use crate::types::event::{LoggedEvent, Seq};
+
+/// What stands in place of whatever was redacted.
+pub(crate) const MARKER: &str = "[redacted]";
+const JSON_MARKER: &str = "\"[redacted]\"";
+
+/// What a redaction did, and what it could not do.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Redacted {
+    /// The events that it changed: those named, answers of the recall tools that quote them, and
+    /// ADK's own summaries of them. One that was pruned, or redacted before, is not here.
+    pub events: Vec<Seq>,
+    /// Whether summaries were withdrawn. The next compaction writes them again.
+    pub withdrew_summaries: bool,
+    /// The last position of each summary that was given one of the events and cannot be written
+    /// again, since its history is gone. Read them, and redact those that repeat the secret.
+    pub remaining_summaries: Vec<Seq>,
+}
+
+/// Events by their positions, as they were.
+type Originals = BTreeMap<u64, LoggedEvent>;
+
+pub(crate) fn redact(ledger: &mut Ledger, events: &[Seq], summaries: &[Seq]) -> Result<Redacted> {
+    let mut seqs = BTreeSet::from_iter(events.iter().map(|seq| seq.0));
+    if let Some(outside) = seqs.iter().find(|seq| !(1..=ledger.head.last_seq).contains(seq)) {
+        return Err(stored::past_the_end(ledger, *outside));
+    }
+    let mut originals = originals(ledger, &seqs)?;
+    add_quotations(ledger, &mut originals)?;
+    seqs.extend(originals.keys());
+
+    let mut done = Redacted::default();
+    Trail::follow(ledger, &originals)?.wipe(ledger)?;
+    let checkpoints = checkpoints::wipe(ledger, &originals)?;
+    wipe_receipts(ledger, &seqs, &checkpoints)?;
+    for seq in originals.keys() {
+        done.events.extend(wipe_event(ledger, *seq)?.then_some(Seq(*seq)));
+        index::forget(ledger, *seq..=*seq)?;
+    }
+    done.withdrew_summaries = withdraw(ledger, &originals)?;
+    summaries.iter().try_for_each(|end| wipe_summary(ledger, end.0))?;
+    wipe_copies(ledger, &originals)?;
+    done.remaining_summaries = remaining(ledger, &seqs, summaries)?;
+
+    ledger.head.redactions += 1;
+    ledger.require_new_format();
+    Ok(done)
+}
+
+/// Those that are not redacted yet. One that was pruned may live on as a copy in a summary.
+fn originals(ledger: &Ledger, seqs: &BTreeSet<u64>) -> Result<Originals> {
+    let mut found = Originals::new();
+    for seq in seqs {
+        found.extend(stored::get(ledger, *seq)?.map(|event| (*seq, event)));
+    }
+    for summary in summaries_from(ledger, seqs.first())? {
+        let copied = summary::with(ledger, summary, &[Attachment::Overlap, Attachment::Openers])?;
+        for copy in
+            copied.overlap.into_iter().chain(copied.openers).filter(|it| seqs.contains(&it.seq))
+        {
+            found.entry(copy.seq).or_insert(copy.into());
+        }
+    }
+    found.retain(|_, event| !event.redacted);
+    Ok(found)
+}
+
+/// Adds the later events that the store knows to repeat them.
+fn add_quotations(ledger: &Ledger, originals: &mut Originals) -> Result<()> {
+    let Some(first) = originals.keys().next().copied() else { return Ok(()) };
+    for event in stored::forward(ledger, first + 1..=ledger.head.last_seq)? {
+        let event = event?;
+        let (quoted, summarized) = (recall::quoted(&event), adk::summarized_times(&event));
+        let is_summarized = |it: &LoggedEvent| {
+            summarized.as_ref().zip(it.timestamp).is_some_and(|(times, time)| times.contains(&time))
+        };
+        let mut earlier = originals.range(..event.seq.0).map(|(_, it)| it);
+        if quoted.iter().any(|seq| originals.contains_key(seq))
+            || (summarized.is_some() && earlier.any(is_summarized))
+        {
+            originals.insert(event.seq.0, event);
+        }
+    }
+    Ok(())
+}
+
+/// Says whether it is stored.
+fn wipe_event(ledger: &mut Ledger, seq: u64) -> Result<bool> {
+    rewrite(ledger, seq, payload::wipe)
+}
+
+fn rewrite(ledger: &mut Ledger, seq: u64, change: impl FnOnce(&mut record::Event)) -> Result<bool> {
+    let key = ledger.keys.at(Space::Event, seq);
+    let Some(mut event) = ledger.view.get::<record::Event>(&key)? else { return Ok(false) };
+    let others = ledger.head.payload_bytes.saturating_sub(event.payload.len() as u64);
+    change(&mut event);
+    ledger.head.payload_bytes = others + event.payload.len() as u64;
+    ledger.view.put(key, &event);
+    Ok(true)
+}
+
+/// A receipt without its hash takes any content for a retry, so none brings the original back.
+fn wipe_receipts(ledger: &mut Ledger, seqs: &BTreeSet<u64>, of: &checkpoints::Wiped) -> Result<()> {
+    let is_wiped = |receipt: &Receipt| seqs.contains(&receipt.seq) || of.has(receipt);
+    let receipts = ledger.view.records::<Receipt>(ledger.keys.all(Space::Receipt));
+    let receipts = receipts.filter(|found| found.as_ref().map_or(true, |(_, it)| is_wiped(it)));
+    for (key, receipt) in receipts.collect::<Result<Vec<_>>>()? {
+        if of.is_named_after_content(&key) {
+            ledger.view.delete(key);
+        } else {
+            ledger.view.put(key, &Receipt { fingerprint: Default::default(), ..receipt });
+        }
+    }
+    Ok(())
+}
+
+fn summaries_from(ledger: &Ledger, first: Option<&u64>) -> Result<Vec<record::Summary>> {
+    let Some(first) = first else { return Ok(Vec::new()) };
+    let found = ledger.view.records(ledger.keys.span(Space::Summary, *first..=u64::MAX));
+    found.map(|found| Ok(found?.1)).collect()
+}
+
+/// Where history is kept, drops the first summary that was given one of the events. The later ones
+/// go with it, since each builds on those before.
+fn withdraw(ledger: &mut Ledger, originals: &Originals) -> Result<bool> {
+    let kept = ledger.head.kept_from..=ledger.progress().covered;
+    let mut given = originals.range(kept.start()..).filter(|(_, event)| event.is_summarizable());
+    match given.next().filter(|(seq, _)| ledger.head.keep_history && kept.contains(seq)) {
+        Some((seq, _)) => summary::drop_from(ledger, *seq)?,
+        None => return Ok(false),
+    }
+    snapshot::restore_live(ledger).map(|()| true)
+}
+
+fn wipe_summary(ledger: &mut Ledger, last_seq: u64) -> Result<()> {
+    let key = ledger.keys.at(Space::Summary, last_seq);
+    let summary: record::Summary = ledger
+        .view
+        .get(&key)?
+        .ok_or_else(|| Error::invalid(format!("no summary ends at position {last_seq}")))?;
+    ledger
+        .view
+        .put(key, &record::Summary { text: MARKER.into(), branches: BTreeMap::new(), ..summary });
+    Ok(())
+}
+
+/// The copies that summaries keep: their overlap, and their openers.
+fn wipe_copies(ledger: &mut Ledger, originals: &Originals) -> Result<()> {
+    for stored in summaries_from(ledger, originals.keys().next())? {
+        summary::amend(ledger, stored, &[Attachment::Overlap, Attachment::Openers], |summary| {
+            let copies = summary.overlap.iter_mut().chain(&mut summary.openers);
+            let copies = copies.filter(|copy| originals.contains_key(&copy.seq));
+            copies.filter_map(|copy| copy.event.as_mut()).for_each(payload::wipe);
+        })?;
+    }
+    Ok(())
+}
+
+/// The summaries that were given one of the events, or one of the summaries, and still have their text.
+fn remaining(ledger: &Ledger, events: &BTreeSet<u64>, summaries: &[Seq]) -> Result<Vec<Seq>> {
+    let undone = Undone::load(ledger, 1)?;
+    let is_rewritable = |seq: u64| ledger.head.keep_history && seq >= ledger.head.kept_from;
+    let lost = events.iter().copied().filter(|seq| undone.is_live(*seq) && !is_rewritable(*seq));
+    let seqs = BTreeSet::from_iter(lost.chain(summaries.iter().map(|end| end.0)));
+    let mut remaining = Vec::new();
+    for summary in summaries_from(ledger, seqs.first())? {
+        let summary = summary::with(ledger, summary, &[Attachment::Overlap])?;
+        let was_given =
+            seqs.range(summary.first_seq.min(summary.last_seq)..=summary.last_seq).next().is_some()
+                || summary.overlap.iter().any(|copy| events.contains(&copy.seq));
+        remaining.extend((was_given && summary.text != MARKER).then_some(Seq(summary.last_seq)));
+    }
+    Ok(remaining)
+}

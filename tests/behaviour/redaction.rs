@@ -1,0 +1,115 @@
+//! Redaction: what goes, what stays, and what cannot bring it back.
+
+use longlog::{Append, Call, Error, Event, Json, Plan, Read, Result, Seq, Session, Step, Store};
+
+use crate::fixtures::*;
+use crate::support::{Site, on_every_backend};
+
+on_every_backend![
+    a_secret_leaves_every_record_and_no_retry_brings_it_back,
+    summaries_are_written_again_where_history_is_kept,
+    without_history_summaries_are_named_and_can_be_redacted,
+    a_value_that_another_event_set_stays,
+];
+
+const SECRET: &str = "4111-hunter2";
+
+/// Whether any record holds the secret, as a backup shows.
+fn holds_secret(store: &Store) -> Result<bool> {
+    let directory = tempfile::tempdir().expect("a temporary directory");
+    let file = directory.path().join("backup");
+    store.backup(&file, |_| {})?;
+    Ok(String::from_utf8_lossy(&std::fs::read(file).expect("the backup")).contains(SECRET))
+}
+
+fn quote(session: &Session, retained: usize) -> Result<()> {
+    let mut policy = retaining(retained);
+    policy.overlap_size = 2;
+    session.compact_with(&policy, &|plan: &Plan| Ok(plan.text.clone())).map(drop)
+}
+
+fn a_secret_leaves_every_record_and_no_retry_brings_it_back(site: Site) -> Result<()> {
+    let (store, session) = start(&site)?;
+    let lease = session.begin("run")?;
+    let call = Event::text("agent", SECRET).id("call").call(Call::new("c", "pay"));
+    let started =
+        Step::CallStarted { call: "c".into(), tool: "pay".into(), arguments: SECRET.into() };
+    let original = Append::under(&lease)
+        .event(call.set("card", SECRET).set("user:card", SECRET).set("app:card", SECRET))
+        .step(started);
+    session.append(original.clone())?;
+    session.append(say("paid").result("c").set("card", "other"))?;
+    session.append(say("later").set("card", "another"))?;
+    session.rewind(Seq(2))?;
+    session.reindex()?;
+    assert!(holds_secret(&store)?);
+    let receipts = records(&store, "id receipts")?;
+
+    assert_eq!(session.redact(&[Seq(1)], &[])?.events, [Seq(1)]);
+    assert!(session.append(original)?.positions[0].retried);
+    assert!(!holds_secret(&store)?);
+    let (event, marker) = (events(&session, Read::all())?.remove(0), Json::from("[redacted]"));
+    assert_eq!(
+        (event.redacted, event.content(), &*event.calls[0].id),
+        (true, Some(marker.clone()), "c")
+    );
+    assert_eq!(Vec::from_iter(session.state()?.into_values()), [(); 3].map(|()| marker.clone()));
+    assert_eq!(session.replay("run")?.pending_calls[0].arguments, marker);
+    assert_eq!([found(&session, SECRET)?, found(&session, "redacted")?], [[0; 0]; 2]);
+    assert_eq!(records(&store, "id receipts")?, receipts - 1, "the checkpoint's was named after its content");
+    assert!(session.append(say("call")).is_ok(), "no hash is left to test a guess against");
+    assert_sound(&store);
+
+    assert_refused!(session.redact(&[Seq(9)], &[]), Error::Invalid { .. });
+    assert_refused!(session.redact(&[], &[]), Error::Invalid { .. });
+    Ok(())
+}
+
+/// Three summaries, of which the second covers the secret at 8, and the third has it in its overlap.
+fn summarize_a_secret(session: &Session) -> Result<()> {
+    session.append(chatter(1..=4))?;
+    quote(session, 0)?;
+    session.append(chatter(5..=7).event(Event::text("user", SECRET).set("card", SECRET)))?;
+    quote(session, 0)?;
+    session.append(chatter(9..=12))?;
+    quote(session, 0)
+}
+
+fn summaries_are_written_again_where_history_is_kept(site: Site) -> Result<()> {
+    let (store, session) = start_keeping(&site)?;
+    summarize_a_secret(&session)?;
+    session.append(chatter(13..=14))?;
+    let in_flight = plan(&session, &retaining(0))?;
+
+    let done = session.redact(&[Seq(8)], &[])?;
+    assert_eq!((done.withdrew_summaries, done.remaining_summaries), (true, vec![]));
+    assert_eq!((session.info()?.covered_seq, holds_secret(&store)?), (Seq(4), false));
+    assert_refused!(session.context_at(Seq(13)), Error::Invalid { .. });
+    quote(&session, 2)?;
+    assert_refused!(session.commit_compaction(&in_flight.ticket, SECRET), Error::StalePlan);
+    assert!(!session.redact(&[Seq(8)], &[])?.withdrew_summaries, "a repeat does nothing more");
+    assert_eq!(session.info()?.covered_seq, Seq(12));
+    assert_sound(&store);
+    Ok(())
+}
+
+fn without_history_summaries_are_named_and_can_be_redacted(site: Site) -> Result<()> {
+    let (store, session) = start(&site)?;
+    summarize_a_secret(&session)?;
+    let done = session.redact(&[Seq(8)], &[])?;
+    assert_eq!((done.events, &done.remaining_summaries[..]), (vec![], &[Seq(8), Seq(12)][..]));
+    assert_eq!(session.redact(&[], &done.remaining_summaries)?.remaining_summaries, []);
+    assert!(!holds_secret(&store)?);
+    assert_refused!(session.redact(&[], &[Seq(5)]), Error::Invalid { .. });
+    assert_sound(&store);
+    Ok(())
+}
+
+fn a_value_that_another_event_set_stays(site: Site) -> Result<()> {
+    let (store, session) = start(&site)?;
+    session.append(vec![say("a").set("step", 1), say("b").set("step", 1)])?;
+    session.redact(&[Seq(1)], &[])?;
+    assert_eq!(session.state()?, state(r#"{"step":1}"#));
+    assert_sound(&store);
+    Ok(())
+}
