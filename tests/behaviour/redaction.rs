@@ -56,7 +56,11 @@ fn a_secret_leaves_every_record_and_no_retry_brings_it_back(site: Site) -> Resul
     assert_eq!(Vec::from_iter(session.state()?.into_values()), [(); 3].map(|()| marker.clone()));
     assert_eq!(session.replay("run")?.pending_calls[0].arguments, marker);
     assert_eq!([found(&session, SECRET)?, found(&session, "redacted")?], [[0; 0]; 2]);
-    assert_eq!(records(&store, "id receipts")?, receipts - 1, "the checkpoint's was named after its content");
+    assert_eq!(
+        records(&store, "id receipts")?,
+        receipts - 1,
+        "the checkpoint's was named after its content"
+    );
     assert!(session.append(say("call")).is_ok(), "no hash is left to test a guess against");
     assert_sound(&store);
 

@@ -131,6 +131,18 @@ fn a_manifest_that_is_cut_short_gives_everything_or_a_refusal() {
 }
 
 #[test]
+fn a_manifest_record_with_a_damaged_type_does_not_hang_the_opening() {
+    let (disk, store) = reboot(&killed());
+    store.close().unwrap();
+    let image = disk.image();
+    let manifest = &image.files()[&image.find("MANIFEST")];
+    let second = 7 + u32::from(u16::from_le_bytes([manifest[4], manifest[5]]));
+    let rot = |_| Rot::FlipBit { at: second + 6, bit: 2 };
+    let opened = open(&Disk::holding(&rotted(image.clone(), "MANIFEST", rot)));
+    assert!(matches!(opened, Err(Error::Corrupt { .. })), "{opened:?}");
+}
+
+#[test]
 fn a_damaged_guard_is_refused_and_repair_keeps_everything() {
     for rot in [
         Rot::Remove,

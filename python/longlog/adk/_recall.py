@@ -75,15 +75,11 @@ class LonglogMemoryService(BaseMemoryService):
             uri: The service, or its store's location.
             limit: The most memories that a search gives.
         """
-        is_service = isinstance(uri, LonglogSessionService)
-        if is_service and settings:
+        if not isinstance(uri, LonglogSessionService):
+            uri = LonglogSessionService(uri, **settings)
+        elif settings:
             raise InvalidError("that store is open already; give its settings to its service")
-        self._sessions = (
-            uri
-            if isinstance(uri, LonglogSessionService)
-            else LonglogSessionService(uri, **settings)
-        )
-        self._limit = limit
+        self._sessions, self._limit = uri, limit
 
     async def add_session_to_memory(self, session: Session) -> None:
         """Does nothing, since an event can be found as soon as it is appended."""

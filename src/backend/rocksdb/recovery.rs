@@ -94,6 +94,9 @@ fn open_whole(
 
 /// Opens a database for reading, if it has all its tables.
 pub(super) fn open_tables(database: &Path, settings: &Settings) -> Result<DB> {
+    if let Some(file) = salvage::endless_file(database) {
+        return Err(Error::corrupt(format!("{} has a damaged record", file.display())));
+    }
     let db = settings.open(database, Access::Read)?;
     // Tables are opened on first use, which would be too late to miss one.
     for table in db.live_files().map_err(storage_error)? {

@@ -50,6 +50,17 @@ pub(super) fn is_manifest_torn(database: &Path) -> bool {
     bytes.is_some_and(|bytes| sound_length(&bytes) < bytes.len())
 }
 
+/// The manifest or log, if any, that RocksDB would read for ever. It does not step past a damaged
+/// header whose type happens to be that of a recycled log's record.
+pub(super) fn endless_file(database: &Path) -> Option<PathBuf> {
+    let is_endless = |block: &[u8]| {
+        matches!(block.get(sound_length(block) + HEADER_BYTES - 1), Some(5..=8 | 11 | 131))
+    };
+    let logs = directory::files(database).ok()?.into_iter().filter(|it| FileKind::Log.matches(it));
+    logs.chain(current_manifest(database))
+        .find(|file| fs::read(file).is_ok_and(|bytes| bytes.chunks(BLOCK_BYTES).any(is_endless)))
+}
+
 fn current_manifest(database: &Path) -> Option<PathBuf> {
     let name = fs::read_to_string(database.join("CURRENT")).ok()?;
     let number: u64 = name.trim_end().strip_prefix("MANIFEST-")?.parse().ok()?;
