@@ -128,6 +128,8 @@ pub(crate) struct Change {
 pub(crate) struct Guard {
     pub key: Key,
     pub expected: Option<Bytes>,
+    /// Whether the caller has kept every other writer of this process off the key since it read it.
+    pub is_latched: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

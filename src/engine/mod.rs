@@ -244,8 +244,6 @@ impl Engine {
     ) -> Result<T> {
         lookups.insert(0, guard.clone());
         let _latch = self.latches.lock(guard.partition());
-        // Where there is no other process, the latch is guard enough for a session's own records.
-        let may_be_outraced = !self.backend.is_exclusive() || guard.is_shared();
         loop {
             let reader = self.backend.reader(Consistency::Latest)?;
             let mut view = View::new(&*reader);
@@ -260,7 +258,7 @@ impl Engine {
                 continue;
             }
             let change = Change {
-                guard: may_be_outraced.then(|| Guard { key: guard.clone(), expected }),
+                guard: Some(Guard { key: guard.clone(), expected, is_latched: !guard.is_shared() }),
                 writes: view.into_changes(),
             };
             drop(reader);

@@ -140,3 +140,17 @@ fn a_write_whose_sync_failed_is_not_shown_while_it_cannot_be_made_durable() {
     let opened = open(&disk);
     assert!(matches!(opened, Err(Error::Unavailable { .. })), "{opened:?}");
 }
+
+#[test]
+fn a_write_that_reopens_the_store_does_not_overwrite_the_one_that_failed() {
+    let disk = Disk::new();
+    let store = open(&disk).unwrap();
+    let session = fill(&store, 1);
+    disk.set_syncs(Syncs::Fail);
+    assert_unknown(session.append(event(1)), "Input/output error");
+    disk.set_syncs(Syncs::Work);
+    session.append(event(2)).unwrap();
+    session.append(event(1)).unwrap();
+    assert_eq!(numbers(&session), first(3));
+    assert_eq!(store.verify(|_| {}).unwrap().problems, []);
+}

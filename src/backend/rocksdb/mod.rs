@@ -42,13 +42,13 @@ pub(super) struct RocksDb {
     /// so nobody waits without limit to hold it alone. The error is why there is no database.
     database: RwLock<Result<Database>>,
     closing: AtomicBool,
+    was_reopened: AtomicBool,
     format: AtomicU32,
     /// Held while reopening, and `None` once closed. It is dropped after the database.
     directory: Mutex<Option<Directory>>,
     settings: Settings,
     journal: PathBuf,
-    /// A guarded commit holds this alone, and writers of shared keys together. Guards are rare
-    /// here, since the engine's latches keep the writers of a session apart.
+    /// A commit whose guard is not latched holds this alone, and writers of shared keys together.
     guarded: RwLock<()>,
 }
 
@@ -67,6 +67,7 @@ impl RocksDb {
         Ok(Self {
             database: RwLock::new(Ok(database)),
             closing: AtomicBool::new(false),
+            was_reopened: AtomicBool::new(false),
             format: settings.format.into(),
             journal: directory.journal(),
             directory: Mutex::new(Some(directory)),
@@ -111,6 +112,7 @@ impl RocksDb {
             return Ok(());
         };
         self.check_open()?;
+        self.was_reopened.store(true, Ordering::Release);
         // The old handle has to let go of the files first.
         *database = Err(Error::Closed);
         *database = Database::open(directory, &self.settings);
@@ -127,10 +129,10 @@ impl Backend for RocksDb {
     }
 
     fn commit(&self, change: Change) -> Result<Outcome> {
-        let _alone = change.guard.is_some().then(|| self.guarded.write());
-        let may_break_guard =
-            change.guard.is_none() && change.writes.iter().any(|(key, _)| key.is_shared());
-        let _together = may_break_guard.then(|| self.guarded.read());
+        let is_contended = change.guard.as_ref().is_some_and(|guard| !guard.is_latched);
+        let writes_shared = change.writes.iter().any(|(key, _)| key.is_shared());
+        let _alone = is_contended.then(|| self.guarded.write());
+        let _together = (writes_shared && !is_contended).then(|| self.guarded.read());
 
         // A build of format 1 would not look in the journal.
         let database =
@@ -139,7 +141,9 @@ impl Backend for RocksDb {
                 Error::Unavailable { cause } => Error::OutcomeUnknown { cause },
                 other => other,
             })?;
+        // A reopening can bring in a write whose sync had failed, after the caller has read.
         if let Some(guard) = &change.guard
+            && (is_contended || self.was_reopened.load(Ordering::Acquire))
             && !database.holds(guard)?
         {
             return Ok(Outcome::Outraced);
