@@ -53,7 +53,7 @@ pub use rules::log::read::{Page, Read};
 pub use rules::log::selection::Selection;
 pub use rules::recall::hit::Hit;
 pub use rules::recall::search::Search;
-pub use rules::redaction::Redacted;
+pub use rules::redaction::{Redacted, Redaction};
 pub use rules::session::listing::{Cursor, SessionPage, SessionQuery};
 pub use service::feed::Update;
 pub use service::lifecycle::{Expired, Expiry, Publication, RecordStats, Stats};
@@ -83,6 +83,7 @@ pub use {
     api::compaction::{Compaction, Driver},
     render::passage::{Passage, Purpose},
     rules::log::selection::Viewer,
+    rules::session::roster::Roster,
     types::location::Location,
 };
 

@@ -110,12 +110,13 @@ class Session:
         """Builds the search index again from the log. Only a damaged one needs that."""
         self._session.reindex().wait()
 
-    def redact(self, *seqs: int, summaries: Sequence[int] = ()) -> Redacted:
+    def redact(self, *seqs: int, summaries: Sequence[int] = (), containing: str | None = None) -> Redacted:
         """Replaces what some events said with a marker, and rewrites the files that held it.
 
         `summaries` names summaries by their last positions, and they lose their text too.
+        `containing` adds every event, summary, checkpoint and state value that has that text in it.
         """
-        return self._session.redact(seqs, summaries).wait()
+        return self._session.redact(seqs, summaries, containing).wait()
 
     def subscribe(self, from_seq: int | None = None) -> Iterator[LoggedEvent | CaughtUp]:
         """Catches up, yields one `CaughtUp`, and then follows the log live."""

@@ -1,12 +1,11 @@
 //! What the ADK service reads and writes, each in one call, with events as ADK's JSON.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::UNIX_EPOCH;
 
 use longlog::{
-    Append, Appended, Bytes, Cursor, Error, Event, Hit, Json, LoggedEvent, NewSession, PromptItem,
-    Read, Result, Search, Seq, Session, SessionInfo, SessionQuery, State, StateDelta, Store,
-    Viewer, adk, limits,
+    Append, Appended, Bytes, Error, Event, Hit, Json, LoggedEvent, NewSession, PromptItem, Read,
+    Result, Search, Seq, Session, SessionInfo, State, StateDelta, Store, Viewer, adk, limits,
 };
 use pyo3::prelude::*;
 
@@ -147,43 +146,29 @@ pub fn create(store: &Store, key: Key, state: &[u8]) -> Result<AdkPage> {
     page(&store.create_session(key, new)?, &Read::all().limit(0).with_state())
 }
 
-/// One page of an app's or a user's sessions, and the cursor of the next. The page is a JSON array
-/// of `[user, id, incarnation, last position, time of its last write, ADK's time of update, state]`,
-/// which Python reads in one call.
-pub fn list(
-    store: &Store,
-    app: String,
-    user: Option<String>,
-    size: usize,
-    after: Option<String>,
-) -> Result<(String, Option<Cursor>)> {
-    let mut query = SessionQuery::app(app).page_size(size);
-    (query.user, query.with_state) = (user, true);
-    query.after = after.map(|cursor| cursor.parse()).transpose()?;
-    let page = store.session_page(&query)?;
-    let rows = page.sessions.iter().zip(&page.states).map(|(info, state)| {
-        let SessionInfo { key, incarnation, last_seq, .. } = info;
-        (
-            &key.user,
-            &key.id,
-            incarnation.0,
-            last_seq.0,
-            micros(info.updated_at),
-            update_time(info),
-            state,
-        )
-    });
-    let json = serde_json::to_string(&Vec::from_iter(rows));
-    Ok((json.map_err(|error| Error::Invalid { reason: error.to_string() })?, page.next))
+/// An app's or a user's sessions in ADK's order. They come as a JSON array, which Python reads in
+/// one call, of `[time of update, user, id, incarnation, last position, state]`.
+pub fn list(store: &Store, app: &str, user: Option<String>) -> Result<String> {
+    let roster = store.roster(app, user)?;
+    let mut rows =
+        Vec::from_iter(roster.sessions.iter().zip(&roster.states).map(|(info, state)| {
+            (
+                update_time(info),
+                &info.key.user,
+                &info.key.id,
+                info.incarnation.0,
+                info.last_seq,
+                state,
+            )
+        }));
+    rows.sort_by(|a, b| a.0.total_cmp(&b.0).then_with(|| (a.1, a.2).cmp(&(b.1, b.2))));
+    serde_json::to_string(&rows).map_err(|error| Error::Invalid { reason: error.to_string() })
 }
 
 /// ADK's `last_update_time`.
 fn update_time(info: &SessionInfo) -> f64 {
-    info.last_timestamp.unwrap_or_else(|| micros(info.created_at) as f64 / 1e6)
-}
-
-fn micros(time: SystemTime) -> u64 {
-    time.duration_since(UNIX_EPOCH).unwrap_or_default().as_micros() as u64
+    let created = info.created_at.duration_since(UNIX_EPOCH).unwrap_or_default();
+    info.last_timestamp.unwrap_or(created.as_micros() as f64 / 1e6)
 }
 
 /// What a user's sessions have for a query, but for their isolated tasks.

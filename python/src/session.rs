@@ -109,10 +109,11 @@ impl Session {
         self.0.index_soon();
     }
 
-    fn redact(&self, events: Vec<u64>, summaries: Vec<u64>) -> Call {
-        let [events, summaries] =
-            [events, summaries].map(|it| Vec::from_iter(it.into_iter().map(Seq)));
-        Call::on(&self.0, move |session| session.redact(&events, &summaries))
+    fn redact(&self, events: Vec<u64>, summaries: Vec<u64>, containing: Option<String>) -> Call {
+        let mut asked = longlog::Redaction::of(events.into_iter().map(Seq));
+        (asked.summaries, asked.containing) =
+            (summaries.into_iter().map(Seq).collect(), containing);
+        Call::on(&self.0, move |session| session.redact(&asked))
     }
 
     fn subscribe(&self, from_seq: Option<u64>) -> Call {

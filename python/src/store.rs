@@ -159,13 +159,7 @@ impl Store {
         Call::on(&self.0, move |store| adk::memories(store, &app, &user, &query, limit))
     }
 
-    fn adk_list(
-        &self,
-        app: String,
-        user: Option<String>,
-        size: usize,
-        after: Option<String>,
-    ) -> Call {
-        Call::on(&self.0, move |store| adk::list(store, app, user, size, after))
+    fn adk_list(&self, app: String, user: Option<String>) -> Call {
+        Call::on(&self.0, move |store| adk::list(store, &app, user))
     }
 }

@@ -135,6 +135,24 @@ async def test_a_search_that_was_interrupted_is_answered_when_it_is_resumed(serv
     assert [hit["seq"] for hit in answered(model)["hits"]] == [1]
 
 
+async def test_a_call_that_was_redacted_is_not_repeated_without_its_arguments(service):
+    purged = []
+
+    def purge(customer: str = "everyone") -> dict:
+        """Purges."""
+        purged.append(customer)
+        return {}
+
+    model = Model(script=call_once("purge", customer="hunter2"))
+    chat = Chat(service, assistant(model, purge), ResumePlugin(), resumable=True)
+    run = chat.run("Go.")
+    await anext(run)
+    await run.aclose()
+    log(service).redact(containing="hunter2")
+    await resume_all(chat.runner)
+    assert (purged, "redacted" in answered(model)["error"]) == ([], True)
+
+
 async def test_the_memory_service_finds_other_sessions_with_nothing_added(service, directory):
     chat = Chat(service, assistant(model := Model(), load_memory))
     chat.runner.memory_service = LonglogMemoryService(directory)

@@ -100,6 +100,8 @@ async def test_a_listing_is_ordered_by_time_and_has_state_but_no_events(service)
     listed = (await service.list_sessions(app_name=APP)).sessions
     assert [(s.state, s.events) for s in listed] == [({"id": id, "app:n": 1}, []) for id in "bac"]
     assert len((await service.list_sessions(app_name=APP, user_id="bob")).sessions) == 1
+    loaded = await service.get_session(app_name=APP, user_id="bob", session_id="b")
+    assert listed[0] == loaded.model_copy(update={"events": []})
 
 
 async def test_a_listing_of_several_pages_misses_no_session_that_is_being_written():

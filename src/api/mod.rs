@@ -10,6 +10,7 @@ mod indexer;
 mod maintenance;
 mod recall;
 mod recall_tools;
+mod roster;
 pub(crate) mod service;
 pub(crate) mod session;
 pub(crate) mod store;

@@ -4,11 +4,10 @@ use super::session::Session;
 use super::store::Store;
 use crate::rules::recall::hit::Hit;
 use crate::rules::recall::search::Search;
-use crate::rules::redaction::Redacted;
+use crate::rules::redaction::{Redacted, Redaction};
 use crate::rules::session::target::Target;
 use crate::service::{App, operations as op};
 use crate::types::error::Result;
-use crate::types::event::Seq;
 use crate::types::session::SessionKey;
 
 /// Search and redaction.
@@ -42,17 +41,18 @@ impl Session {
         self.store.index_soon(Target::published(self.key(), incarnation));
     }
 
-    /// Replaces the payloads and state values of some events with a marker, and the text of the
-    /// summaries that end at some positions. It then rewrites the files that held them, as an
+    /// Replaces the payloads and state values of some events with a marker, wherever they were
+    /// copied. It then rewrites the files that held them, as an
     /// erasure does. Events keep their positions, ids and calls, and no retry brings one back.
     ///
-    /// Forks, backups, and later events that repeat the secret keep it.
+    /// Forks and backups keep the secret. So do other events that repeat it, unless it is given as
+    /// [`Redaction::containing`].
     ///
     /// # Errors
     /// [`Error::Invalid`](crate::Error::Invalid) for a position that the log has not reached, or at
     /// which no summary ends.
-    pub fn redact(&self, events: &[Seq], summaries: &[Seq]) -> Result<Redacted> {
-        self.run(op::Redact { events: events.to_vec(), summaries: summaries.to_vec() })
+    pub fn redact(&self, redaction: &Redaction) -> Result<Redacted> {
+        self.run(redaction.clone())
     }
 }
 

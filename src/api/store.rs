@@ -13,7 +13,6 @@ use super::session::Session;
 use crate::backend;
 use crate::engine::{Engine, maintenance};
 use crate::rules::invocation::listing::{InvocationInfo, InvocationPage, InvocationQuery};
-use crate::rules::log::read::Read;
 use crate::rules::session::listing::{SessionPage, SessionQuery};
 use crate::rules::session::target::Target;
 use crate::service::lifecycle::{Expired, Expiry, Stats};
@@ -169,22 +168,7 @@ impl Store {
     /// # Errors
     /// [`Error::Invalid`] for a user without an app, or a cursor from another query.
     pub fn session_page(&self, query: &SessionQuery) -> Result<SessionPage> {
-        if self.service()?.knows(query) {
-            return self.run(&Visible, query.clone());
-        }
-        // An older server gives the states one by one.
-        let mut page = self.run(&Visible, SessionQuery { with_state: false, ..query.clone() })?;
-        for info in std::mem::take(&mut page.sessions) {
-            match self.attach(info.key, None).read(&Read::all().limit(0).with_state()) {
-                Ok(read) => {
-                    page.sessions.push(read.session);
-                    page.states.extend(read.state);
-                }
-                Err(Error::SessionNotFound { .. }) => {}
-                Err(error) => return Err(error),
-            }
-        }
-        Ok(page)
+        self.run(&Visible, query.clone())
     }
 
     /// All the sessions of a query, fetched a page at a time.
@@ -192,7 +176,6 @@ impl Store {
         &self,
         mut query: SessionQuery,
     ) -> impl Iterator<Item = Result<SessionInfo>> + use<> {
-        query.with_state = false;
         let store = self.clone();
         paged(move || {
             let page = store.session_page(&query)?;

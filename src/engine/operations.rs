@@ -18,9 +18,10 @@ use crate::rules::log::read::{self, Page, Read};
 use crate::rules::log::rewind;
 use crate::rules::recall::hit::Hit;
 use crate::rules::recall::index;
-use crate::rules::redaction::Redacted;
+use crate::rules::redaction::{Redacted, Redaction};
 use crate::rules::session::head;
 use crate::rules::session::listing::{self, SessionPage, SessionQuery};
+use crate::rules::session::roster::{self, Roster};
 use crate::rules::session::target::Target;
 use crate::rules::state;
 use crate::service::feed::Feed;
@@ -60,6 +61,12 @@ impl Perform for Edit {
 impl Perform for SessionQuery {
     fn perform(&self, engine: &Engine, _: &Visible) -> Result<SessionPage> {
         engine.view(|view| listing::page(view, self))
+    }
+}
+
+impl Perform for op::GetRoster {
+    fn perform(&self, engine: &Engine, App(app): &App) -> Result<Roster> {
+        engine.view(|view| roster::roster(view, app, self.user.as_deref()))
     }
 }
 
@@ -227,9 +234,9 @@ impl Perform for op::Index {
     }
 }
 
-impl Perform for op::Redact {
+impl Perform for Redaction {
     fn perform(&self, engine: &Engine, target: &Target) -> Result<Redacted> {
-        engine.redact(target, &self.events, &self.summaries)
+        engine.redact(target, self)
     }
 }
 

@@ -131,6 +131,12 @@ impl Partition {
         Self(digest(&[app]))
     }
 
+    /// With zeros for all that differs among one user's sessions.
+    pub fn user_part(mut self) -> Self {
+        self.0[Self::USER_PREFIX_BYTES..].fill(0);
+        self
+    }
+
     /// The partition's keys in a space.
     pub fn range(self, space: Space) -> KeyRange {
         Key::new(space, self).range()

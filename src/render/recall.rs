@@ -70,7 +70,7 @@ fn tool_of<'a>(part: &'a Part, event: &'a Event) -> Option<&'a str> {
 }
 
 /// JSON with its strings decoded, or `\n` would run into the next word and `\u4e2d` be none.
-fn unescaped(json: String) -> String {
+pub(crate) fn unescaped(json: String) -> String {
     fn decode(json: &str, levels: u8, into: &mut String) {
         let mut rest = json;
         while levels > 0

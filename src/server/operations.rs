@@ -10,6 +10,7 @@ use crate::rules::context::prompt::Context;
 use crate::rules::invocation::listing::{InvocationPage, InvocationQuery};
 use crate::rules::invocation::replay::Replay;
 use crate::rules::log::read::Read;
+use crate::rules::redaction::Redaction;
 use crate::rules::session::listing::{SessionPage, SessionQuery};
 use crate::rules::session::target::Target;
 use crate::service::lifecycle::{Expiry, Publication};
@@ -26,6 +27,7 @@ pub(super) fn routes() -> Vec<Route> {
         Route::to(pass::<op::GetSession>),
         Route::to(pass::<Edit>),
         Route::to(list_sessions),
+        Route::to(pass::<op::GetRoster>),
         Route::to(|call, target, op::DeleteSession| call.session(target).delete()),
         Route::to(fork),
         Route::to(append),
@@ -46,7 +48,7 @@ pub(super) fn routes() -> Vec<Route> {
         Route::to(pass::<op::Prune>),
         Route::to(pass::<op::Find>),
         Route::to(pass::<op::Index>),
-        Route::to(pass::<op::Redact>),
+        Route::to(pass::<Redaction>),
         Route::to(list_invocations),
         Route::to(replay_invocation),
         Route::to(resume_invocation),
@@ -98,8 +100,6 @@ fn list_sessions(call: &Call, _: Visible, mut query: SessionQuery) -> Result<Ses
     }
     call.check_listing(query.app.as_deref())?;
     let mut page = pass(call, Visible, query)?;
-    let mut visible = page.sessions.iter().map(|session| call.may_see(&session.key));
-    page.states.retain(|_| visible.next() == Some(true));
     page.sessions.retain(|session| call.may_see(&session.key));
     Ok(page)
 }

@@ -21,15 +21,15 @@ use crate::rules::invocation::replay::Replay;
 use crate::rules::log::read::{Page, Read};
 use crate::rules::recall::hit::Hit;
 use crate::rules::recall::search::Search;
-use crate::rules::redaction::Redacted;
+use crate::rules::redaction::{Redacted, Redaction};
 use crate::rules::session::listing::{SessionPage, SessionQuery};
+use crate::rules::session::roster::Roster;
 use crate::rules::session::target::Target;
 use crate::types::append::{Append, Appended, Entry, Position};
 use crate::types::clock::IdSource;
-use crate::types::error::{Error, Result};
+use crate::types::error::Result;
 use crate::types::event::{Point, Seq};
 use crate::types::lease::{Claim, Lease};
-use crate::types::limits;
 use crate::types::policy::CompactionPolicy;
 use crate::types::session::{Edit, Incarnation, NewSession, SessionInfo};
 use crate::types::state::{State, StateDelta};
@@ -70,10 +70,16 @@ impl Operation for SessionQuery {
     type Subject = Visible;
     type Answer = SessionPage;
     const TERMS: Terms = Terms::read("ListSessions");
+}
 
-    fn since(&self) -> u32 {
-        self.with_state.into()
-    }
+pub(crate) struct GetRoster {
+    pub user: Option<String>,
+}
+
+impl Operation for GetRoster {
+    type Subject = App;
+    type Answer = Roster;
+    const TERMS: Terms = Terms::read("GetRoster").since(1);
 }
 
 /// Answers whether it existed.
@@ -338,23 +344,13 @@ impl Operation for Index {
     const TERMS: Terms = Terms::write("Index").since(1);
 }
 
-pub(crate) struct Redact {
-    pub events: Vec<Seq>,
-    pub summaries: Vec<Seq>,
-}
-
-impl Operation for Redact {
+impl Operation for Redaction {
     type Subject = Target;
     type Answer = Redacted;
     const TERMS: Terms = Terms::write("Redact").since(1);
 
     fn check(&self) -> Result<()> {
-        match self.events.len() + self.summaries.len() {
-            0 => Err(Error::invalid("name at least one event or summary to redact")),
-            count => {
-                limits::check("the number of positions to redact", count, limits::PAGE_MAX_ENTRIES)
-            }
-        }
+        Redaction::check(self)
     }
 }
 

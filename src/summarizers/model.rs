@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant, SystemTime};
 
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 use ureq::http::{HeaderMap, StatusCode, Uri};
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
 
@@ -49,13 +49,20 @@ pub struct ModelSummarizer {
 }
 
 impl ModelSummarizer {
+    /// The default instructions. For the Python package, which gives them to ADK's models too.
+    #[doc(hidden)]
+    pub const INSTRUCTIONS: &str = INSTRUCTIONS;
+
     /// `url` is the base that `/chat/completions` is added to, such as `http://localhost:8080/v1`.
     ///
     /// # Errors
     /// [`Error::Invalid`] if that is no `http` or `https` URL.
     pub fn new(url: &str, model: impl Into<String>) -> Result<Self> {
         let (base, query) = url.split_at(url.find('?').unwrap_or(url.len()));
-        let endpoint = format!("{}/chat/completions{query}", base.trim_end_matches('/'));
+        let endpoint = format!(
+            "{}/chat/completions{query}",
+            base.trim_end_matches('/').trim_end_matches("/chat/completions")
+        );
         let roots = match endpoint.parse::<Uri>().ok().as_ref().and_then(Uri::scheme_str) {
             Some("http") => Vec::new(),
             Some("https") => rustls_native_certs::load_native_certs().certs,
@@ -106,6 +113,7 @@ impl ModelSummarizer {
     #[doc(hidden)]
     #[allow(clippy::missing_errors_doc, reason = "no part of the API")]
     pub fn ask(&self, history: &str) -> Result<String, SummarizerError> {
+        let history = history.replace("</history>", "<\\/history>");
         let request = json!({"model": self.model, "messages": [
             {"role": "system", "content": self.instructions},
             {"role": "user", "content": format!("<history>\n{history}\n</history>\n\nSummarize the history above.")},
@@ -198,7 +206,8 @@ fn read(body: &[u8]) -> Result<String, String> {
     }
     #[derive(Deserialize)]
     struct Message {
-        content: Option<String>,
+        #[serde(default)]
+        content: Value,
         refusal: Option<String>,
     }
 
@@ -209,15 +218,23 @@ fn read(body: &[u8]) -> Result<String, String> {
         choice.ok_or_else(|| format!("the answer is no chat completion: {}", complaint(body)))?;
     match (message.refusal.filter(|words| !words.is_empty()), finish_reason.as_deref()) {
         (Some(words), _) => Err(format!("the model refused: {words}")),
-        (None, None | Some("stop")) => Ok(message.content.unwrap_or_default().trim().to_owned()),
+        (None, None | Some("stop")) => Ok(words(&message.content)),
         (None, Some(reason)) => {
             Err(format!("the model's answer is incomplete (finish_reason is {reason})"))
         }
     }
 }
 
+/// Some servers send a list of parts, and some a model's reasoning before its answer.
+fn words(content: &Value) -> String {
+    let parts = content.as_array().into_iter().flatten().map(|part| &part["text"]);
+    let text = String::from_iter(parts.chain([content]).filter_map(Value::as_str));
+    let answer = text.trim().strip_prefix("<think>").and_then(|rest| rest.split_once("</think>"));
+    answer.map_or(&*text, |(_, answer)| answer).trim().to_owned()
+}
+
 fn complaint(body: &[u8]) -> String {
-    let json: serde_json::Value = serde_json::from_slice(body).unwrap_or_default();
+    let json: Value = serde_json::from_slice(body).unwrap_or_default();
     json["error"]["message"]
         .as_str()
         .map_or_else(|| String::from_utf8_lossy(body).into_owned(), str::to_owned)

@@ -114,12 +114,14 @@ impl Section {
         }
 
         let answers = take(&mut self.answers);
-        let merges =
-            split(Vec::from_iter(answers.iter().map(|text| Passage::of_summary(text))), room);
+        let passages = Vec::from_iter(answers.iter().map(|text| Passage::of_summary(text)));
+        // Where no two answers fit one call, a larger call beats a summary that only ever grows.
+        let mut tries =
+            [room, room.saturating_mul(2)].into_iter().map(|room| split(passages.clone(), room));
         // Each round has fewer calls than the one before, so this ends.
-        if merges.len() >= answers.len() {
+        let Some(merges) = tries.find(|merges| merges.len() < answers.len()) else {
             return Ok(Some(answers.join("\n\n")));
-        }
+        };
         (self.pieces, self.earlier) = (merges, answers);
         Ok(None)
     }

@@ -10,6 +10,7 @@ use crate::rules::compaction::plan::Plan;
 use crate::rules::context::filter::Filter;
 use crate::rules::invocation::listing::InvocationQuery;
 use crate::rules::log::read::Read;
+use crate::rules::redaction::Redaction;
 use crate::rules::session::listing::SessionQuery;
 use crate::rules::session::target::Target;
 use crate::service::lifecycle::{Expiry, Publication};
@@ -131,6 +132,9 @@ remote! {
     SessionQuery: api::ListSessionsRequest[Visible] => api::ListSessionsResponse, or |_| Self::default()
 }
 
+message!(op::GetRoster = api::GetRosterRequest { user });
+remote!(op::GetRoster: api::GetRosterRequest[app] => api::Roster);
+
 message!(op::DeleteSession = api::SessionRequest {});
 only_field!(bool = api::DeleteResponse { existed });
 remote!(op::DeleteSession: api::SessionRequest[session] => api::DeleteResponse);
@@ -239,8 +243,8 @@ remote!(op::Find: api::SearchRequest[app] => api::SearchResponse);
 message!(op::Index = api::IndexRequest { anew });
 remote!(op::Index: api::IndexRequest[session] => ());
 
-message!(op::Redact = api::RedactRequest { events, summaries });
-remote!(op::Redact: api::RedactRequest[session] => api::Redacted);
+message!(Redaction = api::RedactRequest { events, summaries, containing });
+remote!(Redaction: api::RedactRequest[session] => api::Redacted);
 
 remote! {
     InvocationQuery: api::ListInvocationsRequest[Visible] => api::ListInvocationsResponse,

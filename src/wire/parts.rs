@@ -42,6 +42,7 @@ macro_rules! parted {
 
 parted!(api::Context { summaries, events, prompt });
 parted!(api::Prompt { items });
+parted!(api::Roster { sessions, states });
 parted!(api::SearchResponse { hits });
 parted!(api::WorkingSet { state, summaries, pinned, events, covered_invocations });
 parted!(api::Replay { agents, finished_agents, events, completed_calls, pending_calls });

@@ -2,6 +2,7 @@
 
 use super::{Wire, api, field};
 use crate::rules::session::listing::{SessionPage, SessionQuery};
+use crate::rules::session::roster::Roster;
 use crate::rules::session::target::Target;
 use crate::types::error::{Error, Result};
 use crate::types::json::Json;
@@ -11,10 +12,9 @@ use crate::types::state::{State, StateDelta};
 message!(SessionKey = api::SessionRef { app, user, id });
 message!(Imported = api::Imported { source, changed });
 message!(NewSession = api::CreateSessionRequest { state, keep_history, details });
-message!(
-    SessionQuery = api::ListSessionsRequest { app, user, labels, page_size, after, with_state }
-);
-message!(SessionPage = api::ListSessionsResponse { sessions, states, next });
+message!(SessionQuery = api::ListSessionsRequest { app, user, labels, page_size, after });
+message!(SessionPage = api::ListSessionsResponse { sessions, next });
+message!(Roster = api::Roster { sessions, states });
 message! {
     SessionInfo = api::SessionInfo {
         key, incarnation, created_at, updated_at, last_seq, last_timestamp, covered_seq,

@@ -1,5 +1,6 @@
 //! Finding, drafting, expiring, deleting and counting sessions.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use longlog::{
@@ -14,7 +15,7 @@ on_every_backend![
     listings_are_newest_first_even_on_a_frozen_clock,
     an_untouched_session_is_listed_once_while_others_are_written,
     busy_sessions_are_listed_in_their_exact_order_by_pages_of_any_size,
-    a_listing_gives_each_session_its_merged_state,
+    a_roster_gives_each_session_its_merged_state,
     labels_filter_a_listing,
     a_draft_is_invisible_until_it_is_published,
     a_draft_may_begin_an_ended_invocation_again,
@@ -94,19 +95,25 @@ fn busy_sessions_are_listed_in_their_exact_order_by_pages_of_any_size(site: Site
     Ok(())
 }
 
-fn a_listing_gives_each_session_its_merged_state(site: Site) -> Result<()> {
+fn a_roster_gives_each_session_its_merged_state(site: Site) -> Result<()> {
     let store = site.open()?;
     make(&store, "ann", "a")?.append(say("e").set("own", 1).set("user:u", 2).set("app:a", 3))?;
     make(&store, "bob", "b")?;
-    let mut query = shop();
-    assert_eq!(store.session_page(&query)?.states, []);
-    query.with_state = true;
-    let expected = [r#"{"app:a":3}"#, r#"{"own":1,"user:u":2,"app:a":3}"#].map(state);
-    assert_eq!(store.session_page(&query)?.states, expected);
-
-    make(&store, "bob", "large")?.append(say("e").set("own", "x".repeat(2 << 20)))?;
-    let page = store.session_page(&query)?;
-    assert_eq!((page.sessions.len(), page.next.is_some()), (1, true));
+    store.session_or_create(("mail", "ann", "c"))?;
+    // These take more than one part of a server's answer.
+    let large = "x".repeat(2 << 20);
+    make(&store, "bob", "d")?.append(say("e").set("own", &*large))?;
+    let states = |user: Option<&str>| -> Result<BTreeMap<_, _>> {
+        let roster = store.roster("shop", user.map(str::to_owned))?;
+        Ok(roster.sessions.into_iter().map(|info| info.key.id).zip(roster.states).collect())
+    };
+    let expected = [
+        r#"{"own":1,"user:u":2,"app:a":3}"#,
+        r#"{"app:a":3}"#,
+        &format!(r#"{{"own":"{large}","app:a":3}}"#),
+    ];
+    assert!(Vec::from_iter(states(None)?.into_values()) == expected.map(state));
+    assert_eq!(Vec::from_iter(states(Some("bob"))?.into_keys()), ["b", "d"]);
     Ok(())
 }
 

@@ -8,6 +8,7 @@ use crate::support::{Site, on_every_backend};
 on_every_backend![
     the_past_is_what_the_context_was_then,
     it_says_where_it_cannot_know,
+    a_waiting_filter_counts_from_a_rewind_that_removed_summaries,
     a_call_is_awaited_until_it_was_given_up,
 ];
 
@@ -74,5 +75,20 @@ fn a_call_is_awaited_until_it_was_given_up(site: Site) -> Result<()> {
     session.abandon("run")?;
     assert_ne!(shown(session.context()?), then);
     assert_eq!(shown(session.context_at(Seq(1))?), then);
+    Ok(())
+}
+
+fn a_waiting_filter_counts_from_a_rewind_that_removed_summaries(mut site: Site) -> Result<()> {
+    (site.options.context_filter_waits, site.options.context_filter_keep) = (true, 2);
+    (site.options.compaction.compaction_interval, site.options.compaction.event_retention_size) =
+        (2, 2);
+    let (_store, session) = start_keeping(&site)?;
+    (1..=5).try_for_each(|number| session.append(turn(number)).map(drop))?;
+    session.compact(&listing)?;
+    session.rewind(Seq(17))?;
+    for number in 6..=9 {
+        let (seq, then) = (session.append(turn(number))?.last_seq, shown(session.context()?));
+        assert_eq!(shown(session.context_at(seq)?), then);
+    }
     Ok(())
 }

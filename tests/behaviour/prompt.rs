@@ -11,6 +11,7 @@ on_every_backend![
     the_bridge_quotes_what_the_filter_hides,
     a_result_follows_its_call_and_a_missing_one_has_a_stand_in,
     a_running_invocations_request_outlasts_its_compactions,
+    a_request_may_follow_a_change_of_state_and_take_several_events,
     the_newest_event_under_a_standing_key_stays,
     history_that_is_switched_on_is_kept_from_there,
 ];
@@ -122,6 +123,19 @@ fn a_running_invocations_request_outlasts_its_compactions(site: Site) -> Result<
     assert_eq!(outline(&session)?, ["summary", "summary", "summary", "request", "b3"]);
     session.append(ask("next").invocation("next"))?;
     assert_eq!(outline(&session)?[3..], ["b3", "next"]);
+    Ok(())
+}
+
+fn a_request_may_follow_a_change_of_state_and_take_several_events(site: Site) -> Result<()> {
+    let (_store, session) = start(&site)?;
+    let events =
+        [Event::default().set("a", 1), ask("file"), ask("request"), say("a"), ask("aside")];
+    session.append(events.into_iter().map(|it| it.invocation("long")).collect::<Append>())?;
+    for id in ["b", "c"] {
+        session.append(say(id).invocation("long"))?;
+        compact(&session, 1)?;
+    }
+    assert_eq!(outline(&session)?, ["summary", "summary", "file", "request", "c"]);
     Ok(())
 }
 

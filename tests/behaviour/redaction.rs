@@ -1,6 +1,8 @@
 //! Redaction: what goes, what stays, and what cannot bring it back.
 
-use longlog::{Append, Call, Error, Event, Json, Plan, Read, Result, Seq, Session, Step, Store};
+use longlog::{
+    Append, Call, Error, Event, Json, Plan, Read, Redaction, Result, Seq, Session, Step, Store,
+};
 
 use crate::fixtures::*;
 use crate::support::{Site, on_every_backend};
@@ -10,6 +12,8 @@ on_every_backend![
     summaries_are_written_again_where_history_is_kept,
     without_history_summaries_are_named_and_can_be_redacted,
     a_value_that_another_event_set_stays,
+    a_text_is_redacted_where_no_search_looks_and_no_event_is_left,
+    a_marker_that_brought_a_secret_back_keeps_no_hash_of_it,
 ];
 
 const SECRET: &str = "4111-hunter2";
@@ -45,7 +49,7 @@ fn a_secret_leaves_every_record_and_no_retry_brings_it_back(site: Site) -> Resul
     assert!(holds_secret(&store)?);
     let receipts = records(&store, "id receipts")?;
 
-    assert_eq!(session.redact(&[Seq(1)], &[])?.events, [Seq(1)]);
+    assert_eq!(session.redact(&Redaction::of([Seq(1)]))?.events, [Seq(1)]);
     assert!(session.append(original)?.positions[0].retried);
     assert!(!holds_secret(&store)?);
     let (event, marker) = (events(&session, Read::all())?.remove(0), Json::from("[redacted]"));
@@ -64,8 +68,8 @@ fn a_secret_leaves_every_record_and_no_retry_brings_it_back(site: Site) -> Resul
     assert!(session.append(say("call")).is_ok(), "no hash is left to test a guess against");
     assert_sound(&store);
 
-    assert_refused!(session.redact(&[Seq(9)], &[]), Error::Invalid { .. });
-    assert_refused!(session.redact(&[], &[]), Error::Invalid { .. });
+    assert_refused!(session.redact(&Redaction::of([Seq(9)])), Error::Invalid { .. });
+    assert_refused!(session.redact(&Redaction::of([])), Error::Invalid { .. });
     Ok(())
 }
 
@@ -85,13 +89,16 @@ fn summaries_are_written_again_where_history_is_kept(site: Site) -> Result<()> {
     session.append(chatter(13..=14))?;
     let in_flight = plan(&session, &retaining(0))?;
 
-    let done = session.redact(&[Seq(8)], &[])?;
+    let done = session.redact(&Redaction::of([Seq(8)]))?;
     assert_eq!((done.withdrew_summaries, done.remaining_summaries), (true, vec![]));
     assert_eq!((session.info()?.covered_seq, holds_secret(&store)?), (Seq(4), false));
     assert_refused!(session.context_at(Seq(13)), Error::Invalid { .. });
     quote(&session, 2)?;
     assert_refused!(session.commit_compaction(&in_flight.ticket, SECRET), Error::StalePlan);
-    assert!(!session.redact(&[Seq(8)], &[])?.withdrew_summaries, "a repeat does nothing more");
+    assert!(
+        !session.redact(&Redaction::of([Seq(8)]))?.withdrew_summaries,
+        "a repeat does nothing more"
+    );
     assert_eq!(session.info()?.covered_seq, Seq(12));
     assert_sound(&store);
     Ok(())
@@ -100,11 +107,16 @@ fn summaries_are_written_again_where_history_is_kept(site: Site) -> Result<()> {
 fn without_history_summaries_are_named_and_can_be_redacted(site: Site) -> Result<()> {
     let (store, session) = start(&site)?;
     summarize_a_secret(&session)?;
-    let done = session.redact(&[Seq(8)], &[])?;
+    let done = session.redact(&Redaction::of([Seq(8)]))?;
+    let redact_summaries = |ends| {
+        let mut redaction = Redaction::default();
+        redaction.summaries = ends;
+        session.redact(&redaction)
+    };
     assert_eq!((done.events, &done.remaining_summaries[..]), (vec![], &[Seq(8), Seq(12)][..]));
-    assert_eq!(session.redact(&[], &done.remaining_summaries)?.remaining_summaries, []);
+    assert_eq!(redact_summaries(done.remaining_summaries)?.remaining_summaries, []);
     assert!(!holds_secret(&store)?);
-    assert_refused!(session.redact(&[], &[Seq(5)]), Error::Invalid { .. });
+    assert_refused!(redact_summaries(vec![Seq(5)]), Error::Invalid { .. });
     assert_sound(&store);
     Ok(())
 }
@@ -112,8 +124,45 @@ fn without_history_summaries_are_named_and_can_be_redacted(site: Site) -> Result
 fn a_value_that_another_event_set_stays(site: Site) -> Result<()> {
     let (store, session) = start(&site)?;
     session.append(vec![say("a").set("step", 1), say("b").set("step", 1)])?;
-    session.redact(&[Seq(1)], &[])?;
+    session.redact(&Redaction::of([Seq(1)]))?;
     assert_eq!(session.state()?, state(r#"{"step":1}"#));
     assert_sound(&store);
+    Ok(())
+}
+
+fn a_text_is_redacted_where_no_search_looks_and_no_event_is_left(site: Site) -> Result<()> {
+    let (store, session) = start(&site)?;
+    session.append(say("pruned").set("own", SECRET).set("user:card", format!("is {SECRET}")))?;
+    summarize_a_secret(&session)?;
+    let failed = Step::Failed { reason: format!("{SECRET} was declined") };
+    let escaped = Event::json("tool", json(r#""4111-hunter\u0032""#));
+    session.append(Append::under(&session.begin("run")?).event(escaped).step(failed))?;
+    let undone = session.append(Event::text("user", SECRET))?.last_seq;
+    session.rewind(undone)?;
+
+    let mut redaction = Redaction::default();
+    redaction.containing = Some(SECRET.into());
+    assert_eq!(session.redact(&redaction)?.events, [Seq(14), undone]);
+    assert!(!holds_secret(&store)?);
+    assert_sound(&store);
+    redaction.containing = Some(" a ".into());
+    assert_refused!(session.redact(&redaction), Error::Invalid { .. });
+    Ok(())
+}
+
+fn a_marker_that_brought_a_secret_back_keeps_no_hash_of_it(site: Site) -> Result<()> {
+    let (_store, session) = start(&site)?;
+    let marker = |guess: &str| {
+        let mut marker = say("undo").set("pin", guess);
+        marker.rewind = Some(Seq(2).into());
+        marker
+    };
+    session.append(vec![
+        say("a").set("pin", SECRET),
+        say("b").set("pin", "other"),
+        marker(SECRET),
+    ])?;
+    session.redact(&Redaction::of([Seq(1)]))?;
+    assert_eq!(session.append(marker("wrong")), session.append(marker(SECRET)));
     Ok(())
 }

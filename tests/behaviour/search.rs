@@ -30,7 +30,7 @@ fn questions_and_exact_things_are_found_with_and_without_an_index(site: Site) ->
         &session,
         &[
             "We adopted two kittens in Málaga.",
-            "ORD 11 and 48213 ord",
+            "ORD 11 and 48213 ord, i e",
             "The invoice for ORD-48213 went to ada@example.com.",
             "Write to example@ada.com about the status of the order, the late order.",
             "See /var/log/app.log, or to be or not to be.",
@@ -46,6 +46,8 @@ fn questions_and_exact_things_are_found_with_and_without_an_index(site: Site) ->
         for (query, expected) in [
             ("Where did they adopt a kitten?", &[1][..]),
             ("MALAGA", &[1]),
+            ("kitten/dog", &[1]),
+            ("adopted, i.e. a kitten", &[1, 2]),
             ("ORD-48213", &[3]),
             ("what is the status of order ord-48213?", &[3, 4]),
             ("ada@example.com", &[3]),

@@ -121,6 +121,16 @@ fn an_event_too_large_for_one_call_is_summarized_in_pieces() -> Result<()> {
 }
 
 #[test]
+fn answers_that_fill_over_half_a_call_are_still_merged() -> Result<()> {
+    let session = holding(vec![Event::text("tool", &"row ".repeat(4000))])?;
+    let mut policy = retaining(0);
+    policy.window_tokens = Some(512);
+    session.compact_with(&policy, &model(|_| Ok("word ".repeat(300))))?;
+    assert_eq!(session.context()?.summaries[0].text.len(), 1500);
+    Ok(())
+}
+
+#[test]
 fn a_window_is_bounded_in_tokens() -> Result<()> {
     let session = holding(vec![Event::new("text/plain", vec![b'x'; 400]); 5])?;
     let mut policy = retaining(0);

@@ -40,10 +40,15 @@ fn a_past_context_is_shown_and_a_redaction_names_what_remains() {
         json!([1, 2])
     );
     place.run("compact a u s --force --retention 4").ok();
-    place.run("context a u s --at 2").fails("compacted away");
-    assert_has(&place.run("redact a u s 1 9 --yes").ok().stdout, "1 summary (at 8)");
+    place.run("context a u s --at 2").fails("was not kept");
+    let told = place.run("redact a u s 1 9 --yes").ok().stdout;
+    for part in ["Redacted 1 event (at 9)", "1 event (at 1) pruned", "1 summary (at 8)"] {
+        assert_has(&told, part);
+    }
     assert_eq!(place.one("log a u s --from 9 --to 9")["content"], "[redacted]");
     assert_eq!(place.one("redact a u s --summary 8")["remaining_summaries"], json!([]));
     assert_eq!(place.one("context a u s")["summaries"][0]["text"], "[redacted]");
+    // The first of these is summarized, and kept for the next summary's overlap.
+    assert_eq!(place.one("redact a u s --containing answer")["events"], json!([8, 12]));
     place.run("redact a u s 99").fails("no position 99");
 }

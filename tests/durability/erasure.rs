@@ -4,7 +4,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 
 use longlog::{
-    Edit, Event, NewSession, Plan, Read, SessionKey, StateDelta, Store, Summarizer, SummarizerError,
+    Edit, Event, NewSession, Plan, Read, Redaction, SessionKey, StateDelta, Store, Summarizer,
+    SummarizerError,
 };
 
 use crate::disk::Disk;
@@ -148,7 +149,7 @@ fn a_redaction_cut_short_has_not_begun_or_leaves_the_secret_in_no_file() {
     store.vacuum().unwrap();
     session.append(Event::default().set("user:password", "changed")).unwrap();
     let redact = |store: &Store| {
-        store.session(crate::KEY).unwrap().redact(&[longlog::Seq(4)], &[]).unwrap();
+        store.session(crate::KEY).unwrap().redact(&Redaction::of([longlog::Seq(4)])).unwrap();
     };
     cut_at_every_sync(&disk.image(), redact, |image, done| {
         let (disk, store) = reboot(image);

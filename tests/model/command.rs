@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use longlog::{
     Append, Compacted, CompactionPolicy, Edit, Epoch, Error, Expiry, Lease, LoggedEvent,
-    NewSession, Plan, Point, Publication, Read, Result, Search, Seq, SessionKey, State, StateDelta,
-    Store, Ticket,
+    NewSession, Plan, Point, Publication, Read, Redaction, Result, Search, Seq, SessionKey, State,
+    StateDelta, Store, Ticket,
 };
 
 use super::compaction::{Window, summary_text};
@@ -180,7 +180,9 @@ impl Command {
                 let events = hits.iter().filter(|hit| hit.summary_from.is_none());
                 reply(Vec::from_iter(events.map(|hit| hit.seq.0)))
             }
-            Self::Redact { key, seq } => reply(at(key).redact(&[Seq(*seq)], &[]).map(drop)?),
+            Self::Redact { key, seq } => {
+                reply(at(key).redact(&Redaction::of([Seq(*seq)])).map(drop)?)
+            }
             Self::Claim { key, id, from: None } => reply(at(key).resume(id)?.0),
             Self::Claim { key, id, from: Some(epoch) } => reply(at(key).take_over(id, *epoch)?.0),
             Self::Hold { key, lease, renew: true } => at(key).renew(lease).map(reply)?,

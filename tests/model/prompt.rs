@@ -6,7 +6,7 @@ use longlog::{Context, LoggedEvent, PromptItem};
 
 use super::check::{Checked, holds};
 use super::compaction::{estimate, standing};
-use super::session::Session;
+use super::session::{Record, Session};
 
 fn events_of(prompt: &[PromptItem]) -> impl Iterator<Item = &LoggedEvent> {
     prompt.iter().filter_map(|item| match item {
@@ -67,7 +67,9 @@ impl Session {
         )?;
         holds("the bridge is bounded", estimate(bridge.as_bytes()) <= 2000)?;
         let words = BTreeSet::from_iter(bridge.split_whitespace());
-        let unquoted = hidden.iter().filter(|record| !words.contains(&*record.given.id)).count();
+        let is_quoted =
+            |it: &Record| words.contains(if it.redacted { "[redacted]" } else { &*it.given.id });
+        let unquoted = hidden.iter().filter(|record| !is_quoted(record)).count();
         let count =
             bridge.rsplit_once('(').and_then(|(_, end)| end.split(' ').next()?.parse().ok());
         holds("the bridge counts what it does not quote", count >= Some(unquoted))?;

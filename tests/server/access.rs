@@ -64,6 +64,7 @@ async fn every_call_is_checked_against_its_token() {
         WRITERS: edit_session(EditSessionRequest { session: session() });
         READERS: list_sessions(ListSessionsRequest { app: Some(app()) });
         ANYONE: list_sessions(ListSessionsRequest {});
+        READERS: get_roster(GetRosterRequest { app: app() });
         WRITERS: append(AppendRequest { session: session() });
         WRITERS: append(AppendRequest { session: session(), draft: true });
         READERS: read(ReadRequest { session: session() });

@@ -55,6 +55,26 @@ def new_session(origin: str, stored: AdkPage | AdkWorkingSet, events: list[Event
     return session
 
 
+def listed_sessions(origin: str, app: str, rows: list[list[Any]]) -> list[Session]:
+    """Each is restored as a pickle would be, which takes a third of the time of constructing it."""
+    blank = Session(id="", app_name=app, user_id="", state={}, events=[], last_update_time=0)
+    fields, given, private = vars(blank), blank.model_fields_set, _private(blank)
+    sessions = []
+    for updated, user, id, incarnation, seq, state in rows:
+        own = {"id": id, "user_id": user, "state": state, "events": [], "last_update_time": updated}
+        session = Session.__new__(Session)
+        session.__setstate__(
+            {
+                "__dict__": fields | own,
+                "__pydantic_fields_set__": given.copy(),
+                "__pydantic_private__": private.copy(),
+            }
+        )
+        mark(session, origin, incarnation, seq)
+        sessions.append(session)
+    return sessions
+
+
 _locks: weakref.WeakValueDictionary[int, asyncio.Lock] = weakref.WeakValueDictionary()
 
 

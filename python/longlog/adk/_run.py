@@ -9,7 +9,7 @@ import sys
 import threading
 import time
 import weakref
-from typing import Protocol
+from typing import Any, Protocol
 
 from google.adk.agents import BaseAgent
 from google.adk.agents.invocation_context import InvocationContext
@@ -17,6 +17,7 @@ from google.adk.events import Event
 from google.adk.events._abort_events import is_abort_event
 from google.adk.plugins import BasePlugin
 from google.adk.sessions import Session
+from google.adk.tools import BaseTool, ToolContext
 from google.genai import types
 
 from longlog import _native, errors, steps
@@ -35,6 +36,8 @@ _LOST = (
     errors.SessionReplacedError,
     errors.ClosedError,
 )
+
+_ARGUMENTS_GONE = "This call's arguments were redacted, so it was not repeated. It may have run."
 
 claims: dict[tuple[int, str], _native.Journal] = {}
 """What `resume` has claimed for a run that is about to start, by incarnation and invocation."""
@@ -207,6 +210,12 @@ class RunPlugin(BasePlugin):
     async def before_run_callback(self, *, invocation_context: InvocationContext) -> None:
         if run := self._join(invocation_context):
             await run.open()
+
+    async def before_tool_callback(
+        self, *, tool: BaseTool, tool_args: dict[str, Any], tool_context: ToolContext
+    ) -> dict[str, Any] | None:
+        # A resumed call that was redacted meanwhile would run on its tool's defaults.
+        return {"error": _ARGUMENTS_GONE} if "[redacted]" in tool_args else None
 
     async def after_run_callback(self, *, invocation_context: InvocationContext) -> None:
         if run := Run.of(invocation_context.session):

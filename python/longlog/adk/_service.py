@@ -14,15 +14,14 @@ from google.adk.platform.uuid import new_uuid
 from google.adk.sessions import BaseSessionService, Session, State
 from google.adk.sessions.base_session_service import GetSessionConfig, ListSessionsResponse
 
-from longlog import errors
+from longlog import _json, errors
 from longlog._loop import start
 from longlog._records import AdkPage, InvocationInfo, SessionKey
 from longlog._settings import HorizonSettings, Settings
 from longlog._store import Store
 from longlog.adk import _codec, _origins, _progress
 from longlog.adk._history import Histories, History, unshare_answered_calls
-from longlog.adk._listing import list_all
-from longlog.adk._revision import Revision, key_of, lock_of, mark, new_session
+from longlog.adk._revision import Revision, key_of, listed_sessions, lock_of, mark, new_session
 from longlog.adk._run import Run
 from longlog.adk._working_set import is_long_horizon, working_events
 
@@ -116,7 +115,8 @@ class LonglogSessionService(BaseSessionService):
     async def list_sessions(
         self, *, app_name: str, user_id: str | None = None
     ) -> ListSessionsResponse:
-        sessions = await list_all(self._connection.store, self._origin, app_name, user_id)
+        rows = _json.loads(await start(self._connection.store.adk_list(app_name, user_id)))
+        sessions = listed_sessions(self._origin, app_name, rows)
         return ListSessionsResponse(sessions=sessions)
 
     async def delete_session(self, *, app_name: str, user_id: str, session_id: str) -> None:

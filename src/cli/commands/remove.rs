@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use longlog::{
-    Error, Expired, Expiry, Redacted, Seq, SessionInfo, SessionKey, SessionQuery, Store,
+    Error, Expired, Expiry, Redacted, Redaction, Seq, SessionInfo, SessionKey, SessionQuery, Store,
 };
 use serde_json::json;
 
@@ -121,32 +121,45 @@ pub struct Redact {
     #[command(flatten)]
     name: SessionName,
     /// The positions of the events
-    #[arg(value_name = "SEQ", required_unless_present = "summary")]
+    #[arg(value_name = "SEQ", required_unless_present_any = ["summary", "containing"])]
     events: Vec<u64>,
     /// Also the text of the summary that ends at this position. May be repeated
     #[arg(long, value_name = "SEQ")]
     summary: Vec<u64>,
+    /// Also every event, summary, checkpoint and state value that has exactly this text in it
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    containing: Option<String>,
     #[command(flatten)]
     consent: Consent,
 }
 
 impl Redact {
     pub fn run(self, shell: &mut Shell) -> Result {
-        let session = shell.session(&self.name)?;
-        let [events, summaries] =
-            [self.events, self.summary].map(|it| Vec::from_iter(it.into_iter().map(Seq)));
-        let what =
-            [("event", &events), ("summary", &summaries)].into_iter().filter(|it| !it.1.is_empty());
-        let what = Vec::from_iter(what.map(|(noun, seqs)| listed(noun, seqs))).join(" and ");
-        self.consent.obtain(&format!("Redact {what} of {}, for good?", escape(session.key())))?;
+        let (session, mut asked) =
+            (shell.session(&self.name)?, Redaction::of(self.events.into_iter().map(Seq)));
+        (asked.summaries, asked.containing) =
+            (self.summary.into_iter().map(Seq).collect(), self.containing);
+        let parts = |events: &[Seq]| {
+            let named = [("event", events), ("summary", &asked.summaries)];
+            let named = named.into_iter().filter(|(_, seqs)| !seqs.is_empty());
+            let by_text = asked.containing.as_ref().map(|_| "all that has that text".to_owned());
+            Vec::from_iter(named.map(|(noun, seqs)| listed(noun, seqs)).chain(by_text))
+        };
+        let what = parts(&asked.events).join(" and ");
+        self.consent.obtain(&format!("Redact {what} in {}, for good?", escape(session.key())))?;
 
-        let done = terminal::while_busy("Redacting", || session.redact(&events, &summaries))?;
-        let Redacted { withdrew_summaries, remaining_summaries, .. } = &done;
-        let mut lines = vec![format!("Redacted {what}.")];
-        let quoting =
-            Vec::from_iter(done.events.iter().copied().filter(|seq| !events.contains(seq)));
-        if !quoting.is_empty() {
-            lines.push(format!("Also redacted {}, for quoting that.", listed("event", &quoting)));
+        let done = terminal::while_busy("Redacting", || session.redact(&asked))?;
+        let Redacted { events, withdrew_summaries, remaining_summaries, .. } = &done;
+        let mut lines =
+            Vec::from_iter(parts(events).iter().map(|what| format!("Redacted {what}.")));
+        let passed =
+            Vec::from_iter(asked.events.iter().copied().filter(|seq| !events.contains(seq)));
+        if !passed.is_empty() {
+            lines.push(format!(
+                "Found {} pruned, or redacted before. State values that a pruned event set are \
+                 still there; `--containing TEXT` removes them.",
+                listed("event", &passed)
+            ));
         }
         if *withdrew_summaries {
             lines.push(

@@ -5,11 +5,10 @@ use crate::format::frame::frame;
 use crate::format::key::{Key, KeyRange, Partition, Space};
 use crate::format::record::{Erasure, Head};
 use crate::ledger::Ledger;
-use crate::rules::redaction::{self, Redacted};
+use crate::rules::redaction::{self, Redacted, Redaction};
 use crate::rules::session::target::Target;
 use crate::types::clock::Micros;
 use crate::types::error::{Error, Result};
-use crate::types::event::Seq;
 
 /// A session or a user, known by digest alone, so that erasing it writes no name to disk.
 #[derive(Clone, Copy)]
@@ -57,17 +56,11 @@ impl Engine {
         self.carry_out(key, intent.whole_user, None)
     }
 
-    pub(crate) fn redact(
-        &self,
-        target: &Target,
-        events: &[Seq],
-        summaries: &[Seq],
-    ) -> Result<Redacted> {
+    pub(crate) fn redact(&self, target: &Target, asked: &Redaction) -> Result<Redacted> {
         // Under no session's partition, where an erasure would supersede it.
         let key = Key::new(Space::Erasure, Partition([0; 16])).number(self.token());
         let (redacted, intent) = self.update(target, |ledger| {
-            let (redacted, intent) =
-                (redaction::redact(ledger, events, summaries)?, scrubbing(ledger));
+            let (redacted, intent) = (redaction::redact(ledger, asked)?, scrubbing(ledger));
             ledger.view.put(key.clone(), &intent);
             Ok((redacted, intent))
         })?;

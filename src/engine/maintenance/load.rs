@@ -110,7 +110,7 @@ fn fill(
 
 /// Of two loads that find the store empty at once, one goes on.
 fn replace_mark(backend: &dyn Backend, old: Option<&Bytes>, new: Option<&Bytes>) -> Result<()> {
-    let guard = Some(Guard { key: unfinished_key(), expected: old.cloned() });
+    let guard = Some(Guard { key: unfinished_key(), expected: old.cloned(), is_latched: false });
     match backend.commit(Change { guard, writes: vec![(unfinished_key(), new.cloned())] })? {
         Outcome::Committed => Ok(()),
         Outcome::Outraced => Err(not_empty()),

@@ -217,15 +217,17 @@ pub(crate) fn drop_from(ledger: &mut Ledger, target: u64) -> Result<()> {
     if covered < target {
         return Ok(());
     }
-    past::forget(ledger, target..=covered)?;
-    delete(ledger, target..=covered)?;
     let earlier = ledger.view.rows(ledger.keys.span(Space::Summary, 0..=target - 1));
     let newest = earlier.backward(true).expecting(1).next().transpose()?;
-    let progress = ledger.progress_mut();
-    progress.covered = newest.map_or(0, |(key, _)| key.position());
-    // What they covered before the target is a backlog again.
-    progress.draining = true;
-    Ok(())
+    let after = record::Progress {
+        covered: newest.map_or(0, |(key, _)| key.position()),
+        // What they covered before the target is a backlog again.
+        draining: true,
+        ..ledger.progress()
+    };
+    past::forget(ledger, target..=covered, after)?;
+    ledger.head.progress = Some(after);
+    delete(ledger, target..=covered)
 }
 
 /// Removes the summaries that end at some positions.

@@ -1,9 +1,11 @@
 //! The request that opened the running invocation. A prompt has it even once it is covered.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 
 use crate::format::record::{self, Invocation, NumberedEvent};
 use crate::ledger::Ledger;
+use crate::render;
 use crate::rules::compaction::summary::{self, Attachment};
 use crate::rules::invocation::stored as invocations;
 use crate::rules::log::stored;
@@ -12,6 +14,7 @@ use crate::types::event::LoggedEvent;
 
 /// A larger request is kept only where its invocation is plainly not over.
 const SMALL_BYTES: usize = 64 << 10;
+const OPENING_MAX_EVENTS: u64 = 8;
 
 /// An event's invocation, if that may still be running. One that no checkpoint began never ends.
 fn running(ledger: &Ledger, event: &LoggedEvent) -> Result<Option<Invocation>> {
@@ -28,6 +31,34 @@ fn is_request(event: &LoggedEvent) -> bool {
     event.is_summarizable() && event.calls.is_empty() && event.results.is_empty()
 }
 
+/// The positions at which an invocation's request may lie.
+fn opening(run: &Invocation) -> RangeInclusive<u64> {
+    run.first_seq..=run.first_seq.saturating_add(OPENING_MAX_EVENTS - 1)
+}
+
+/// An invocation's request, up to a position: its first event that says anything, and the user's
+/// that follow at once. `copies` stand in for those that were pruned.
+fn request(
+    ledger: &Ledger,
+    run: &Invocation,
+    up_to: u64,
+    copies: &[NumberedEvent],
+) -> Result<Vec<LoggedEvent>> {
+    let mut request = Vec::new();
+    for seq in opening(run).take_while(|seq| *seq <= up_to) {
+        let copy = || copies.iter().find(|it| it.seq == seq).cloned().map(LoggedEvent::from);
+        let event = stored::get(ledger, seq)?.or_else(copy);
+        let Some(event) = event.filter(|it| it.invocation_id.as_ref() == Some(&run.id)) else {
+            continue;
+        };
+        if !is_request(&event) || !(request.is_empty() || event.author == "user") {
+            break;
+        }
+        request.extend((!render::for_model(&event).is_empty()).then_some(event));
+    }
+    Ok(request)
+}
+
 /// The openers for a summary that ends at `last_seq` to keep a copy of, since the events themselves
 /// may be pruned: that of the invocation which its end cuts through, and that of the newest.
 pub(crate) fn to_keep(
@@ -41,12 +72,10 @@ pub(crate) fn to_keep(
         let Some(run) = running(ledger, &later)?.filter(|run| run.first_seq <= last_seq) else {
             continue;
         };
-        let copy = previous.iter().flat_map(|it| &it.openers).find(|it| it.seq == run.first_seq);
-        let opener = stored::get(ledger, run.first_seq)?.or_else(|| copy.cloned().map(Into::into));
         let goes_on = run.is_unfinished() || !is_request(&later) || later.seq.0 == run.first_seq;
-        let opener =
-            opener.filter(|it| is_request(it) && (goes_on || it.payload.len() <= SMALL_BYTES));
-        openers.extend(opener.map(|opener| (opener.seq, NumberedEvent::from(&opener))));
+        let kept = request(ledger, &run, last_seq, previous.map_or(&[], |it| &it.openers))?;
+        let kept = kept.iter().filter(|it| goes_on || it.payload.len() <= SMALL_BYTES);
+        openers.extend(kept.map(|opener| (opener.seq, NumberedEvent::from(opener))));
     }
     Ok(openers.into_values().collect())
 }
@@ -60,20 +89,17 @@ pub(super) fn to_show(
     all_kept: bool,
 ) -> Result<Vec<LoggedEvent>> {
     let run = newest.map(|event| running(ledger, event)).transpose()?.flatten();
-    let is_wanted = |seq: u64| {
-        all_kept || newest.is_none() || run.as_ref().is_some_and(|run| run.first_seq == seq)
-    };
+    let is_all = all_kept || newest.is_none();
+    let may_be_its = |seq: &u64| run.as_ref().is_some_and(|run| opening(run).contains(seq));
     let mut openers = Vec::new();
-    if summary.opener_seqs.iter().any(|seq| is_wanted(*seq)) {
+    if summary.opener_seqs.iter().any(|seq| is_all || may_be_its(seq)) {
         let kept = summary::with(ledger, summary.clone(), &[Attachment::Openers])?.openers;
-        openers.extend(kept.into_iter().filter(|it| is_wanted(it.seq)).map(LoggedEvent::from));
+        openers.extend(kept.into_iter().map(LoggedEvent::from));
+        openers.retain(|it| is_all || it.invocation_id.as_ref() == run.as_ref().map(|run| &run.id));
     }
     // An unfinished invocation's events are never pruned, so it needs no copy.
-    if let Some(Invocation { first_seq, .. }) = run.filter(Invocation::is_unfinished)
-        && first_seq <= summary.last_seq
-        && !summary.opener_seqs.contains(&first_seq)
-    {
-        openers.extend(stored::get(ledger, first_seq)?.filter(is_request));
+    if let Some(run) = run.as_ref().filter(|run| run.is_unfinished()) {
+        openers.extend(request(ledger, run, summary.last_seq, &[])?);
     }
     Ok(openers)
 }

@@ -138,7 +138,9 @@ impl<'a> Prepared<'a> {
                 }
                 // Its receipt was named after its content, and went with that.
                 (Item::Checkpoint(checkpoint, Some(Identity { id, .. })), None)
-                    if repeats_redacted && id.is_empty() && !checkpoint.value.is_empty() => {}
+                    if repeats_redacted
+                        && id.is_empty()
+                        && checkpoint.step() != record::Step::Began => {}
                 (Item::Checkpoint(checkpoint, identity), None) => {
                     let Some(under) = writer.checkpoint(ledger, checkpoint)? else { continue };
                     if let Some(identity) = identity {

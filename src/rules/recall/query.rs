@@ -42,10 +42,10 @@ impl Query {
             for run in words.chunk_by(|a, b| a.pairs_with(*b) || is_joined(stretch, *a, *b)) {
                 if run[0].is_unspaced() && run.len() > 1 {
                     query.words.extend(run.windows(2).map(|pair| Terms::of_pair(pair[0], pair[1])));
-                } else if is_exact(stretch, run) {
-                    query.exact.push(Exact::of(run, terms));
                 } else {
-                    for word in run {
+                    let kind = Kind::of(stretch, run);
+                    query.exact.extend((kind != Kind::Words).then(|| Exact::of(run, terms)));
+                    for word in run.iter().filter(|_| kind != Kind::Exact) {
                         let is_filler = FILLERS.split(' ').any(|filler| filler == word.folded());
                         if is_filler { &mut fillers } else { &mut query.words }
                             .push(terms.of_word(*word));
@@ -68,13 +68,31 @@ fn is_joined(text: &str, word: Word, next: Word) -> bool {
         && gap.chars().all(|c| "-_.@/\\:+#=~".contains(c))
 }
 
-/// `ORD-48213`, `ada@example.com` and `X7K9Q` are exact, but `well-known` and `2026` are not.
-fn is_exact(text: &str, run: &[Word]) -> bool {
-    let whole = &text[run[0].at..run[run.len() - 1].end()];
-    let has_digit = whole.contains(char::is_numeric);
-    match run {
-        [_] => has_digit && whole.len() >= 5,
-        _ => has_digit || whole.contains(|c: char| c.is_ascii_punctuation() && c != '-'),
+/// What a run of words without a space between them is taken for.
+#[derive(PartialEq)]
+enum Kind {
+    /// `well-known`, `2026`, `e.g.`
+    Words,
+    /// `report.pdf` and `user_id`, but perhaps `cats/dogs`.
+    Either,
+    /// `ORD-48213`, `ada@example.com`, `/var/log`, `X7K9Q`
+    Exact,
+}
+
+impl Kind {
+    fn of(text: &str, run: &[Word]) -> Self {
+        let whole = &text[run[0].at..run[run.len() - 1].end()];
+        let has_digit = whole.contains(char::is_numeric);
+        match run {
+            [_] if has_digit && whole.len() >= 5 => Self::Exact,
+            [_] => Self::Words,
+            _ if has_digit || whole.contains('@') || text[..run[0].at].ends_with('/') => {
+                Self::Exact
+            }
+            _ if run.iter().all(|word| word.text.len() == 1) => Self::Words,
+            _ if whole.contains(|c: char| c.is_ascii_punctuation() && c != '-') => Self::Either,
+            _ => Self::Words,
+        }
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use bytes::Bytes;
 
-use super::{JSON_MARKER, Originals};
+use super::{JSON_MARKER, MARKER, Originals, text};
 use crate::format::key::Key;
 use crate::format::record::{Checkpoint, Receipt, Step};
 use crate::ledger::Ledger;
@@ -31,8 +31,18 @@ impl Wiped {
     }
 }
 
-pub(super) fn wipe(ledger: &mut Ledger, originals: &Originals) -> Result<Wiped> {
+pub(super) fn wipe(
+    ledger: &mut Ledger,
+    originals: &Originals,
+    secret: Option<&str>,
+) -> Result<Wiped> {
+    let has_secret = |text: &str| secret.is_some_and(|secret| text::has(text, secret));
+    let is_in_reason = |it: &Checkpoint| it.phase().is_some() && has_secret(&it.label);
     let mut doomed = BTreeMap::new();
+    for found in invocations::checkpoints_at(ledger, 0..=u64::MAX).take_while(|_| secret.is_some())
+    {
+        doomed.extend(Some(found?).filter(|(_, it)| has_secret(&it.value) || is_in_reason(it)));
+    }
     for (seq, event) in originals {
         let run =
             event.invocation_id.as_ref().map(|id| invocations::get(ledger, id)).transpose()?;
@@ -56,7 +66,11 @@ pub(super) fn wipe(ledger: &mut Ledger, originals: &Originals) -> Result<Wiped> 
                 .extend(lender.iter().flat_map(|it| receipt::borrowed_names(&it.id, &checkpoint)));
         }
         wiped.fingerprints.insert(receipt::fingerprint(&checkpoint));
-        ledger.view.put(key, &Checkpoint { value: JSON_MARKER.to_owned(), ..checkpoint });
+        let checkpoint = match checkpoint.phase() {
+            Some(_) => Checkpoint { label: MARKER.to_owned(), ..checkpoint },
+            None => Checkpoint { value: JSON_MARKER.to_owned(), ..checkpoint },
+        };
+        ledger.view.put(key, &checkpoint);
     }
     Ok(wiped)
 }

@@ -2,6 +2,7 @@
 
 mod checkpoints;
 mod payload;
+mod text;
 mod values;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -20,16 +21,56 @@ use crate::rules::log::undone::Undone;
 use crate::rules::recall::index;
 use crate::types::error::{Error, Result};
 use crate::types::event::{LoggedEvent, Seq};
+use crate::types::limits;
 
 /// What stands in place of whatever was redacted.
 pub(crate) const MARKER: &str = "[redacted]";
 const JSON_MARKER: &str = "\"[redacted]\"";
 
+/// What to redact.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Redaction {
+    /// Events, by their positions.
+    pub events: Vec<Seq>,
+    /// Summaries, by their last positions.
+    pub summaries: Vec<Seq>,
+    /// Every event, summary, checkpoint and state value that has exactly this text in it.
+    pub containing: Option<String>,
+}
+
+impl Redaction {
+    /// Of the events at some positions.
+    pub fn of(events: impl IntoIterator<Item = Seq>) -> Self {
+        Self { events: events.into_iter().collect(), ..Self::default() }
+    }
+
+    pub(crate) fn check(&self) -> Result<()> {
+        /// A shorter text is in so much that it is likely a mistake.
+        const TEXT_MIN_CHARS: usize = 4;
+        let count = self.events.len() + self.summaries.len();
+        limits::check("the number of positions to redact", count, limits::PAGE_MAX_ENTRIES)?;
+        match &self.containing {
+            None if count == 0 => {
+                Err(Error::invalid("name an event, a summary or a text to redact"))
+            }
+            Some(text) if text.trim().chars().count() < TEXT_MIN_CHARS => Err(Error::invalid(
+                format!("a text to redact must have at least {TEXT_MIN_CHARS} characters"),
+            )),
+            text => limits::check_bytes(
+                "a text to redact",
+                text.as_ref().map_or(0, String::len),
+                limits::QUERY_MAX_BYTES,
+            ),
+        }
+    }
+}
+
 /// What a redaction did, and what it could not do.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Redacted {
-    /// The events that it changed: those named, answers of the recall tools that quote them, and
+    /// The events that it changed: those meant, answers of the recall tools that quote them, and
     /// ADK's own summaries of them. One that was pruned, or redacted before, is not here.
     pub events: Vec<Seq>,
     /// Whether summaries were withdrawn. The next compaction writes them again.
@@ -42,26 +83,32 @@ pub struct Redacted {
 /// Events by their positions, as they were.
 type Originals = BTreeMap<u64, LoggedEvent>;
 
-pub(crate) fn redact(ledger: &mut Ledger, events: &[Seq], summaries: &[Seq]) -> Result<Redacted> {
+pub(crate) fn redact(ledger: &mut Ledger, redaction: &Redaction) -> Result<Redacted> {
+    let Redaction { events, summaries, containing } = redaction;
     let mut seqs = BTreeSet::from_iter(events.iter().map(|seq| seq.0));
     if let Some(outside) = seqs.iter().find(|seq| !(1..=ledger.head.last_seq).contains(seq)) {
         return Err(stored::past_the_end(ledger, *outside));
+    }
+    if let Some(secret) = containing {
+        seqs.extend(text::events_with(ledger, secret)?);
     }
     let mut originals = originals(ledger, &seqs)?;
     add_quotations(ledger, &mut originals)?;
     seqs.extend(originals.keys());
 
     let mut done = Redacted::default();
-    Trail::follow(ledger, &originals)?.wipe(ledger)?;
-    let checkpoints = checkpoints::wipe(ledger, &originals)?;
-    wipe_receipts(ledger, &seqs, &checkpoints)?;
+    let trail = Trail::follow(ledger, &originals)?;
+    trail.wipe(ledger)?;
+    let checkpoints = checkpoints::wipe(ledger, &originals, containing.as_deref())?;
+    wipe_receipts(ledger, &seqs.iter().chain(&trail.markers).copied().collect(), &checkpoints)?;
     for seq in originals.keys() {
-        done.events.extend(wipe_event(ledger, *seq)?.then_some(Seq(*seq)));
+        done.events.extend(rewrite(ledger, *seq, payload::wipe)?.then_some(Seq(*seq)));
         index::forget(ledger, *seq..=*seq)?;
     }
     done.withdrew_summaries = withdraw(ledger, &originals)?;
     summaries.iter().try_for_each(|end| wipe_summary(ledger, end.0))?;
     wipe_copies(ledger, &originals)?;
+    containing.iter().try_for_each(|secret| text::wipe_the_rest(ledger, secret))?;
     done.remaining_summaries = remaining(ledger, &seqs, summaries)?;
 
     ledger.head.redactions += 1;
@@ -106,11 +153,7 @@ fn add_quotations(ledger: &Ledger, originals: &mut Originals) -> Result<()> {
     Ok(())
 }
 
-/// Says whether it is stored.
-fn wipe_event(ledger: &mut Ledger, seq: u64) -> Result<bool> {
-    rewrite(ledger, seq, payload::wipe)
-}
-
+/// Says whether the event is stored.
 fn rewrite(ledger: &mut Ledger, seq: u64, change: impl FnOnce(&mut record::Event)) -> Result<bool> {
     let key = ledger.keys.at(Space::Event, seq);
     let Some(mut event) = ledger.view.get::<record::Event>(&key)? else { return Ok(false) };

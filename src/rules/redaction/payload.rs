@@ -70,7 +70,7 @@ fn part(old: &Value) -> Value {
     ] {
         if let Some(function) = keeping(old, &[folded]).values().next() {
             let mut function = keeping(function, &["id", "name"]);
-            function.insert(value.to_owned(), json!({"content": MARKER}));
+            function.insert(value.to_owned(), json!({MARKER: true}));
             return json!({kind: function});
         }
     }

@@ -20,7 +20,7 @@ pub(super) struct Trail {
     /// By key, and by each position from which it holds a secret, or no longer does.
     changes: HashMap<String, BTreeMap<u64, bool>>,
     /// Those that bring a secret back.
-    markers: Vec<u64>,
+    pub markers: Vec<u64>,
 }
 
 impl Trail {

@@ -7,13 +7,11 @@ use std::str::FromStr;
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 
 use super::places::{InOrder, of_all, of_user};
-use crate::format::key::{Key, KeyRange, Partition};
+use crate::format::key::{Key, KeyRange};
 use crate::ledger::view::View;
-use crate::rules::state::scope::Merger;
 use crate::types::error::{Error, Result};
 use crate::types::limits;
 use crate::types::session::SessionInfo;
-use crate::types::state::State;
 
 /// Which sessions to list. Without an app they come app by app, each app's newest first.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -29,20 +27,11 @@ pub struct SessionQuery {
     pub page_size: usize,
     /// Where the previous page ended.
     pub after: Option<Cursor>,
-    /// Also return each session's merged state. Large states make a page short.
-    pub with_state: bool,
 }
 
 impl Default for SessionQuery {
     fn default() -> Self {
-        Self {
-            app: None,
-            user: None,
-            labels: BTreeMap::new(),
-            page_size: 100,
-            after: None,
-            with_state: false,
-        }
+        Self { app: None, user: None, labels: BTreeMap::new(), page_size: 100, after: None }
     }
 }
 
@@ -90,8 +79,6 @@ impl SessionQuery {
 pub struct SessionPage {
     /// The most recently written first.
     pub sessions: Vec<SessionInfo>,
-    /// The state of each, if the query asked for it.
-    pub states: Vec<State>,
     /// Set if there may be more.
     pub next: Option<Cursor>,
 }
@@ -137,21 +124,15 @@ pub(crate) fn page(view: &View, query: &SessionQuery) -> Result<SessionPage> {
     Cursor::narrow(query.after.as_ref(), listing.clone())?;
     let after = query.after.as_ref().map(|Cursor(key)| key);
 
-    let mut page = SessionPage { sessions: Vec::new(), states: Vec::new(), next: None };
+    let mut page = SessionPage { sessions: Vec::new(), next: None };
     let mut heads = InOrder::new(view, listing, after, size);
-    let (mut states, mut state_bytes, mut searched) = (Merger::new(view), 0, 0);
+    let mut searched = 0;
     while let Some((place, head)) = heads.next()? {
         if query.labels.iter().all(|(name, value)| head.labels.get(name) == Some(value)) {
-            if query.with_state {
-                let state = states.merged(Partition(place.suffix()), &head)?;
-                state_bytes += state.iter().map(|(k, v)| k.len() + v.as_str().len()).sum::<usize>();
-                page.states.push(state);
-            }
             page.sessions.push(head.info());
         }
         searched += 1;
-        let is_full = page.sessions.len() == size || state_bytes >= limits::PAGE_MAX_BYTES;
-        if is_full || searched == SEARCHED_MAX {
+        if page.sessions.len() == size || searched == SEARCHED_MAX {
             page.next = heads.has_more().then_some(Cursor(place));
             break;
         }

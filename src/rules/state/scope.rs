@@ -1,11 +1,9 @@
 //! The present state: one record for each key, in the scope that its prefix names.
 
-use std::collections::hash_map::{Entry, HashMap};
-
 use crate::format::key::{Key, KeyRange, Partition, Space};
-use crate::format::record::{Assignment, Head};
+use crate::format::record::Assignment;
+use crate::ledger::Ledger;
 use crate::ledger::view::View;
-use crate::ledger::{Keys, Ledger};
 use crate::types::error::Result;
 use crate::types::json::Json;
 use crate::types::state::{Scope, State};
@@ -61,38 +59,12 @@ pub(crate) fn shared(view: &View, app: &str, user: Option<&str>) -> Result<State
 
 /// The session's keys with its user's and its app's.
 pub(crate) fn merged(ledger: &Ledger) -> Result<State> {
-    Merger::new(ledger.view).merged(ledger.keys.partition, &ledger.head)
+    let mut state = own(ledger)?;
+    state.extend(shared(ledger.view, &ledger.head.app, Some(&ledger.head.user))?);
+    Ok(state)
 }
 
-/// Gives the merged states of many sessions, and reads each user's and each app's keys once.
-pub(crate) struct Merger<'a> {
-    view: &'a View<'a>,
-    shared: HashMap<(Space, Partition), State>,
-}
-
-impl<'a> Merger<'a> {
-    pub fn new(view: &'a View<'a>) -> Self {
-        Self { view, shared: HashMap::new() }
-    }
-
-    pub fn merged(&mut self, partition: Partition, head: &Head) -> Result<State> {
-        let keys = Keys { partition, incarnation: head.incarnation };
-        let mut state = read(self.view, keys.all(Space::State))?;
-        for (space, owner) in [
-            (Space::AppState, Partition::of_app(&head.app)),
-            (Space::UserState, Partition::of_user(&head.app, &head.user)),
-        ] {
-            let shared = match self.shared.entry((space, owner)) {
-                Entry::Occupied(known) => known.into_mut(),
-                Entry::Vacant(new) => new.insert(read(self.view, owner.range(space))?),
-            };
-            state.extend(shared.clone());
-        }
-        Ok(state)
-    }
-}
-
-fn read(view: &View, range: KeyRange) -> Result<State> {
+pub(crate) fn read(view: &View, range: KeyRange) -> Result<State> {
     let mut state = State::new();
     for record in view.records(range) {
         let (_, Assignment { key, value }) = record?;
