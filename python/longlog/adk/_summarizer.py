@@ -13,7 +13,6 @@ from google.adk.models.llm_request import LlmRequest
 from google.adk.models.llm_response import LlmResponse
 from google.genai.types import Content, FinishReason, Part
 
-from longlog import _native
 from longlog._loop import start
 from longlog._model import ModelSummarizer
 from longlog._records import Passage, Piece
@@ -21,8 +20,6 @@ from longlog.adk._codec import decode_event
 from longlog.errors import SummarizerError
 
 Summarizer: TypeAlias = BaseEventsSummarizer | ModelSummarizer
-
-_PROMPT = _native.INSTRUCTIONS + "\n\nThe history:\n\n{conversation_history}"
 
 
 class _WholeAnswers(BaseLlm):
@@ -44,7 +41,7 @@ class _WholeAnswers(BaseLlm):
 def as_summarizer(source: Summarizer | BaseLlm | str) -> Summarizer:
     if isinstance(source, str):
         source = LLMRegistry.new_llm(source)
-    return LlmEventSummarizer(source, _PROMPT) if isinstance(source, BaseLlm) else source
+    return LlmEventSummarizer(source) if isinstance(source, BaseLlm) else source
 
 
 async def summarize(summarizer: Summarizer, piece: Piece) -> str:

@@ -80,7 +80,7 @@ impl Journal {
                 (supply, next)
             }
         };
-        supply.full.extend(full);
+        supply.full.extend(full.map(Segment::closed));
         self.supply = Some(supply);
         next
     }

@@ -17,7 +17,9 @@ const BUFFER_BYTES: usize = 1 << 20;
 
 pub(super) struct Segment {
     path: PathBuf,
-    file: File,
+    /// Open only while it is being written, so the journal takes one descriptor.
+    file: Option<File>,
+    is_direct: bool,
     salt: u64,
     pub bytes: usize,
     /// Where the next frame goes.
@@ -34,12 +36,11 @@ impl Segment {
         let path = folder.join(format!("{number:06}-{salt:016x}"));
         directory::create_durably(folder)?;
         let file = File::create_new(&path).map_err(io_error(&path))?;
-        let filled = match set_direct(&file, true).and_then(|()| fill(&file, bytes)) {
+        let fill = |is_direct| set_direct(&file, is_direct).and_then(|()| fill(&file, bytes));
+        let (is_direct, filled) = match fill(true) {
             // What a file system without direct I/O answers, to the flag or to the write.
-            Err(error) if error.kind() == ErrorKind::InvalidInput => {
-                set_direct(&file, false).and_then(|()| fill(&file, bytes))
-            }
-            filled => filled,
+            Err(error) if error.kind() == ErrorKind::InvalidInput => (false, fill(false)),
+            filled => (true, filled),
         };
         if let Err(error) = filled {
             // On a full disk, every byte that is given back counts.
@@ -47,7 +48,7 @@ impl Segment {
             return Err(io_error(&path)(error));
         }
         directory::sync(folder)?;
-        Ok(Self { path, file, salt, bytes, used_bytes: 0, total: 0 })
+        Ok(Self { path, file: None, is_direct, salt, bytes, used_bytes: 0, total: 0 })
     }
 
     /// An empty segment takes any group, and grows if it must.
@@ -59,14 +60,31 @@ impl Segment {
     pub fn append(&mut self, group: &Group, buffer: &mut Vec<u8>) -> Result<()> {
         let frame = aligned(buffer, group.frame_bytes());
         group.encode(self.salt, frame);
-        let written = self.file.write_all_at(frame, self.used_bytes as u64);
+        let written = self.write(frame);
         if buffer.len() > BUFFER_BYTES {
             *buffer = Vec::new();
         }
-        written.and_then(|()| self.file.sync_data()).map_err(io_error(&self.path))?;
+        written.map_err(io_error(&self.path))?;
         self.used_bytes += group.frame_bytes();
         (self.bytes, self.total) = (self.bytes.max(self.used_bytes), group.total());
         Ok(())
+    }
+
+    fn write(&mut self, frame: &[u8]) -> io::Result<()> {
+        let file = match &self.file {
+            Some(file) => file,
+            None => {
+                let file = File::options().write(true).open(&self.path)?;
+                set_direct(&file, self.is_direct)?;
+                self.file.insert(file)
+            }
+        };
+        file.write_all_at(frame, self.used_bytes as u64)?;
+        file.sync_data()
+    }
+
+    pub fn closed(self) -> Self {
+        Self { file: None, ..self }
     }
 
     /// The same file, to be written from its start. The tables must hold all of its commits.
