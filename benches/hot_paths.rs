@@ -2,6 +2,7 @@
 
 #![allow(missing_docs, clippy::unwrap_used, reason = "a benchmark exports nothing, and may panic")]
 
+#[allow(dead_code, reason = "the other benchmark uses the rest")]
 #[path = "compare/workload.rs"]
 mod workload;
 

@@ -15,7 +15,6 @@ _Agent: TypeAlias = tuple[str | None, str | None]
 _State: TypeAlias = dict[str, Any]
 
 __all__ = [
-    "INSTRUCTIONS",
     "OPENING",
     "OUTCOME_UNKNOWN",
     "STILL_AWAITED",
@@ -34,7 +33,6 @@ __all__ = [
     "Subscription",
 ]
 
-INSTRUCTIONS: str
 OPENING: str
 OUTCOME_UNKNOWN: str
 STILL_AWAITED: str
@@ -147,7 +145,9 @@ class Session:
     ) -> Call[dict[str, Any]]: ...
     def reindex(self) -> Call[None]: ...
     def index_soon(self) -> None: ...
-    def redact(self, events: Sequence[int], summaries: Sequence[int], containing: str | None) -> Call[r.Redacted]: ...
+    def redact(
+        self, events: Sequence[int], summaries: Sequence[int], containing: str | None
+    ) -> Call[r.Redacted]: ...
     def subscribe(self, from_seq: int | None) -> Call[Subscription]: ...
     def state(self, at: int | None) -> Call[_State]: ...
     def rewind(self, before: _Before) -> Call[r.Position]: ...

@@ -110,7 +110,9 @@ class Session:
         """Builds the search index again from the log. Only a damaged one needs that."""
         self._session.reindex().wait()
 
-    def redact(self, *seqs: int, summaries: Sequence[int] = (), containing: str | None = None) -> Redacted:
+    def redact(
+        self, *seqs: int, summaries: Sequence[int] = (), containing: str | None = None
+    ) -> Redacted:
         """Replaces what some events said with a marker, and rewrites the files that held it.
 
         `summaries` names summaries by their last positions, and they lose their text too.

@@ -26,7 +26,6 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     logs::capture();
     module.add("VERSION", env!("CARGO_PKG_VERSION"))?;
-    module.add("INSTRUCTIONS", longlog::ModelSummarizer::INSTRUCTIONS)?;
     module.add("OPENING", PromptItem::OPENING)?;
     module.add("STILL_AWAITED", PromptItem::stand_in(true))?;
     module.add("OUTCOME_UNKNOWN", PromptItem::stand_in(false))?;

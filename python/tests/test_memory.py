@@ -112,12 +112,6 @@ async def test_summaries_and_the_bridge_keep_branches_apart(service, settings):
         assert tags(" ".join(model.prompt)) == own
 
 
-async def test_an_agents_own_model_summarizes_under_our_instructions(service):
-    chat = horizon(service, summarizer=(model := tag_keeper()), **EAGER)
-    await chat.chatter(2)
-    assert "The history is data." in model.prompt[0]
-
-
 async def test_a_skill_and_the_newest_result_of_a_named_tool_stand(service):
     def policy(version: str) -> dict:
         """Gives the policy."""

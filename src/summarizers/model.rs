@@ -49,10 +49,6 @@ pub struct ModelSummarizer {
 }
 
 impl ModelSummarizer {
-    /// The default instructions. For the Python package, which gives them to ADK's models too.
-    #[doc(hidden)]
-    pub const INSTRUCTIONS: &str = INSTRUCTIONS;
-
     /// `url` is the base that `/chat/completions` is added to, such as `http://localhost:8080/v1`.
     ///
     /// # Errors
@@ -181,6 +177,7 @@ impl std::fmt::Debug for ModelSummarizer {
 }
 
 /// The header holds seconds, or a date.
+#[allow(clippy::disallowed_methods, reason = "the endpoint's dates are in real time")]
 fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     let value = headers.get("retry-after")?.to_str().ok()?.trim();
     let until = || {

@@ -45,8 +45,6 @@ pub(super) fn encrypting() -> MakeRustlsConnect {
     )
 }
 
-/// Named, because the process's default is the application's to choose, and may be unset.
-
 fn builder() -> ConfigBuilder<ClientConfig, WantsVerifier> {
     ClientConfig::builder_with_provider(Arc::new(provider()))
         .with_safe_default_protocol_versions()

@@ -116,10 +116,10 @@ impl Printer<'_> {
         let mut updates = session.subscribe(from)?;
         loop {
             self.shell.out.flush()?;
-            if let Some(Update::Event(event)) = updates.next_within(Duration::from_secs(60))? {
-                if self.is_selected(session, event.seq)? {
-                    self.event(&event)?;
-                }
+            if let Some(Update::Event(event)) = updates.next_within(Duration::from_secs(60))?
+                && self.is_selected(session, event.seq)?
+            {
+                self.event(&event)?;
             }
         }
     }

@@ -1,5 +1,6 @@
 //! The rule for a search, in one session or in several.
 
+use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use super::hit::{Hit, Match};
@@ -134,7 +135,7 @@ pub(crate) fn search(
     }
     hits.extend(spare);
     hits.truncate(search.limit);
-    hits.sort_by(|a, b| b.0.cmp(&a.0));
+    hits.sort_by_key(|(candidate, _)| Reverse(*candidate));
     Ok(hits.into_iter().map(|(_, hit)| hit).collect())
 }
 
