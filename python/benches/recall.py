@@ -31,7 +31,8 @@ class Searcher(BaseLlm):
         else:
             texts = [hit["text"] for hit in last.function_response.response["hits"]]
             part = types.Part(text=next((it for it in texts if not it.endswith("?")), "None."))
-        yield LlmResponse(content=types.ModelContent(part))
+        usage = types.GenerateContentResponseUsageMetadata(prompt_token_count=4000)
+        yield LlmResponse(content=types.ModelContent(part), usage_metadata=usage)
 
 
 def turn(order):

@@ -49,6 +49,7 @@ fn questions_and_exact_things_are_found_with_and_without_an_index(site: Site) ->
             ("kitten/dog", &[1]),
             ("adopted, i.e. a kitten", &[1, 2]),
             ("ORD-48213", &[3]),
+            ("ORD-48213 11", &[3, 2]),
             ("what is the status of order ord-48213?", &[3, 4]),
             ("ada@example.com", &[3]),
             ("/var/log/app.log", &[5]),

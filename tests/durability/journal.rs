@@ -45,6 +45,20 @@ fn recycled_segments_lose_nothing_and_bring_nothing_back() {
 }
 
 #[test]
+fn an_old_frame_that_no_new_one_overwrote_is_not_replayed() {
+    let disk = Disk::new();
+    let session = fill(&small_store(&disk), 0);
+    (0..100).for_each(|number| drop(session.append(event(number).set("n", number)).unwrap()));
+    // Frames of three blocks leave the last block of each segment as it was.
+    for _ in 0..100 {
+        session.append(Event::new("image/png", vec![7; 10_000])).unwrap();
+    }
+    let rebooted = Disk::holding(&disk.image());
+    let state = open(&rebooted).unwrap().session(KEY).unwrap().state().unwrap();
+    assert_eq!(state["n"].as_str(), "99");
+}
+
+#[test]
 fn the_harness_reports_a_segment_that_is_recycled_before_its_flush_is_durable() {
     let disk = Disk::new();
     let session = fill(&small_store(&disk), 0);
