@@ -12,6 +12,7 @@ use crate::types::clock::IdSource;
 use crate::types::error::Result;
 
 /// Counts the releases that added to the operations, so that a client can tell what a server knows.
+#[cfg_attr(not(feature = "client"), allow(dead_code, reason = "only the protocol has it"))]
 pub(crate) const REVISION: u32 = 1;
 
 /// A request. [`operations`] lists them all.

@@ -198,6 +198,7 @@ impl Operation for SeedSharedState {
 pub(crate) struct GetContext {
     pub filter: Filter,
     /// A released client does not know `prompt`, and is spared the bytes.
+    #[cfg_attr(not(feature = "server"), allow(dead_code, reason = "only a server reads it"))]
     pub with_prompt: bool,
     /// As it stood right after this position.
     pub at: Option<Seq>,
@@ -241,6 +242,7 @@ impl Operation for GetWorkingSet {
 pub(crate) struct PlanCompaction {
     pub policy: CompactionPolicy,
     /// Whether a server is to send the plan's text, which our own client renders for itself.
+    #[cfg_attr(not(feature = "server"), allow(dead_code, reason = "only a server reads it"))]
     pub with_text: bool,
 }
 
@@ -259,6 +261,7 @@ pub(crate) struct ClaimCompaction {
     pub policy: CompactionPolicy,
     /// Random. It names the plan, so that a repeat finds the claim its own.
     pub token: u64,
+    #[cfg_attr(not(feature = "server"), allow(dead_code, reason = "only a server reads it"))]
     pub with_text: bool,
     /// Whether only the size of the next prompt can make it due.
     pub urgent_only: bool,

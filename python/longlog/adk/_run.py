@@ -17,7 +17,8 @@ from google.adk.events import Event
 from google.adk.events._abort_events import is_abort_event
 from google.adk.plugins import BasePlugin
 from google.adk.sessions import Session
-from google.adk.tools import BaseTool, ToolContext
+from google.adk.tools.base_tool import BaseTool
+from google.adk.tools.tool_context import ToolContext
 from google.genai import types
 
 from longlog import _native, errors, steps
