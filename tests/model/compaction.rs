@@ -234,7 +234,11 @@ impl Session {
         }
         held.extend(standing(&events));
         if self.keep_history {
-            held.extend(events.iter().filter(|it| !it.given.standing.is_empty()).map(|it| it.seq));
+            // A rewind reaches no further back than where the history began to be kept.
+            let kept_from = self.kept_from.unwrap_or(1);
+            let (fixed, kept) = events.split_at(events.partition_point(|it| it.seq < kept_from));
+            held.extend(standing(fixed));
+            held.extend(kept.iter().filter(|it| !it.given.standing.is_empty()).map(|it| it.seq));
         }
         held
     }
