@@ -56,7 +56,7 @@ impl Identity {
     }
 
     fn as_retry_of(&self, receipt: Receipt) -> Result<Receipt> {
-        if receipt.fingerprint != self.fingerprint && !receipt.is_redacted() {
+        if receipt.is_for_other(&self.fingerprint) {
             return Err(Error::IdReused { id: self.id.clone(), seq: Seq(receipt.seq) });
         }
         Ok(receipt)
@@ -67,8 +67,7 @@ impl Identity {
         let Some(receipt) = ledger.view.get::<Receipt>(&self.key(ledger.keys))? else {
             return Ok(None);
         };
-        let is_other = receipt.fingerprint != self.fingerprint && !receipt.is_redacted();
-        if is_other && was_rewound(ledger, &receipt)? {
+        if receipt.is_for_other(&self.fingerprint) && was_rewound(ledger, &receipt)? {
             return Ok(None);
         }
         let receipt = self.as_retry_of(receipt)?;
@@ -119,6 +118,11 @@ pub(crate) fn borrowed_names(event: &str, checkpoint: &record::Checkpoint) -> [[
 }
 
 impl Receipt {
+    /// One that was redacted cannot tell, and takes any content for its own.
+    fn is_for_other(&self, fingerprint: &Bytes) -> bool {
+        self.fingerprint != *fingerprint && !self.is_redacted()
+    }
+
     pub fn is_redacted(&self) -> bool {
         self.fingerprint.is_empty()
     }

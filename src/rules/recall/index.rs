@@ -174,8 +174,8 @@ pub(crate) fn install(ledger: &mut Ledger, growth: &Growth) -> Result<bool> {
 
 /// Drops the pieces that have any of some positions, and returns the others.
 pub(crate) fn forget(ledger: &mut Ledger, span: RangeInclusive<u64>) -> Result<Vec<Piece>> {
-    let is_hit = |piece: &Piece| piece.first_seq <= *span.end() && *span.start() <= piece.last_seq;
-    let (dropped, pieces): (Vec<_>, Vec<_>) = pieces(ledger)?.into_iter().partition(is_hit);
+    let (dropped, pieces): (Vec<_>, Vec<_>) =
+        pieces(ledger)?.into_iter().partition(|piece| piece.overlaps(&span));
     for piece in &dropped {
         (0..=piece.buckets)
             .for_each(|record| ledger.view.delete(key(ledger, piece, record.into())));

@@ -1,6 +1,7 @@
 //! The index of some positions in memory, and its layout in records.
 
 use std::collections::HashMap;
+use std::ops::{Range, RangeInclusive};
 
 use bytes::Bytes;
 use prost::encoding::{decode_varint, encode_varint};
@@ -127,6 +128,10 @@ impl Piece {
         1 + ((u64::from(term) * u64::from(self.buckets)) >> 32)
     }
 
+    pub(super) fn overlaps(&self, span: &RangeInclusive<u64>) -> bool {
+        self.first_seq <= *span.end() && *span.start() <= self.last_seq
+    }
+
     pub(super) fn positions(&self) -> u64 {
         self.last_seq.saturating_sub(self.first_seq).saturating_add(1)
     }
@@ -142,7 +147,7 @@ impl Bucket {
         self.places().map(|(term, place)| (term, self.postings.slice(place)))
     }
 
-    fn places(&self) -> impl Iterator<Item = (Term, std::ops::Range<usize>)> {
+    fn places(&self) -> impl Iterator<Item = (Term, Range<usize>)> {
         let (mut term, mut end) = (0_u32, 0);
         self.term_gaps.iter().zip(&self.sizes).map(move |(gap, size)| {
             let start = end;

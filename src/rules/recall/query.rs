@@ -46,7 +46,8 @@ impl Query {
                     let kind = Kind::of(stretch, run);
                     query.exact.extend((kind != Kind::Words).then(|| Exact::of(run, terms)));
                     for word in run.iter().filter(|_| kind != Kind::Exact) {
-                        let is_filler = FILLERS.split(' ').any(|filler| filler == word.folded());
+                        let folded = word.folded();
+                        let is_filler = FILLERS.split(' ').any(|filler| filler == folded);
                         if is_filler { &mut fillers } else { &mut query.words }
                             .push(terms.of_word(*word));
                     }

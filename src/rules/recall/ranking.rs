@@ -50,7 +50,7 @@ impl Found {
                 found.add(&postings?, query)?;
             }
         }
-        pieces.retain(|piece| piece.first_seq <= *span.end() && *span.start() <= piece.last_seq);
+        pieces.retain(|piece| piece.overlaps(&span));
         let lists = |which: &[usize], term| {
             let records = which.iter().map(|at| (&pieces[*at], pieces[*at].bucket_of(term)));
             Ok(index::read(ledger, records)?.iter().map(|bucket| bucket.list(term)).collect())

@@ -26,6 +26,8 @@ use crate::types::limits;
 /// What stands in place of whatever was redacted.
 pub(crate) const MARKER: &str = "[redacted]";
 const JSON_MARKER: &str = "\"[redacted]\"";
+/// Where a summary keeps copies of events.
+const COPIES: &[Attachment] = &[Attachment::Overlap, Attachment::Openers];
 
 /// What to redact.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -123,10 +125,7 @@ fn originals(ledger: &Ledger, seqs: &BTreeSet<u64>) -> Result<Originals> {
         found.extend(stored::get(ledger, *seq)?.map(|event| (*seq, event)));
     }
     for summary in summaries_from(ledger, seqs.first())? {
-        let copied = summary::with(ledger, summary, &[Attachment::Overlap, Attachment::Openers])?;
-        for copy in
-            copied.overlap.into_iter().chain(copied.openers).filter(|it| seqs.contains(&it.seq))
-        {
+        for copy in copies_in(ledger, summary)?.filter(|it| seqs.contains(&it.seq)) {
             found.entry(copy.seq).or_insert(copy.into());
         }
     }
@@ -209,10 +208,17 @@ fn wipe_summary(ledger: &mut Ledger, last_seq: u64) -> Result<()> {
     Ok(())
 }
 
-/// The copies that summaries keep: their overlap, and their openers.
+fn copies_in(
+    ledger: &Ledger,
+    stored: record::Summary,
+) -> Result<impl Iterator<Item = record::NumberedEvent>> {
+    let summary = summary::with(ledger, stored, COPIES)?;
+    Ok(summary.overlap.into_iter().chain(summary.openers))
+}
+
 fn wipe_copies(ledger: &mut Ledger, originals: &Originals) -> Result<()> {
     for stored in summaries_from(ledger, originals.keys().next())? {
-        summary::amend(ledger, stored, &[Attachment::Overlap, Attachment::Openers], |summary| {
+        summary::amend(ledger, stored, COPIES, |summary| {
             let copies = summary.overlap.iter_mut().chain(&mut summary.openers);
             let copies = copies.filter(|copy| originals.contains_key(&copy.seq));
             copies.filter_map(|copy| copy.event.as_mut()).for_each(payload::wipe);

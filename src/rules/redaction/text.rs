@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{JSON_MARKER, MARKER, summaries_from, wipe_summary};
+use super::{JSON_MARKER, MARKER, copies_in, summaries_from, wipe_summary};
 use crate::format::key::{Key, Partition, Space};
 use crate::format::record::{Assignment, Baseline, Invocation};
 use crate::ledger::Ledger;
@@ -30,8 +30,7 @@ pub(super) fn events_with(ledger: &Ledger, secret: &str) -> Result<BTreeSet<u64>
         seqs.extend(Some(event?).filter(has_it).map(|event| event.seq.0));
     }
     for stored in summaries_from(ledger, Some(&0))? {
-        let summary = summary::with(ledger, stored, &[Attachment::Overlap, Attachment::Openers])?;
-        let copies = summary.overlap.into_iter().chain(summary.openers).map(LoggedEvent::from);
+        let copies = copies_in(ledger, stored)?.map(LoggedEvent::from);
         seqs.extend(copies.filter(has_it).map(|event| event.seq.0));
     }
     Ok(seqs)
