@@ -1,5 +1,9 @@
 //! The fuzzers' harnesses, on a few fixed inputs.
 
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::thread;
+use std::time::Instant;
+
 use crate::crash::{self, Faults};
 use crate::disk::{Synced, Syncs};
 use crate::driver::ITEM_BYTES;
@@ -24,24 +28,35 @@ fn after_any_power_cut_the_store_equals_the_model() {
     assert!(faults.torn * faults.during_recovery * faults.failed_syncs > 0, "{faults:?}");
 }
 
-/// Without the fuzzer's instrumentation, which would take most of the time.
+/// On every core, and without the fuzzer's instrumentation, which would take most of the time.
 #[test]
 #[ignore = "`make power-cuts` runs it, for as long as it is asked to"]
 fn many_power_cuts() {
     let wanted: u64 = std::env::var("POWER_CUTS").unwrap().parse().unwrap();
-    let (mut faults, started) = (Faults::default(), std::time::Instant::now());
-    for run in 1_u64.. {
-        let seed = fastrand::u64(..);
-        let outcome = crash::run(&input(seed, 50), Syncs::Work, &mut faults);
-        outcome.unwrap_or_else(|failure| panic!("seed {seed}: {failure}"));
-        let is_done = faults.cycles >= wanted;
-        if is_done || run % 100 == 0 {
-            println!("after {:.0?}: {faults:?}", started.elapsed());
+    let (made, started) = (AtomicU64::new(0), Instant::now());
+    let cut_power = || {
+        let mut faults = Faults::default();
+        for run in 1_u64.. {
+            let (seed, before) = (fastrand::u64(..), faults.cycles);
+            if let Err(failure) = crash::run(&input(seed, 50), Syncs::Work, &mut faults) {
+                made.store(wanted, Ordering::Relaxed);
+                panic!("seed {seed}: {failure}");
+            }
+            let total = made.fetch_add(faults.cycles - before, Ordering::Relaxed);
+            let total = total + faults.cycles - before;
+            if total >= wanted || run % 100 == 0 {
+                println!("{total} cuts after {:.0?}; on this core: {faults:?}", started.elapsed());
+            }
+            if total >= wanted {
+                break;
+            }
         }
-        if is_done {
-            break;
+    };
+    thread::scope(|scope| {
+        for _ in 0..thread::available_parallelism().unwrap().get() {
+            scope.spawn(cut_power);
         }
-    }
+    });
 }
 
 #[test]
