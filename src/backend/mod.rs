@@ -33,6 +33,17 @@ pub(crate) trait Backend: Send + Sync {
     /// Applies a change, all or nothing, and returns once it is durable. No reader sees it earlier.
     fn commit(&self, change: Change) -> Result<Outcome>;
 
+    /// Keeps other processes from changing a record, for a writer that they have outraced.
+    /// `None` if there are no others.
+    fn turn(&self, _guard: &Key) -> Result<Option<Box<dyn Turn + '_>>> {
+        Ok(None)
+    }
+
+    /// A value that changes with every commit, if the backend has one.
+    fn commit_mark(&self) -> Result<Option<String>> {
+        Ok(None)
+    }
+
     /// The store's format now. Another process may raise it at any time.
     fn format(&self) -> Result<u32>;
 
@@ -80,6 +91,12 @@ pub(crate) trait Reader {
 
     /// The first rows of a range, in the scan's direction. Only an exhausted range gives none.
     fn scan(&self, scan: &Scan) -> Result<Vec<Row>>;
+}
+
+/// A reader that holds one record, until it commits or is dropped.
+pub(crate) trait Turn: Reader {
+    /// As [`Backend::commit`].
+    fn commit(self: Box<Self>, change: Change) -> Result<Outcome>;
 }
 
 #[derive(Clone, Debug)]

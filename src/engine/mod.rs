@@ -8,6 +8,7 @@ pub(crate) mod operations;
 mod recall;
 #[cfg(test)]
 mod tests;
+mod watchers;
 
 use std::sync::{Arc, Weak};
 
@@ -41,7 +42,7 @@ pub(crate) struct Engine {
     /// This process's writers of one session take turns here, so that none commits in vain.
     latches: Latches<Partition>,
     usher: Mutex<places::Usher>,
-    watchers: feed::Watchers,
+    watchers: watchers::Watchers,
     pub forking: Mutex<()>,
 }
 
@@ -65,7 +66,7 @@ impl Engine {
             },
             latches: Latches::default(),
             usher: Mutex::default(),
-            watchers: feed::Watchers::default(),
+            watchers: watchers::Watchers::default(),
             forking: Mutex::default(),
         });
         // A store that cannot be written to, say for a full disk, must still open for reading.
@@ -244,9 +245,14 @@ impl Engine {
     ) -> Result<T> {
         lookups.insert(0, guard.clone());
         let _latch = self.latches.lock(guard.partition());
+        let mut has_lost = false;
         loop {
-            let reader = self.backend.reader(Consistency::Latest)?;
-            let mut view = View::new(&*reader);
+            // A slow writer would lose to quick ones for ever, so after one loss it takes a turn.
+            let turn = if has_lost { self.backend.turn(guard)? } else { None };
+            has_lost = true;
+            let latest = self.backend.reader(Consistency::Latest)?;
+            let reader = turn.as_deref().map_or(&*latest, |turn| turn);
+            let mut view = View::new(reader);
             view.prefetch(lookups.clone())?;
             let expected = view.get_raw(guard)?;
             let output = rule(&mut view);
@@ -261,8 +267,12 @@ impl Engine {
                 guard: Some(Guard { key: guard.clone(), expected, is_latched: !guard.is_shared() }),
                 writes: view.into_changes(),
             };
-            drop(reader);
-            if self.backend.commit(change)? == Outcome::Committed {
+            drop(latest);
+            let outcome = match turn {
+                Some(turn) => turn.commit(change)?,
+                None => self.backend.commit(change)?,
+            };
+            if outcome == Outcome::Committed {
                 self.watchers.wake(guard.partition());
                 return output;
             }

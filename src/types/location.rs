@@ -26,7 +26,12 @@ impl Location {
                  http(s)://…, or put ./ before a directory that has such a name",
             )),
             None => Ok(Self::Directory(location.into())),
-            Some(("postgres" | "postgresql", _)) => Ok(Self::Postgres(text.into())),
+            // SQLAlchemy names its driver too, as in `postgresql+asyncpg`.
+            Some((scheme, _))
+                if matches!(scheme.split('+').next(), Some("postgres" | "postgresql")) =>
+            {
+                Ok(Self::Postgres(text.into()))
+            }
             Some(("http" | "https", _)) => Ok(Self::Server(text.into())),
             Some((scheme, _)) => Err(Error::invalid(format!(
                 "unknown kind of store {scheme:?}; use a directory, memory:, postgres:// or http(s)://"

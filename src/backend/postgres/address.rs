@@ -1,116 +1,143 @@
-//! What a `postgres://` URL says. No part of it but the hosts and names reaches a message.
+//! What a `postgres://` URL asks for.
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use percent_encoding::percent_decode_str;
+use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
 use tokio_postgres::Config;
-use tokio_postgres::config::{Host, SslMode, TargetSessionAttrs};
-use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::failure::describe;
-use super::tls;
-use crate::types::error::{Error, Result};
+use super::passfile;
+use super::tls::Tls;
+use super::url::{Host, Url, invalid};
+use crate::types::error::Result;
 use crate::types::limits;
 use crate::types::options::Options;
 
 const DEFAULT_POOL_SIZE: usize = 16;
-const DEFAULT_PORT: u16 = 5432;
 /// PostgreSQL cuts a longer name short, so that two stores would become one.
 const NAME_MAX_BYTES: usize = 63;
 /// They stand first, so that the URL's own win. A server that vanishes is given up in about 30 s.
-const DEFAULT_PARAMETERS: &str = "application_name=longlog&connect_timeout=10\
+const DEFAULT_PARAMETERS: &str = "connect_timeout=10&tcp_user_timeout=30000\
     &keepalives_idle=10&keepalives_interval=5&keepalives_retries=4";
-const DEFAULT_UNACKNOWLEDGED_TIMEOUT: Duration = Duration::from_secs(30);
+/// Those that the driver reads as libpq does.
+const DRIVER_PARAMETERS: [&str; 11] = [
+    "channel_binding",
+    "connect_timeout",
+    "dbname",
+    "keepalives",
+    "keepalives_idle",
+    "keepalives_interval",
+    "keepalives_retries",
+    "options",
+    "sslnegotiation",
+    "tcp_user_timeout",
+    "user",
+];
 
 pub(super) struct Address {
-    pub config: Config,
-    pub tls: MakeRustlsConnect,
+    pub hosts: Vec<Host>,
+    /// For every host, and so without one.
+    config: Config,
+    passfile: Option<PathBuf>,
+    pub tls: Tls,
+    pub target: Option<Target>,
+    pub shuffles_hosts: bool,
+    pub allows_fsync_off: bool,
     /// Where the tables are. Without one, the role's search path decides.
     pub schema: Option<String>,
     pub pool_size: usize,
 }
 
+/// The kind of server that `target_session_attrs` asks for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Target {
+    Any,
+    ReadWrite,
+    ReadOnly,
+    Primary,
+    Standby,
+    PreferStandby,
+}
+
 impl Address {
     pub fn parse(url: &str, options: &Options) -> Result<Self> {
-        let (base, query) = split_query(url.trim_end())?;
-        let (mut schema, mut pool_size) = (None, DEFAULT_POOL_SIZE);
-        let (mut ssl_mode, mut authorities) = (None, None::<PathBuf>);
-        let mut for_driver = format!("{base}?{DEFAULT_PARAMETERS}");
-        for parameter in query.split('&').filter(|parameter| !parameter.is_empty()) {
-            let (name, value) = parameter.split_once('=').unwrap_or_default();
-            let value = percent_decode_str(value).decode_utf8_lossy().into_owned();
-            match name {
-                "schema" => schema = Some(check_schema(value)?),
-                "pool_size" => pool_size = parse_pool_size(&value)?,
-                "sslmode" => ssl_mode = Some(value),
-                "sslrootcert" if value == "system" => {
-                    _ = ssl_mode.get_or_insert("verify-full".into())
-                }
-                "sslrootcert" => authorities = Some(value.into()),
-                _ => for_driver.extend(["&", parameter]),
-            }
-        }
-
-        let mut config: Config = for_driver.parse().map_err(|error| unparsed(&error))?;
-        if config.get_hosts().is_empty() && config.get_hostaddrs().is_empty() {
-            return Err(invalid("it names no host"));
-        }
-        if config.get_tcp_user_timeout().is_none() {
-            config.tcp_user_timeout(DEFAULT_UNACKNOWLEDGED_TIMEOUT);
-        }
-        // Of several hosts, find the primary.
-        if config.get_target_session_attrs() == TargetSessionAttrs::Any {
-            config.target_session_attrs(TargetSessionAttrs::ReadWrite);
-        }
-
-        let is_local = config.get_hostaddrs().is_empty()
-            && !config.get_hosts().iter().any(|host| matches!(host, Host::Tcp(_)));
-        let (mode, verifies) = match (ssl_mode.as_deref(), authorities.is_some()) {
-            (Some("disable"), _) => (SslMode::Disable, false),
-            (Some("verify-ca" | "verify-full"), _) | (None, true) => (SslMode::Require, true),
-            (Some("require"), has_authorities) => (SslMode::Require, has_authorities),
-            (None | Some("allow" | "prefer"), has_authorities) => {
-                (SslMode::Prefer, has_authorities)
-            }
-            (Some(_), _) => {
-                return Err(invalid("sslmode must be disable, prefer, require or verify-full"));
-            }
+        let mut url = Url::parse(url, |name| std::env::var_os(name))?;
+        let targets = [
+            ("any", Target::Any),
+            ("read-write", Target::ReadWrite),
+            ("read-only", Target::ReadOnly),
+            ("primary", Target::Primary),
+            ("standby", Target::Standby),
+            ("prefer-standby", Target::PreferStandby),
+        ];
+        let home_passfile = || Some(std::env::home_dir()?.join(".pgpass"));
+        let address = Self {
+            hosts: std::mem::take(&mut url.hosts),
+            config: driver_config(&mut url)?,
+            passfile: url.take("passfile").map(PathBuf::from).or_else(home_passfile),
+            tls: Tls::take(&mut url, options)?,
+            target: url.choose("target_session_attrs", &targets)?,
+            shuffles_hosts: url
+                .choose("load_balance_hosts", &[("disable", false), ("random", true)])?
+                == Some(true),
+            allows_fsync_off: url.choose("allow_fsync_off", &[("true", true), ("false", false)])?
+                == Some(true),
+            schema: url.take("schema").map(check_schema).transpose()?,
+            pool_size: url.take("pool_size").map_or(Ok(DEFAULT_POOL_SIZE), parse_pool_size)?,
         };
-        // PostgreSQL speaks no TLS on a Unix socket.
-        config.ssl_mode(if is_local { SslMode::Disable } else { mode });
-        // The option may be meant for a longlog server, so it has no say in the mode.
-        let authorities = authorities.or_else(|| options.tls_ca.clone());
-        let tls =
-            if verifies { tls::verifying(authorities.as_deref())? } else { tls::encrypting() };
-        Ok(Self { config, tls, schema, pool_size })
+        url.finish().map(|()| address)
+    }
+
+    /// The driver's settings for one host.
+    pub fn config(&self, host: &Host) -> Config {
+        let mut config = self.config.clone();
+        config.host(&host.name).port(host.port).ssl_mode(self.tls.mode(host));
+        // The file is read each time, since passwords are rotated.
+        if let (None, Some(file)) = (config.get_password(), &self.passfile) {
+            let login = std::env::var("USER").unwrap_or_default();
+            let user = self.config.get_user().unwrap_or(&login);
+            let (port, database) =
+                (host.port.to_string(), self.config.get_dbname().unwrap_or(user));
+            let names = std::iter::once(&*host.name).chain(host.is_local().then_some("localhost"));
+            let mut passwords =
+                names.filter_map(|name| passfile::password(file, [name, &port, database, user]));
+            if let Some(password) = passwords.next() {
+                config.password(password);
+            }
+        }
+        config
+    }
+
+    /// How long each host has to accept a connection and answer on it.
+    pub fn patience(&self) -> Duration {
+        self.config.get_connect_timeout().copied().unwrap_or_default()
     }
 
     /// The store, for a message.
     pub fn location(&self) -> String {
-        let config = &self.config;
-        let names = config.get_hosts().iter().map(|host| match host {
-            Host::Tcp(name) => name.clone(),
-            Host::Unix(directory) => directory.display().to_string(),
-        });
-        let ports = config.get_ports().iter().cycle().chain(std::iter::repeat(&DEFAULT_PORT));
-        let hosts = Vec::from_iter(names.zip(ports).map(|(name, port)| format!("{name}:{port}")));
-        let database = config.get_dbname().unwrap_or_default();
+        let hosts = Vec::from_iter(self.hosts.iter().map(|it| format!("{}:{}", it.name, it.port)));
+        let database = self.config.get_dbname().unwrap_or_default();
         let schema = self.schema.as_ref().map(|schema| format!("?schema={schema}"));
         format!("postgres://{}/{database}{}", hosts.join(","), schema.unwrap_or_default())
     }
 }
 
-/// The driver ends the credentials at the first `@`, wherever it is. If that one is not meant so,
-/// part of a password would be taken for a name, and shown.
-fn split_query(url: &str) -> Result<(&str, &str)> {
-    let (credentials, rest) = url.split_at(url.find('@').map_or(0, |at| at + 1));
-    if rest.contains('@') || credentials.contains("password=") {
-        return Err(invalid("write an @ in a name or password as %40"));
+fn driver_config(url: &mut Url) -> Result<Config> {
+    let mut text = format!("postgres://?{DEFAULT_PARAMETERS}");
+    for name in DRIVER_PARAMETERS {
+        if let Some(value) = url.take_bytes(name) {
+            text += &format!("&{name}={}", percent_encode(&value, NON_ALPHANUMERIC));
+        }
     }
-    let query = rest.find('?').map(|at| credentials.len() + at);
-    Ok(query.map_or((url, ""), |at| (&url[..at], &url[at + 1..])))
+    let mut config: Config = text.parse().map_err(|error| invalid(describe(&error)))?;
+    if let Some(password) = url.take_bytes("password") {
+        config.password(password);
+    }
+    let names = ["application_name", "fallback_application_name"].map(|name| url.take(name));
+    config.application_name(names.iter().flatten().next().map_or("longlog", String::as_str));
+    Ok(config)
 }
 
 fn check_schema(name: String) -> Result<String> {
@@ -120,22 +147,8 @@ fn check_schema(name: String) -> Result<String> {
     limits::check_bytes("the schema's name", name.len(), NAME_MAX_BYTES).map(|()| name)
 }
 
-fn parse_pool_size(text: &str) -> Result<usize> {
+fn parse_pool_size(text: String) -> Result<usize> {
     text.parse()
         .map(NonZeroUsize::get)
         .map_err(|_| invalid("pool_size must be a whole number above 0"))
-}
-
-/// The driver names a parameter that it does not know, and that may be the rest of a password.
-fn unparsed(error: &tokio_postgres::Error) -> Error {
-    match describe(error) {
-        reason if reason.contains("unknown option") => {
-            invalid("it has an unknown parameter; write an & in a password as %26")
-        }
-        reason => invalid(reason),
-    }
-}
-
-fn invalid(reason: impl std::fmt::Display) -> Error {
-    Error::invalid(format!("the PostgreSQL URL is not valid: {reason}"))
 }

@@ -4,13 +4,15 @@
 //! shared key that is to go is first put, with an empty value that no record has, and a second
 //! statement of the same transaction deletes it. A guarded key goes the same way.
 
-use tokio_postgres::types::ToSql;
+use tokio_postgres::Row;
+use tokio_postgres::types::Type;
 
-use super::failure::{commit_failure, is_contention};
+use super::failure::{Failure, commit_failure, is_contention};
 use super::pool::Pool;
 use super::sql;
+use super::transaction::{Parameter, Transaction};
 use crate::backend::{Change, Outcome};
-use crate::types::error::Result;
+use crate::types::error::{Error, Result};
 
 /// Only a stranger's transaction, or a distributed database, makes a second one necessary.
 const ATTEMPTS: usize = 5;
@@ -50,55 +52,46 @@ impl<'a> Writes<'a> {
 }
 
 pub(super) fn commit(pool: &Pool, change: &Change) -> Result<Outcome> {
-    let writes = Writes::of(change);
-    let guard =
-        change.guard.as_ref().map(|guard| (guard.key.as_bytes(), guard.expected.as_deref()));
-    let mut parameters: Vec<&(dyn ToSql + Sync)> =
-        vec![&writes.put_keys, &writes.put_values, &writes.deleted];
-    let query = match &guard {
-        None => sql::COMMIT,
-        Some((key, None)) => {
-            parameters.extend_from_slice(&[key, &writes.guarded]);
-            sql::COMMIT_CREATING
-        }
-        Some((key, Some(expected))) => {
-            parameters.extend_from_slice(&[key, &writes.guarded, expected]);
-            sql::COMMIT_REPLACING
-        }
-    };
-
     let mut attempts = 1..ATTEMPTS;
     loop {
-        let mut connection = pool.lend()?;
-        let statement = connection.prepared(query)?;
-        // `query` reads on to the end of the transaction, so its success means that it is durable.
-        let held = if writes.emptied.is_empty() {
-            connection.run(async |client| client.query(&statement, &parameters).await)
-        } else {
-            let delete = connection.prepared(sql::DELETE_EMPTIED)?;
-            connection.run(async |client| {
-                let ((), held, _, ()) = tokio::try_join!(
-                    biased;
-                    client.batch_execute("BEGIN"),
-                    client.query(&statement, &parameters),
-                    client.execute_raw(&delete, [&writes.emptied]),
-                    client.batch_execute("COMMIT"),
-                )?;
-                Ok(held)
-            })
-        };
-        match held {
-            Ok(held) => {
-                return Ok(if held.is_empty() { Outcome::Outraced } else { Outcome::Committed });
-            }
-            Err(failure) if connection.meets_upgrade(&failure) && attempts.next().is_some() => {}
+        match send(Transaction::new(pool.lend()?, sql::BEGIN_WRITE), change) {
             Err(failure) if is_contention(&failure) && attempts.next().is_some() => {
                 tracing::warn!(
                     code = failure.code().map(|code| code.code()),
                     "PostgreSQL rolled a commit back; repeating it"
                 );
             }
-            Err(failure) => return Err(commit_failure(failure)),
+            sent => return outcome(pool, sent),
         }
     }
+}
+
+/// Ends a transaction with a change. Gives a row if the guard held.
+pub(super) fn send(transaction: Transaction, change: &Change) -> Result<Vec<Row>, Failure> {
+    let writes = Writes::of(change);
+    let guard =
+        change.guard.as_ref().map(|guard| (guard.key.as_bytes(), guard.expected.as_deref()));
+    let lists = [&writes.put_keys, &writes.put_values, &writes.deleted];
+    let mut parameters = Vec::<Parameter>::from(lists.map(|list| (list as _, Type::BYTEA_ARRAY)));
+    let (query, guarded) = match &guard {
+        None => (sql::COMMIT, vec![]),
+        Some((key, None)) => (sql::COMMIT_CREATING, vec![key, &writes.guarded]),
+        Some((key, Some(expected))) => {
+            (sql::COMMIT_REPLACING, vec![key, &writes.guarded, expected])
+        }
+    };
+    parameters.extend(guarded.into_iter().map(|bytes| (bytes as _, Type::BYTEA)));
+    let emptied: [Parameter; 1] = [(&writes.emptied, Type::BYTEA_ARRAY)];
+    let statements = [(query, &*parameters), (sql::DELETE_EMPTIED, &emptied)];
+    transaction.finish(&statements[..if writes.emptied.is_empty() { 1 } else { 2 }])
+}
+
+pub(super) fn outcome(pool: &Pool, sent: Result<Vec<Row>, Failure>) -> Result<Outcome> {
+    let Some(held) = sent.map_err(commit_failure)?.pop() else { return Ok(Outcome::Outraced) };
+    // Behind a pooler, this may not be the server that was checked on connecting.
+    if held.try_get(0).map_err(commit_failure)? || pool.address().allows_fsync_off {
+        return Ok(Outcome::Committed);
+    }
+    pool.disconnect();
+    Err(Error::OutcomeUnknown { cause: pool.dialer.unsynced() })
 }

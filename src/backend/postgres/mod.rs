@@ -4,23 +4,28 @@ mod address;
 mod clock;
 mod commit;
 mod connection;
+mod dialer;
 mod failure;
+mod passfile;
 mod pool;
 mod reactor;
 mod reader;
 mod schema;
 mod sql;
 mod tls;
+mod transaction;
+mod url;
 
 use std::sync::Arc;
 
 use address::Address;
 use pool::Pool;
-use reader::{Latest, Snapshot};
+use reader::{Latest, Within};
+use transaction::Transaction;
 
-use super::{Backend, Change, Consistency, Outcome, Reader};
+use super::{Backend, Change, Consistency, Outcome, Reader, Turn};
 use crate::format::FORMAT_VERSION;
-use crate::format::key::KeyRange;
+use crate::format::key::{Key, KeyRange};
 use crate::types::clock::Clock;
 use crate::types::error::{Error, Result};
 use crate::types::options::Options;
@@ -32,7 +37,7 @@ pub(super) struct Postgres {
 impl Postgres {
     pub fn open(url: &str, options: &Options) -> Result<Self> {
         let pool = Pool::new(Address::parse(url, options)?)?;
-        schema::establish(&mut *pool.lend()?, pool.address(), options.create)?;
+        schema::establish(&pool, options.create)?;
         Ok(Self { pool })
     }
 }
@@ -41,29 +46,35 @@ impl Backend for Postgres {
     fn reader(&self, consistency: Consistency) -> Result<Box<dyn Reader + '_>> {
         Ok(match consistency {
             Consistency::Latest => Box::new(Latest(&self.pool)),
-            Consistency::Snapshot => Box::new(Snapshot::new(self.pool.lend()?)),
+            Consistency::Snapshot => {
+                Box::new(Within::new(Transaction::new(self.pool.lend()?, sql::BEGIN_SNAPSHOT)))
+            }
         })
     }
 
     /// Its connection is beyond the pool's size, or its thread's commits could wait for it forever.
     fn lasting_reader(&self) -> Result<Box<dyn Reader + '_>> {
-        Ok(Box::new(Snapshot::new(self.pool.lend_extra()?)))
+        Ok(Box::new(Within::new(Transaction::new(self.pool.lend_extra()?, sql::BEGIN_SNAPSHOT))))
     }
 
     fn commit(&self, change: Change) -> Result<Outcome> {
         commit::commit(&self.pool, &change)
     }
 
+    fn turn(&self, guard: &Key) -> Result<Option<Box<dyn Turn + '_>>> {
+        Ok(Some(Box::new(Within::holding(&self.pool, guard)?)))
+    }
+
+    fn commit_mark(&self) -> Result<Option<String>> {
+        self.pool.lend()?.value(sql::TRANSACTIONS).map(Some)
+    }
+
     fn format(&self) -> Result<u32> {
-        if self.pool.is_upgraded() {
-            Ok(FORMAT_VERSION)
-        } else {
-            schema::format(&mut *self.pool.lend()?)
-        }
+        if self.pool.is_upgraded() { Ok(FORMAT_VERSION) } else { schema::format(&self.pool) }
     }
 
     fn upgrade(&self) -> Result<()> {
-        schema::upgrade(&mut *self.pool.lend()?)
+        schema::upgrade(&self.pool)
     }
 
     /// The files are the database's own. Rewriting them would lock every other process out.
@@ -72,7 +83,7 @@ impl Backend for Postgres {
     }
 
     fn disk_bytes(&self) -> Result<Option<u64>> {
-        let bytes: i64 = self.pool.lend()?.value(sql::DISK_BYTES)?;
+        let bytes: i64 = transaction::value(&self.pool, sql::DISK_BYTES)?;
         Ok(bytes.try_into().ok())
     }
 

@@ -10,7 +10,7 @@ use parking_lot::{Condvar, Mutex};
 use super::address::Address;
 use super::clock::DatabaseClock;
 use super::connection::Connection;
-use super::reactor::Reactor;
+use super::dialer::Dialer;
 use super::sql;
 use crate::types::error::{Error, Result};
 
@@ -18,14 +18,13 @@ use crate::types::error::{Error, Result};
 const PATIENCE: Duration = Duration::from_secs(30);
 
 pub(super) struct Pool {
-    address: Address,
     clock: Arc<DatabaseClock>,
     /// Whether any connection has found the tables upgraded.
-    is_upgraded: Arc<AtomicBool>,
+    is_upgraded: AtomicBool,
     state: Mutex<State>,
     returned: Condvar,
     /// Last, so that it outlives the connections.
-    reactor: Reactor,
+    pub dialer: Dialer,
 }
 
 #[derive(Default)]
@@ -41,11 +40,11 @@ struct State {
 impl Pool {
     pub fn new(address: Address) -> Result<Self> {
         let (clock, is_upgraded, state, returned) = Default::default();
-        Ok(Self { address, clock, is_upgraded, state, returned, reactor: Reactor::start()? })
+        Ok(Self { clock, is_upgraded, state, returned, dialer: Dialer::new(address)? })
     }
 
     pub fn address(&self) -> &Address {
-        &self.address
+        &self.dialer.address
     }
 
     pub fn clock(&self) -> Arc<DatabaseClock> {
@@ -54,6 +53,10 @@ impl Pool {
 
     pub fn is_upgraded(&self) -> bool {
         self.is_upgraded.load(Ordering::Relaxed)
+    }
+
+    pub fn note_upgrade(&self) {
+        self.is_upgraded.store(true, Ordering::Relaxed);
     }
 
     pub fn lend(&self) -> Result<Loan<'_>> {
@@ -66,7 +69,7 @@ impl Pool {
     }
 
     fn reserve(&self, is_extra: bool) -> Result<Loan<'_>> {
-        let size = self.address.pool_size;
+        let size = self.address().pool_size;
         let must_wait =
             |state: &mut State| !is_extra && !state.is_closed && state.lent - state.extra >= size;
         let mut state = self.state.lock();
@@ -82,6 +85,11 @@ impl Pool {
         state.lent += 1;
         state.extra += usize::from(is_extra);
         Ok(Loan { pool: self, connection: state.idle.pop(), is_extra })
+    }
+
+    /// Has later calls connect anew, which checks the server.
+    pub fn disconnect(&self) {
+        self.state.lock().idle.clear();
     }
 
     pub fn check_open(&self) -> Result<()> {
@@ -112,11 +120,7 @@ impl Loan<'_> {
         let pool = self.pool;
         if !self.connection.as_mut().is_some_and(Connection::is_alive) {
             self.connection = None;
-            self.connection = Some(Connection::open(
-                &pool.address,
-                &pool.reactor,
-                Arc::clone(&pool.is_upgraded),
-            )?);
+            self.connection = Some(pool.dialer.connect()?);
         }
         pool.clock.refresh(|| self.value(sql::NOW))?;
         Ok(self)
@@ -145,7 +149,7 @@ impl Drop for Loan<'_> {
         if self.connection.as_ref().is_some_and(Connection::is_retired) {
             // Whatever ended it has probably ended the others, and each would fail one more call.
             state.idle.clear();
-        } else if state.idle.len() < self.pool.address.pool_size {
+        } else if state.idle.len() < self.pool.address().pool_size {
             state.idle.extend(self.connection.take());
         }
         self.pool.returned.notify_one();

@@ -1,95 +1,75 @@
 //! Reads. Each is one statement and one round trip.
 
-use std::cell::{Cell, OnceCell, RefCell};
-use std::mem::take;
+use std::cell::{OnceCell, RefCell};
 
 use bytes::Bytes;
-use tokio_postgres::types::ToSql;
+use tokio_postgres::types::Type;
 
-use super::connection::Connection;
-use super::failure::{Failure, refusal};
-use super::pool::{Loan, Pool};
-use super::sql;
-use crate::backend::{Reader, Scan};
+use super::failure::{Failure, is_contention, refusal};
+use super::pool::Pool;
+use super::transaction::{Statement, Transaction};
+use super::{commit, sql};
+use crate::backend::{Change, Outcome, Reader, Scan, Turn};
 use crate::format::Row;
 use crate::format::key::Key;
 use crate::types::error::{Error, Result};
 
-type Parameters<'a> = &'a [&'a (dyn ToSql + Sync)];
 type Rows = Vec<tokio_postgres::Row>;
 
 /// Where a reader's statements run.
 trait Source {
-    fn query(&self, query: &'static str, parameters: Parameters) -> Result<Rows>;
+    fn query(&self, statement: Statement) -> Result<Rows>;
 }
 
 /// Holds no connection between reads.
 pub(super) struct Latest<'a>(pub &'a Pool);
 
 impl Source for Latest<'_> {
-    fn query(&self, query: &'static str, parameters: Parameters) -> Result<Rows> {
-        run(&mut *self.0.lend()?, query, parameters, false)
+    fn query(&self, statement: Statement) -> Result<Rows> {
+        Transaction::new(self.0.lend()?, sql::BEGIN_READ).finish(&[statement]).map_err(refusal)
     }
 }
 
-/// An upgrade can only come before a transaction's first read, which takes a lock that holds it off.
-fn run(
-    connection: &mut Connection,
-    query: &'static str,
-    parameters: Parameters,
-    begins: bool,
-) -> Result<Rows> {
-    let mut is_first_attempt = true;
-    loop {
-        let statement = connection.prepared(query)?;
-        let rows = connection.run(async |client| {
-            let rows = client.query(&statement, parameters);
-            if !begins {
-                return rows.await;
-            }
-            Ok(tokio::try_join!(biased; client.batch_execute(sql::BEGIN_SNAPSHOT), rows)?.1)
-        });
-        match rows {
-            Err(failure) if take(&mut is_first_attempt) && connection.meets_upgrade(&failure) => {}
-            rows => return rows.map_err(refusal),
-        }
-    }
-}
-
-/// A transaction, which begins in the round trip of its first read.
-pub(super) struct Snapshot<'a> {
-    connection: RefCell<Loan<'a>>,
-    has_begun: Cell<bool>,
+/// Reads within one transaction: a snapshot, or a writer's turn.
+pub(super) struct Within<'a> {
+    transaction: RefCell<Transaction<'a>>,
     /// What aborted the transaction. To later reads the server would only say that it is aborted.
     failure: OnceCell<Error>,
 }
 
-impl<'a> Snapshot<'a> {
-    pub fn new(connection: Loan<'a>) -> Self {
-        Self {
-            connection: RefCell::new(connection),
-            has_begun: Cell::new(false),
-            failure: OnceCell::new(),
-        }
+impl<'a> Within<'a> {
+    pub fn new(transaction: Transaction<'a>) -> Self {
+        Self { transaction: RefCell::new(transaction), failure: OnceCell::new() }
+    }
+
+    /// Waits until no other transaction can change a record.
+    pub fn holding(pool: &'a Pool, key: &Key) -> Result<Self> {
+        let turn = Self::new(Transaction::new(pool.lend()?, sql::BEGIN_TURN));
+        let queue = key.partition().0.first_chunk().copied().map(i64::from_le_bytes);
+        turn.query((sql::QUEUE, &[(&queue, Type::INT8)]))?;
+        turn.query((sql::LOCK, &[(&key.as_bytes(), Type::BYTEA)]))?;
+        Ok(turn)
     }
 }
 
-impl Source for Snapshot<'_> {
-    fn query(&self, query: &'static str, parameters: Parameters) -> Result<Rows> {
+impl Source for Within<'_> {
+    fn query(&self, statement: Statement) -> Result<Rows> {
         if let Some(failure) = self.failure.get() {
             return Err(failure.clone());
         }
-        let mut connection = self.connection.borrow_mut();
-        connection.pool.check_open()?;
-        let rows = run(&mut connection, query, parameters, !self.has_begun.replace(true));
-        rows.map_err(|error| self.failure.get_or_init(|| error).clone())
+        let mut transaction = self.transaction.borrow_mut();
+        transaction.pool().check_open()?;
+        transaction.query(statement).map_err(|it| self.failure.get_or_init(|| refusal(it)).clone())
     }
 }
 
-impl Drop for Snapshot<'_> {
-    fn drop(&mut self) {
-        if self.has_begun.get() {
-            self.connection.get_mut().roll_back();
+impl Turn for Within<'_> {
+    fn commit(self: Box<Self>, change: Change) -> Result<Outcome> {
+        let transaction = self.transaction.into_inner();
+        let pool = transaction.pool();
+        match commit::send(transaction, &change) {
+            Err(failure) if is_contention(&failure) => Ok(Outcome::Outraced),
+            sent => commit::outcome(pool, sent),
         }
     }
 }
@@ -104,7 +84,7 @@ impl<S: Source> Reader for S {
             return Ok(Vec::new());
         }
         let keys = Vec::from_iter(keys.iter().map(Key::as_bytes));
-        let rows = self.query(sql::GET, &[&keys])?;
+        let rows = self.query((sql::GET, &[(&keys, Type::BYTEA_ARRAY)]))?;
         decode(rows, |row| Ok(row.try_get::<_, Option<Vec<u8>>>(0)?.map(Bytes::from)))
     }
 
@@ -118,10 +98,10 @@ impl<S: Source> Reader for S {
             if from_partition == to_partition { sql::SCAN_WITHIN } else { sql::SCAN_ACROSS };
         let [max_rows, max_bytes] = [scan.max_rows, scan.max_bytes.max(1)]
             .map(|limit| i64::try_from(limit).unwrap_or(i64::MAX));
-        let rows = self.query(
-            queries[usize::from(scan.backward)],
-            &[&space, &from_partition, &from_rest, &to_partition, &to_rest, &max_rows, &max_bytes],
-        )?;
+        let bounds = [space, from_partition, from_rest, to_partition, to_rest];
+        let mut parameters = Vec::from_iter(bounds.iter().map(|it| (it as _, Type::BYTEA)));
+        parameters.extend([(&max_rows as _, Type::INT8), (&max_bytes as _, Type::INT8)]);
+        let rows = self.query((queries[usize::from(scan.backward)], &parameters))?;
         decode(rows, |row| {
             Ok((
                 Key::from_bytes(row.try_get::<_, Vec<u8>>(0)?),

@@ -1,37 +1,33 @@
 //! Making the tables, and checking and raising their format.
 
-use super::address::Address;
-use super::connection::Connection;
 use super::failure::refusal;
+use super::pool::Pool;
 use super::sql;
+use super::transaction::{Transaction, value};
 use crate::format::{FIRST_FORMAT, FORMAT_VERSION};
 use crate::types::error::{Error, Result};
 
-pub(super) fn establish(
-    connection: &mut Connection,
-    address: &Address,
-    create: bool,
-) -> Result<()> {
-    if !connection.value::<bool>(sql::HAS_TABLES)? {
+pub(super) fn establish(pool: &Pool, create: bool) -> Result<()> {
+    if !value::<bool>(pool, sql::HAS_TABLES)? {
         if !create {
-            return Err(Error::StoreNotFound { location: address.location() });
+            return Err(Error::StoreNotFound { location: pool.address().location() });
         }
         // Of processes that start at once, one makes the tables. The catalog's unique indexes hold
         // the others until it has committed, and then fail them.
-        if let Err(error) = create_tables(connection, address)
-            && !connection.value::<bool>(sql::HAS_TABLES)?
+        if let Err(error) = create_tables(pool)
+            && !value::<bool>(pool, sql::HAS_TABLES)?
         {
             return Err(error);
         }
     }
-    format(connection).map(drop)
+    format(pool).map(drop)
 }
 
-pub(super) fn format(connection: &mut Connection) -> Result<u32> {
-    match connection.value::<Option<i64>>(sql::FORMAT)?.map(u32::try_from) {
+pub(super) fn format(pool: &Pool) -> Result<u32> {
+    match value::<Option<i64>>(pool, sql::FORMAT)?.map(u32::try_from) {
         Some(Ok(FIRST_FORMAT)) => Ok(FIRST_FORMAT),
         Some(Ok(FORMAT_VERSION)) => {
-            connection.note_upgrade();
+            pool.note_upgrade();
             Ok(FORMAT_VERSION)
         }
         Some(Ok(found)) if found > FORMAT_VERSION => {
@@ -41,8 +37,8 @@ pub(super) fn format(connection: &mut Connection) -> Result<u32> {
     }
 }
 
-pub(super) fn upgrade(connection: &mut Connection) -> Result<()> {
-    if !connection.value::<bool>(sql::MAY_UPGRADE)? {
+pub(super) fn upgrade(pool: &Pool) -> Result<()> {
+    if !value::<bool>(pool, sql::MAY_UPGRADE)? {
         let reason = format!(
             "this needs format {FORMAT_VERSION}, and only the tables' owner can upgrade them; stop \
              the older builds of longlog, and have the owner run this in their schema: {}",
@@ -50,18 +46,22 @@ pub(super) fn upgrade(connection: &mut Connection) -> Result<()> {
         );
         return Err(Error::Denied { reason });
     }
-    connection.run(async |client| client.batch_execute(sql::UPGRADE).await).map_err(refusal)?;
-    format(connection).map(drop)
+    execute(pool, [sql::UPGRADE])?;
+    format(pool).map(drop)
 }
 
-fn create_tables(connection: &mut Connection, address: &Address) -> Result<()> {
-    let mut script =
-        format!("{}; INSERT INTO longlog_format VALUES ({FIRST_FORMAT})", sql::CREATE_TABLES);
+fn create_tables(pool: &Pool) -> Result<()> {
     // `IF NOT EXISTS` would ask for the right to make schemas even where this one is there.
-    if let Some(schema) = &address.schema
-        && !connection.value::<bool>(sql::HAS_SCHEMA)?
+    let mut schema = None;
+    if let Some(name) = &pool.address().schema
+        && !value::<bool>(pool, sql::HAS_SCHEMA)?
     {
-        script.insert_str(0, &format!("CREATE SCHEMA \"{}\";", schema.replace('"', "\"\"")));
+        schema = Some(format!("CREATE SCHEMA {}", sql::quoted(name)));
     }
-    connection.run(async |client| client.batch_execute(&script).await).map_err(refusal)
+    execute(pool, schema.as_deref().into_iter().chain(sql::CREATE_TABLES))
+}
+
+fn execute<'a>(pool: &Pool, statements: impl IntoIterator<Item = &'a str>) -> Result<()> {
+    let statements = Vec::from_iter(statements.into_iter().map(|text| (text, &[][..])));
+    Transaction::new(pool.lend()?, sql::BEGIN_WRITE).finish(&statements).map(drop).map_err(refusal)
 }

@@ -1,17 +1,18 @@
 //! Every statement. A key is sent whole, and stored as `space (1) | partition (16) | rest`.
 
-/// One implicit transaction, so a store has both tables or neither. Statistics of the values
-/// would keep samples of them in the catalog, where no erasure reaches.
-pub(super) const CREATE_TABLES: &str = "
-    CREATE TABLE longlog_format (version bigint PRIMARY KEY);
-    CREATE TABLE longlog_records (
+/// Statistics of the values would keep samples of them in the catalog, where no erasure reaches.
+pub(super) const CREATE_TABLES: [&str; 4] = [
+    "CREATE TABLE longlog_format (version bigint PRIMARY KEY)",
+    "CREATE TABLE longlog_records (
         space bytea NOT NULL,
         partition bytea NOT NULL,
         rest bytea NOT NULL,
         value bytea NOT NULL,
         PRIMARY KEY (space, partition, rest)
-    );
-    ALTER TABLE longlog_records ALTER value SET STATISTICS 0";
+    )",
+    "ALTER TABLE longlog_records ALTER value SET STATISTICS 0",
+    "INSERT INTO longlog_format VALUES (1)",
+];
 
 /// A build of format 1 checks the format only when it opens. Each of its statements names the
 /// column `partition`, so renaming that stops those that are running. It rewrites nothing.
@@ -26,39 +27,55 @@ pub(super) fn upgraded(statement: &str) -> String {
     statement.replace("partition", "owner")
 }
 
+pub(super) fn quoted(name: &str) -> String {
+    format!("\"{}\"", name.replace('"', "\"\""))
+}
+
 pub(super) const HAS_TABLES: &str = "
     SELECT EXISTS (SELECT FROM pg_tables
         WHERE tablename = 'longlog_format' AND schemaname = ANY (current_schemas(false)))";
 pub(super) const HAS_SCHEMA: &str = "SELECT current_schema() IS NOT NULL";
 pub(super) const FORMAT: &str = "SELECT max(version) FROM longlog_format";
-pub(super) const SYNCS: &str = "SELECT current_setting('fsync')::boolean";
+pub(super) const SERVER_TRAITS: &str = "SELECT current_setting('transaction_read_only')::boolean,
+    pg_is_in_recovery(), current_setting('fsync')::boolean";
+/// It stays the same for as long as nothing commits.
+pub(super) const TRANSACTIONS: &str = "SELECT txid_current_snapshot()::text";
 pub(super) const IS_READ_ONLY: &str = "SELECT current_setting('transaction_read_only')::boolean";
 pub(super) const NOW: &str = "SELECT clock_timestamp()";
 pub(super) const DISK_BYTES: &str = "SELECT pg_total_relation_size('longlog_records')";
 
-/// `$1` is the schema, or null. Settings that the server does not have are passed over.
-///
-/// Each statement has one good plan, a walk of the primary key. These keep the planner to it,
-/// and from planning every call anew.
-pub(super) const CONFIGURE: &str = "
-    SELECT set_config(name, wanted, false)
-    FROM pg_settings JOIN (VALUES
-        ('search_path', quote_ident($1)),
-        ('synchronous_commit', coalesce(nullif(current_setting('synchronous_commit'), 'off'), 'on')),
-        ('default_transaction_isolation', 'read committed'),
-        ('plan_cache_mode', 'force_generic_plan'),
-        ('enable_seqscan', 'off'),
-        ('enable_bitmapscan', 'off'),
-        ('enable_hashjoin', 'off'),
-        ('enable_mergejoin', 'off'),
-        ('enable_material', 'off'),
-        ('enable_sort', 'off'),
-        ('max_parallel_workers_per_gather', '0'),
-        ('jit', 'off')
-    ) AS ours (name, wanted) USING (name)
-    WHERE wanted IS NOT NULL";
+/// Each statement has one good plan, a walk of the primary key. These settings keep the planner
+/// to it, whatever its statistics say.
+#[rustfmt::skip]
+macro_rules! begin {
+    ($($rest:literal),+) => {concat!(
+        "BEGIN ISOLATION LEVEL ", $($rest,)+ "; SET LOCAL enable_seqscan = off; \
+        SET LOCAL enable_bitmapscan = off; SET LOCAL enable_sort = off; SET LOCAL jit = off"
+    )};
+}
 
-pub(super) const BEGIN_SNAPSHOT: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY";
+/// A stronger setting of `synchronous_commit` stays as it is.
+#[rustfmt::skip]
+macro_rules! begin_write {
+    ($($more:literal)?) => {begin!(
+        "READ COMMITTED; SELECT set_config('synchronous_commit', 'on', true) \
+        WHERE current_setting('synchronous_commit') = 'off'" $(, $more)?
+    )};
+}
+
+pub(super) const BEGIN_READ: &str = begin!("READ COMMITTED, READ ONLY");
+pub(super) const BEGIN_SNAPSHOT: &str = begin!("REPEATABLE READ, READ ONLY");
+pub(super) const BEGIN_WRITE: &str = begin_write!();
+/// A process that freezes in its turn must not hold the session for ever.
+pub(super) const BEGIN_TURN: &str =
+    begin_write!("; SET LOCAL idle_in_transaction_session_timeout = '20s'");
+
+/// Those who wait for a row start again whenever it changes. For this lock they stand in line.
+pub(super) const QUEUE: &str = "SELECT FROM pg_advisory_xact_lock($1)";
+pub(super) const LOCK: &str = "
+    SELECT FROM longlog_records
+    WHERE (space, partition, rest) = (substr($1, 1, 1), substr($1, 2, 16), substr($1, 18))
+    FOR UPDATE";
 
 pub(super) const GET: &str = "
     SELECT (
@@ -92,7 +109,8 @@ pub(super) const SCAN_ACROSS: [&str; 2] = scans!(
 );
 
 /// Puts keys `$1` with values `$2`, and deletes keys `$3`, if the guard gives a row. Its row is
-/// locked first, and then the puts' in the order given.
+/// locked first, and then the puts' in the order given. The row that it gives says whether the
+/// server syncs.
 #[rustfmt::skip]
 macro_rules! commit {
     ($guard:literal) => {concat!(
@@ -109,7 +127,7 @@ macro_rules! commit {
             WHERE (space, partition, rest) = (substr(key, 1, 1), substr(key, 2, 16), substr(key, 18))
                 AND EXISTS (SELECT FROM guard)
         )
-        SELECT FROM guard"
+        SELECT current_setting('fsync')::boolean FROM guard"
     )};
 }
 

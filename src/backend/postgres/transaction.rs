@@ -1,0 +1,110 @@
+//! A transaction, which brings its own schema and settings. It begins in the round trip of its
+//! first statement, and commits in that of its last.
+
+use std::borrow::Cow;
+use std::mem::replace;
+
+use futures_util::future::{OptionFuture, join_all};
+use tokio_postgres::Row;
+use tokio_postgres::error::SqlState;
+use tokio_postgres::types::{FromSqlOwned, ToSql, Type};
+
+use super::failure::{Failure, refusal};
+use super::pool::{Loan, Pool};
+use super::sql;
+use crate::types::error::{Error, Result};
+
+pub(super) type Parameter<'a> = (&'a (dyn ToSql + Sync), Type);
+pub(super) type Statement<'a> = (&'a str, &'a [Parameter<'a>]);
+
+pub(super) struct Transaction<'a> {
+    connection: Loan<'a>,
+    /// Its `BEGIN` and its settings.
+    opening: String,
+    is_open: bool,
+}
+
+impl<'a> Transaction<'a> {
+    /// `begin` is one of the scripts in [`sql`] that begin a transaction.
+    pub fn new(connection: Loan<'a>, begin: &str) -> Self {
+        let opening = match &connection.pool.address().schema {
+            Some(schema) => format!("{begin}; SET LOCAL search_path = {}", sql::quoted(schema)),
+            None => begin.to_owned(),
+        };
+        Self { connection, opening, is_open: false }
+    }
+
+    pub fn pool(&self) -> &'a Pool {
+        self.connection.pool
+    }
+
+    /// Runs a statement, and stays open.
+    pub fn query(&mut self, statement: Statement) -> Result<Vec<Row>, Failure> {
+        self.run(&[statement], false)
+    }
+
+    /// Runs statements and commits. Returns the rows of the first.
+    pub fn finish(mut self, statements: &[Statement]) -> Result<Vec<Row>, Failure> {
+        self.run(statements, true)
+    }
+
+    /// An upgrade can only come before a transaction's first use of the table, which takes a lock
+    /// that holds it off. So one that meets an upgrade has done nothing, and can begin again.
+    fn run(&mut self, statements: &[Statement], commits: bool) -> Result<Vec<Row>, Failure> {
+        let is_upgraded = self.pool().is_upgraded();
+        match self.exchange(statements, commits, is_upgraded) {
+            Err(failure) if !is_upgraded && failure.code() == Some(&SqlState::UNDEFINED_COLUMN) => {
+                self.pool().note_upgrade();
+                self.roll_back();
+                self.exchange(statements, commits, true)
+            }
+            rows => rows,
+        }
+    }
+
+    /// One round trip.
+    fn exchange(
+        &mut self,
+        statements: &[Statement],
+        commits: bool,
+        is_upgraded: bool,
+    ) -> Result<Vec<Row>, Failure> {
+        let text = |text| if is_upgraded { sql::upgraded(text).into() } else { Cow::from(text) };
+        let statements = Vec::from_iter(statements.iter().map(|(it, values)| (text(*it), *values)));
+        let opening = (!replace(&mut self.is_open, !commits)).then_some(&*self.opening);
+        self.connection.run(async |client| {
+            let script =
+                |script: Option<_>| OptionFuture::from(script.map(|it| client.batch_execute(it)));
+            let (begun, results, committed) = tokio::join!(
+                biased;
+                script(opening),
+                join_all(statements.iter().map(|(text, values)| client.query_typed(text, values))),
+                script(commits.then_some("COMMIT")),
+            );
+            begun.transpose()?;
+            let results = results.into_iter().collect::<Result<Vec<_>, _>>()?;
+            committed.transpose()?;
+            Ok(results.into_iter().next().unwrap_or_default())
+        })
+    }
+
+    fn roll_back(&mut self) {
+        if replace(&mut self.is_open, false) {
+            self.connection.roll_back();
+        }
+    }
+}
+
+impl Drop for Transaction<'_> {
+    fn drop(&mut self) {
+        self.roll_back();
+    }
+}
+
+/// The one value of a query about the store's tables.
+pub(super) fn value<T: FromSqlOwned>(pool: &Pool, query: &str) -> Result<T> {
+    let rows = Transaction::new(pool.lend()?, sql::BEGIN_READ).finish(&[(query, &[])]);
+    let rows = rows.map_err(refusal)?;
+    let row = rows.first().ok_or_else(|| Error::corrupt("the store's tables are gone"))?;
+    row.try_get(0).map_err(refusal)
+}
