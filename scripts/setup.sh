@@ -3,7 +3,7 @@
 #
 #   build      a C++ compiler, libclang, and one static RocksDB for every profile and the wheel
 #   python     .venv, with the tools that build and test the Python package
-#   postgres   a PostgreSQL server
+#   postgres   a PostgreSQL server, PgBouncer and openssl
 #   fuzz       cargo-fuzz
 #   semver     cargo-semver-checks
 set -euo pipefail
@@ -71,6 +71,8 @@ python() {
 
 postgres() {
     has initdb || compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null || apt_install postgresql
+    has pgbouncer || [ -x /usr/sbin/pgbouncer ] || apt_install pgbouncer
+    has openssl || apt_install openssl
 }
 
 fuzz() {

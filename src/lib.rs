@@ -57,7 +57,7 @@ pub use rules::redaction::{Redacted, Redaction};
 pub use rules::session::listing::{Cursor, SessionPage, SessionQuery};
 pub use service::feed::Update;
 pub use service::lifecycle::{Expired, Expiry, Publication, RecordStats, Stats};
-pub use service::report::{Activity, Backup, Problem, Progress, Verification};
+pub use service::report::{Activity, Backup, Problem, Progress, Salvage, Verification};
 pub use summarizers::command::CommandSummarizer;
 pub use summarizers::extractive::ExtractiveSummarizer;
 #[cfg(feature = "model")]

@@ -374,6 +374,14 @@ class Replay:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Problem:
+    """Something that is wrong with a store."""
+
+    session: SessionKey | None
+    detail: str
+
+
+@dataclass(frozen=True, kw_only=True)
 class Expired:
     """What a sweep did, or would do."""
 
@@ -381,6 +389,8 @@ class Expired:
     abandoned: list[InvocationInfo]
     spared: int
     """Sessions that had outlived their time, but stay for an unfinished invocation."""
+    damaged: list[Problem] = field(default_factory=list)
+    """The damage that it passed over."""
 
 
 @dataclass(frozen=True, kw_only=True)

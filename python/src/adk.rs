@@ -1,7 +1,6 @@
 //! What the ADK service reads and writes, each in one call, with events as ADK's JSON.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::UNIX_EPOCH;
 
 use longlog::{
     Append, Appended, Bytes, Error, Event, Hit, Json, LoggedEvent, NewSession, PromptItem, Read,
@@ -96,14 +95,10 @@ impl AdkSession {
             let summaries = set.summaries.into_iter().map(|each| AdkSummary {
                 first_seq: each.first_seq,
                 last_seq: each.last_seq,
-                branches: if each.branches.is_empty() {
-                    [(String::new(), each.text)].into()
-                } else {
-                    each.branches
-                },
+                branches: each.by_branch(),
             });
             Ok(AdkWorkingSet {
-                updated: update_time(&set.session),
+                updated: adk::update_time(&set.session),
                 session: set.session,
                 state: set.state,
                 summaries: summaries.collect(),
@@ -153,7 +148,7 @@ pub fn list(store: &Store, app: &str, user: Option<String>) -> Result<String> {
     let mut rows =
         Vec::from_iter(roster.sessions.iter().zip(&roster.states).map(|(info, state)| {
             (
-                update_time(info),
+                adk::update_time(info),
                 &info.key.user,
                 &info.key.id,
                 info.incarnation.0,
@@ -163,12 +158,6 @@ pub fn list(store: &Store, app: &str, user: Option<String>) -> Result<String> {
         }));
     rows.sort_by(|a, b| a.0.total_cmp(&b.0).then_with(|| (a.1, a.2).cmp(&(b.1, b.2))));
     serde_json::to_string(&rows).map_err(|error| Error::Invalid { reason: error.to_string() })
-}
-
-/// ADK's `last_update_time`.
-fn update_time(info: &SessionInfo) -> f64 {
-    let created = info.created_at.duration_since(UNIX_EPOCH).unwrap_or_default();
-    info.last_timestamp.unwrap_or(created.as_micros() as f64 / 1e6)
 }
 
 /// What a user's sessions have for a query, but for their isolated tasks.
@@ -209,7 +198,7 @@ fn page(session: &Session, read: &Read) -> Result<AdkPage> {
         foreign_rewinds: foreign.filter_map(|event| Some((event.rewinds_to?, event.seq))).collect(),
         has_rewind: page.events.iter().any(|event| event.rewinds_to.is_some()),
         next_seq: page.next.and_then(|next| next.from),
-        updated: update_time(&page.session),
+        updated: adk::update_time(&page.session),
         session: page.session,
         state: page.state,
         events: numbered(page.events)?,

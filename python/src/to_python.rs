@@ -7,8 +7,8 @@ use std::time::{Duration, SystemTime};
 use longlog::{
     Appended, Bytes, Call, CallResult, Compacted, CompletedCall, Context, Cursor, Epoch, Expired,
     Hit, Incarnation, InvocationInfo, Json, Lease, LoggedEvent, PendingCall, Plan, Position,
-    Prompt, PromptItem, RecordStats, Redacted, Replay, Seq, SessionInfo, SessionKey, SessionPage,
-    Stats, Status, Summary, Ticket, TokenUsage, Update, Usage,
+    Problem, Prompt, PromptItem, RecordStats, Redacted, Replay, Seq, SessionInfo, SessionKey,
+    SessionPage, Stats, Status, Summary, Ticket, TokenUsage, Update, Usage,
 };
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
@@ -166,7 +166,8 @@ records! {
     PendingCall { id, tool, arguments, idempotency_key }
     CompletedCall { id, tool, arguments, result }
     Replay { invocation, agents, finished_agents, events, completed_calls, pending_calls }
-    Expired { sessions, abandoned, spared }
+    Expired { sessions, abandoned, spared, damaged }
+    Problem { session, detail }
     RecordStats { kind, count, bytes }
     Stats { sessions, payload_bytes, disk_bytes, records, largest }
 }

@@ -1,10 +1,12 @@
 //! A session as ADK's session JSON.
 
 use std::io::{self, Write};
-use std::time::UNIX_EPOCH;
 
-use super::event_to_json;
+use serde_json::json;
+
+use super::{event_to_json, update_time};
 use crate::api::session::Session;
+use crate::render::adk::summarized_times;
 use crate::rules::log::read::Read;
 use crate::types::error::Result;
 use crate::types::event::{LoggedEvent, Point, Seq};
@@ -14,7 +16,7 @@ use crate::types::state::State;
 
 /// Writes a session's state and stored events as the JSON of an ADK `Session`, an event a line
 /// and a page at a time. Returns the session as it was when the export began, which tells
-/// whether retention has removed any events.
+/// whether retention has removed any events. If so, their summaries come first, as ADK's own.
 ///
 /// Each event is written as [`event_to_json`] gives it. ADK can only rewind to an invocation, so
 /// if the session was ever rewound to another point, its undone events are left out.
@@ -31,15 +33,50 @@ pub fn export(session: &Session, mut out: impl Write) -> io::Result<SessionInfo>
     serde_json::to_writer(&mut out, &state)?;
 
     write!(out, r#","events":["#)?;
-    for (index, json) in events(session, info.last_seq).enumerate() {
+    let summaries = summaries(session, &info).map_err(io::Error::other)?;
+    for (index, json) in
+        summaries.into_iter().map(Ok).chain(events(session, info.last_seq)).enumerate()
+    {
         let separator = if index == 0 { "" } else { "," };
         write!(out, "{separator}\n{}", json.map_err(io::Error::other)?)?;
     }
 
-    let created = info.created_at.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs_f64();
-    let updated = Json::from(info.last_timestamp.unwrap_or(created));
+    let updated = Json::from(update_time(&info));
     writeln!(out, "\n],\"lastUpdateTime\":{updated}}}")?;
     Ok(info)
+}
+
+/// The summaries of what was pruned, one for each branch. ADK hides the events within a summary's
+/// range, and drops a summary within another's, so each gets a moment before all that is stored.
+fn summaries(session: &Session, info: &SessionInfo) -> Result<Vec<Json>> {
+    const TICK_SECONDS: f64 = 0.001;
+    if info.pruned_events == 0 {
+        return Ok(Vec::new());
+    }
+    let mut time = update_time(info);
+    for event in session.events(Read::all().to(info.last_seq)) {
+        let event = event?;
+        let summarized = summarized_times(&event).map(|times| *times.start());
+        time = event.timestamp.into_iter().chain(summarized).fold(time, f64::min);
+    }
+    let (summaries, mut events) = (session.working_set()?.summaries, Vec::new());
+    for summary in summaries.iter().filter(|it| it.first_seq < info.unbroken_from).rev() {
+        for (branch, text) in summary.by_branch() {
+            time = (time - TICK_SECONDS).min(time.next_down());
+            let id = format!("pruned-{}-{}-{branch}", summary.first_seq, summary.last_seq);
+            let id = id.trim_end_matches('-');
+            let content = json!({"role": "model", "parts": [{"text": text}]});
+            let compaction =
+                json!({"startTimestamp": time, "endTimestamp": time, "compactedContent": content});
+            let mut event = json!({"id": id, "invocationId": id, "author": "user", "timestamp": time, "actions": {"compaction": compaction}});
+            if !branch.is_empty() {
+                event["branch"] = branch.into();
+            }
+            events.push(Json::trusted(event.to_string()));
+        }
+    }
+    events.reverse();
+    Ok(events)
 }
 
 fn events(session: &Session, last: Seq) -> impl Iterator<Item = Result<Json>> {

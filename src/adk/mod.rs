@@ -16,9 +16,14 @@ pub use encode::event_to_json;
 pub use export::export;
 #[cfg(feature = "import")]
 pub use import::import_file;
+#[cfg(feature = "postgres")]
+pub use import::import_postgres;
 pub use import::{Outcome, Progress, Report, Skip, import_json};
 // For the Python package, which is built with this crate. No part of the API.
 #[doc(hidden)]
-pub use steps::{Run, idempotency_key, steps};
+pub use {
+    import::update_time,
+    steps::{Run, idempotency_key, steps},
+};
 
 pub use crate::render::adk::CONTENT_TYPE;

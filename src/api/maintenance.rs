@@ -4,11 +4,12 @@ use std::ffi::OsStr;
 use std::path::Path;
 
 use super::store::Store;
-use crate::backend::{self, Repair};
+use crate::backend::{self, Repair, SALVAGE};
+use crate::engine::maintenance::load::Sink;
 use crate::engine::maintenance::reporter::Reporter;
-use crate::engine::maintenance::{archive, load};
-use crate::service::report::{Activity, Backup, Progress, Verification};
-use crate::types::error::Result;
+use crate::engine::maintenance::{archive, load, salvage};
+use crate::service::report::{Activity, Backup, Progress, Salvage, Verification};
+use crate::types::error::{Error, Result};
 use crate::types::options::Options;
 
 /// Each of these calls `progress` often, on the caller's thread, and works in bounded memory.
@@ -26,8 +27,8 @@ impl Store {
     /// only once it is whole and on disk.
     ///
     /// # Errors
-    /// [`Error::Invalid`](crate::Error::Invalid) if the name is taken;
-    /// [`Error::Corrupt`](crate::Error::Corrupt) if a record fails its checksum.
+    /// [`Error::Invalid`] if the name is taken;
+    /// [`Error::Corrupt`] if a record fails its checksum.
     pub fn backup(
         &self,
         file: impl AsRef<Path>,
@@ -36,7 +37,7 @@ impl Store {
         let mut progress = unfailing(&mut progress);
         let mut reporter = Reporter::new(Activity::Copying, &mut progress);
         let mut archive = archive::Writer::create(file.as_ref(), self.service()?.format()?)?;
-        self.service()?.dump(&mut |rows| {
+        self.dump(&mut |rows| {
             rows.iter().try_for_each(|row| archive.add(row))?;
             reporter.count(&rows)
         })?;
@@ -49,8 +50,8 @@ impl Store {
     /// A store that a restore did not finish refuses to open.
     ///
     /// # Errors
-    /// [`Error::Invalid`](crate::Error::Invalid) if the destination is not empty;
-    /// [`Error::Corrupt`](crate::Error::Corrupt) if the file is damaged or cut short, in which case
+    /// [`Error::Invalid`] if the destination is not empty;
+    /// [`Error::Corrupt`] if the file is damaged or cut short, in which case
     /// the destination is not touched, or if it is a true copy of a damaged store.
     pub fn restore(
         file: impl AsRef<Path>,
@@ -61,7 +62,13 @@ impl Store {
         let (file, mut progress) = (file.as_ref(), unfailing(&mut progress));
         let mut reporter = Reporter::new(Activity::CheckingBackup, &mut progress);
         archive::read(file, &mut |rows| reporter.count(&rows))?;
-        load::load(|sink| archive::read(file, sink), destination.as_ref(), options, &mut progress)
+        let source = |sink: Sink| archive::read(file, sink);
+        load::load(
+            |new, listener| load::copy(source, new, listener),
+            destination.as_ref(),
+            options,
+            &mut progress,
+        )
     }
 
     /// Makes a store from one snapshot of this one, and verifies it. What is written here after
@@ -75,13 +82,44 @@ impl Store {
         destination: impl AsRef<OsStr>,
         mut progress: impl FnMut(Progress),
     ) -> Result<Verification> {
-        let source = self.service()?;
+        self.service()?;
         load::load(
-            |sink| source.dump(sink),
+            |new, listener| load::copy(|sink| self.dump(sink), new, listener),
             destination.as_ref(),
             self.options(),
             &mut unfailing(&mut progress),
         )
+    }
+
+    /// As [`Store::copy_to`], from a damaged store. The new store is sound: it has each session that
+    /// verifies once its listings, search index and receipts are made anew. It takes about 40 bytes
+    /// of memory for each session.
+    ///
+    /// # Errors
+    /// As [`Store::restore`]; [`Error::Invalid`] through a server.
+    pub fn salvage_to(
+        &self,
+        destination: impl AsRef<OsStr>,
+        mut progress: impl FnMut(Progress),
+    ) -> Result<Salvage> {
+        let source = self.service()?.engine().ok_or_else(|| Error::invalid("a salvage reads the store itself; stop its server, and name its directory or database"))?;
+        let mut losses = Vec::new();
+        let rescued = load::load(
+            |new, listener| {
+                salvage::salvage(source.backend(), new, listener).map(|lost| losses = lost)
+            },
+            destination.as_ref(),
+            self.options(),
+            &mut unfailing(&mut progress),
+        )?;
+        Ok(Salvage { rescued, losses })
+    }
+
+    fn dump(&self, sink: Sink) -> Result<()> {
+        self.service()?.dump(sink).map_err(|error| match error {
+            Error::Corrupt { detail } => Error::corrupt(format!("{detail}; {SALVAGE}")),
+            other => other,
+        })
     }
 }
 
@@ -90,9 +128,9 @@ impl Store {
     /// the last commit before the damage. The store must be closed. It reads every table.
     ///
     /// # Errors
-    /// [`Error::Corrupt`](crate::Error::Corrupt) if the damage leaves no whole prefix of the commits, as that to a
+    /// [`Error::Corrupt`] if the damage leaves no whole prefix of the commits, as that to a
     /// table does: nothing is changed, and a backup is the remedy.
-    /// [`Error::StoreInUse`](crate::Error::StoreInUse); [`Error::StoreNotFound`](crate::Error::StoreNotFound); [`Error::NewerFormat`](crate::Error::NewerFormat).
+    /// [`Error::StoreInUse`]; [`Error::StoreNotFound`]; [`Error::NewerFormat`].
     pub fn repair(path: impl AsRef<Path>) -> Result<Repair> {
         backend::repair(path.as_ref())
     }

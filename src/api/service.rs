@@ -40,6 +40,14 @@ impl Service {
         }
     }
 
+    pub fn engine(&self) -> Option<&Engine> {
+        match self {
+            Self::Local(engine) => Some(engine),
+            #[cfg(feature = "client")]
+            Self::Remote(_) => None,
+        }
+    }
+
     pub fn delete(&self, target: &Target) -> Result<bool> {
         match self {
             Self::Local(engine) => op::DeleteSession.perform(engine, target),

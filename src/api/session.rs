@@ -11,10 +11,12 @@ use crate::service::operations as op;
 use crate::types::append::{Append, Appended, Entry, Position};
 use crate::types::checkpoint::{Checkpoint, Step};
 use crate::types::error::{Error, Result};
+use crate::types::event::looks_like_milliseconds;
 use crate::types::event::{Point, Seq};
 use crate::types::lease::{Claim, Epoch, Lease};
 use crate::types::session::{Edit, Incarnation, SessionInfo, SessionKey};
 use crate::types::state::State;
+use std::sync::Once;
 
 /// With `recall`, the index catches up after this many events.
 const INDEX_STEP: u64 = 128;
@@ -98,6 +100,7 @@ impl Session {
             append.entries.retain(|entry| matches!(entry, Entry::Event(_)));
             append.lease = None;
         }
+        warn_of_milliseconds(&append);
         let appended = self.run(append)?;
         let before = appended.last_seq.0.saturating_sub(appended.positions.len() as u64);
         let crosses_step = before / INDEX_STEP != appended.last_seq.0 / INDEX_STEP;
@@ -240,5 +243,18 @@ impl Session {
 
     pub(crate) fn resumable(&self) -> Result<&Self> {
         if self.store.options().resumability { Ok(self) } else { Err(Error::ResumabilityOff) }
+    }
+}
+
+/// Once in a process, since a caller who does it does it every time.
+fn warn_of_milliseconds(append: &Append) {
+    static WARNED: Once = Once::new();
+    let is_suspect = |entry: &Entry| matches!(entry, Entry::Event(event) if event.timestamp.is_some_and(looks_like_milliseconds));
+    if append.entries.iter().any(is_suspect) {
+        WARNED.call_once(|| {
+            tracing::warn!(
+                "a timestamp looks like milliseconds; it is stored as given, and read as seconds"
+            )
+        });
     }
 }

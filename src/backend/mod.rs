@@ -4,8 +4,9 @@
 
 mod memory;
 #[cfg(feature = "postgres")]
-mod postgres;
+pub(crate) mod postgres;
 mod rocksdb;
+pub(crate) mod tolerant;
 
 use std::sync::Arc;
 
@@ -21,6 +22,10 @@ use crate::types::error::Result;
 use crate::types::location::Location;
 use crate::types::options::Options;
 
+/// The remedy for a bad block.
+pub(crate) const SALVAGE: &str =
+    "run `longlog copy --salvage` to rescue the sessions that can be read";
+
 pub(crate) trait Backend: Send + Sync {
     /// A view of the committed records.
     fn reader(&self, consistency: Consistency) -> Result<Box<dyn Reader + '_>>;
@@ -32,6 +37,15 @@ pub(crate) trait Backend: Send + Sync {
 
     /// Applies a change, all or nothing, and returns once it is durable. No reader sees it earlier.
     fn commit(&self, change: Change) -> Result<Outcome>;
+
+    /// Commits writes that no other writer can contend for.
+    fn write(&self, mut writes: Vec<(Key, Option<Bytes>)>) -> Result<()> {
+        if writes.is_empty() {
+            return Ok(());
+        }
+        writes.sort_by(|a, b| a.0.cmp(&b.0));
+        self.commit(Change { guard: None, writes }).map(drop)
+    }
 
     /// Keeps other processes from changing a record, for a writer that they have outraced.
     /// `None` if there are no others.
@@ -52,6 +66,15 @@ pub(crate) trait Backend: Send + Sync {
 
     /// Rewrites the files that may still hold deleted records of these ranges.
     fn scrub(&self, ranges: &[KeyRange]) -> Result<()>;
+
+    /// If the disk is nearly full, frees the room that is kept for deleting. Says whether it did,
+    /// in which case [`Backend::restore_reserve`] must follow.
+    fn spend_reserve(&self) -> bool {
+        false
+    }
+
+    /// Puts that room aside again, as far as the disk has it.
+    fn restore_reserve(&self) {}
 
     /// The bytes that the store takes up, where it can tell.
     fn disk_bytes(&self) -> Result<Option<u64>>;

@@ -12,11 +12,11 @@ mod watchers;
 
 use std::sync::{Arc, Weak};
 
-use bytes::Bytes;
 use parking_lot::Mutex;
 use prost::Message;
 
 use self::latch::Latches;
+use self::lifecycle::damage::Damage;
 use crate::backend::{Backend, Change, Consistency, Guard, Outcome};
 use crate::format::frame::unframe;
 use crate::format::key::{Key, KeyRange, Partition};
@@ -70,8 +70,12 @@ impl Engine {
             forking: Mutex::default(),
         });
         // A store that cannot be written to, say for a full disk, must still open for reading.
-        if is_exclusive && let Err(error) = engine.sweep() {
+        let mut damage = Damage::default();
+        if is_exclusive && let Err(error) = engine.sweep(&mut damage) {
             tracing::warn!(%error, "what a crash left behind is left for the next sweep");
+        }
+        for problem in damage.0 {
+            tracing::warn!(problem = ?problem.to_string(), "damage keeps deleted records from being removed");
         }
         engine
     }
@@ -277,14 +281,5 @@ impl Engine {
                 return output;
             }
         }
-    }
-
-    /// Commits writes that no other writer can contend for.
-    pub fn write(&self, mut writes: Vec<(Key, Option<Bytes>)>) -> Result<()> {
-        if writes.is_empty() {
-            return Ok(());
-        }
-        writes.sort_by(|a, b| a.0.cmp(&b.0));
-        self.backend.commit(Change { guard: None, writes }).map(drop)
     }
 }

@@ -115,6 +115,34 @@ fn a_turn_reads_as_much_of_a_long_session_as_of_a_short_one() -> Result<()> {
 }
 
 #[test]
+fn abandoning_ten_times_the_invocations_reads_ten_times_as_much() -> Result<()> {
+    let reads = |invocations: usize| {
+        let (engine, controls) = start();
+        let session = create(&engine, "chat");
+        for id in (0..invocations).map(|number| number.to_string()) {
+            let steps = [Step::Began, Step::Paused { reason: "approval".into() }];
+            let turn = Append::from(Event::default().invocation(&id));
+            append(
+                &engine,
+                &session,
+                steps
+                    .into_iter()
+                    .fold(turn, |turn, step| turn.checkpoint(Checkpoint::new(&id, step))),
+            )?;
+        }
+        while compact(&engine, &session, &CompactionPolicy::default())?.is_some() {}
+        let expiry = Expiry { abandon_after: Some(Default::default()), ..Expiry::default() };
+        let rows = controls.reading(|| {
+            engine.expire(&expiry).map(|it| assert_eq!(it.abandoned.len(), invocations))
+        })?;
+        Ok::<_, Error>(rows.len())
+    };
+    let (few, many) = (reads(60)?, reads(600)?);
+    assert!(many < 15 * few, "{few} rows, and then {many}");
+    Ok(())
+}
+
+#[test]
 fn a_page_of_a_listing_reads_only_its_own_entries_and_heads() -> Result<()> {
     let (engine, controls) = start();
     for id in 0..5000 {

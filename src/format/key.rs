@@ -91,6 +91,30 @@ impl Space {
         self.is_per_session() && !matches!(self, Self::Head | Self::Draft)
     }
 
+    /// What its records are, for a person.
+    pub fn kind(self) -> &'static str {
+        match self {
+            Self::AppState => "app state",
+            Self::UserState => "user state",
+            Self::State => "session state",
+            Self::Baseline => "initial state",
+            Self::Head => "sessions",
+            Self::Draft => "unpublished sessions",
+            Self::Listing => "session index",
+            Self::Event => "events",
+            Self::Receipt => "id receipts",
+            Self::Rewind => "rewinds",
+            Self::Summary => "summaries",
+            Self::Attachment => "summary attachments",
+            Self::Pins => "pins",
+            Self::Invocation => "invocations",
+            Self::Unfinished => "unfinished index",
+            Self::Checkpoint => "checkpoints",
+            Self::Search => "search index",
+            Self::Erasure => "erasures in progress",
+        }
+    }
+
     /// Every key of the space.
     pub fn range(self) -> KeyRange {
         Key::from_bytes([self as u8]).range()

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::report::Problem;
 use crate::rules::invocation::listing::InvocationInfo;
 use crate::types::session::{Incarnation, SessionInfo, SessionKey};
 use crate::types::state::State;
@@ -40,6 +41,8 @@ pub struct Expired {
     pub abandoned: Vec<InvocationInfo>,
     /// How many sessions had outlived their time, but stay for an unfinished invocation.
     pub spared: u64,
+    /// The damage that it passed over. A session that is named here may not be wholly removed.
+    pub damaged: Vec<Problem>,
 }
 
 /// A store's contents in figures. Writers go on while it is counted, so it is not one snapshot.

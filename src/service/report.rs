@@ -84,6 +84,16 @@ impl fmt::Display for Problem {
     }
 }
 
+/// What a salvage rescued, and what it could not.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Salvage {
+    /// What the new store holds.
+    pub rescued: Verification,
+    /// Each session that was left behind, and each other loss.
+    pub losses: Vec<Problem>,
+}
+
 /// What a backup holds.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]

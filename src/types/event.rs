@@ -203,6 +203,11 @@ impl Event {
     }
 }
 
+/// As seconds it would be after the year 5000, and as milliseconds it is from 1973 to then.
+pub(crate) fn looks_like_milliseconds(timestamp: f64) -> bool {
+    (1e11..1e14).contains(&timestamp)
+}
+
 /// An event as the log holds it. It dereferences to the [`Event`], whose id and timestamp are set.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]

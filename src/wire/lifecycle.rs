@@ -8,7 +8,7 @@ use crate::service::report::{Activity, Problem, Progress, ServerInfo, Verificati
 
 message!(Publication = api::PublishDraftRequest { source, state, replace });
 message!(Expiry = api::ExpireRequest { default_ttl, abandon_after, dry_run });
-message!(Expired = api::Expired { sessions, abandoned, spared });
+message!(Expired = api::Expired { sessions, abandoned, spared, damaged });
 message!(Stats = api::Stats { sessions, payload_bytes, disk_bytes, records, largest });
 message!(RecordStats = api::RecordStats { kind, count, bytes });
 

@@ -46,7 +46,7 @@ parted!(api::Roster { sessions, states });
 parted!(api::SearchResponse { hits });
 parted!(api::WorkingSet { state, summaries, pinned, events, covered_invocations });
 parted!(api::Replay { agents, finished_agents, events, completed_calls, pending_calls });
-parted!(api::Expired { sessions, abandoned });
+parted!(api::Expired { sessions, abandoned, damaged });
 
 impl Parted for () {}
 impl Parted for api::AppendResponse {}

@@ -81,3 +81,38 @@ fn stats_name_the_largest_sessions() {
     assert_eq!(column(stats["largest"].as_array().unwrap(), "id"), json!(["s"]));
     assert_has(&place.run("stats").ok().stdout, "a/u/small");
 }
+
+/// Makes four sessions of `$1` bytes, and fills a small disk to its last byte before each command.
+const ON_A_FULL_DISK: &str = r#"
+    mkdir disk; mount -t tmpfs -o size=24m tmpfs disk
+    export LONGLOG_STORE=disk/store
+    for id in a b c d; do
+        head -c $1 /dev/urandom | base64 -w 10000 | sed 's/.*/{"content": "&"}/' | "$0" append shop ada $id
+    done >/dev/null
+    for command in "delete shop ada a" "$2 shop ada b" "expire --default-ttl 0s"; do
+        cat /dev/zero >>disk/filler 2>/dev/null || true
+        echo '{}' | "$0" append shop ada refused 2>/dev/null && exit 9
+        "$0" $command >/dev/null
+        "$0" sessions --json | wc -l
+    done
+    echo '{}' | "$0" append shop ada new >/dev/null
+    "$0" verify >/dev/null"#;
+
+#[test]
+#[cfg(target_os = "linux")]
+fn deleting_works_on_a_full_disk_and_gives_room_back() {
+    // The larger sessions leave no room to rewrite their tables at first.
+    for arguments in [["300000", "erase"], ["750000", "delete"]] {
+        let (place, mut shell) = (Place::new(), std::process::Command::new("unshare"));
+        shell.args([
+            "--map-root-user",
+            "--mount",
+            "bash",
+            "-ec",
+            ON_A_FULL_DISK,
+            env!("CARGO_BIN_EXE_longlog"),
+        ]);
+        let ran = crate::support::Ran::of(shell.args(arguments).current_dir(place.path("")));
+        assert_eq!(ran.ok().stdout, "3\n2\n0\n");
+    }
+}

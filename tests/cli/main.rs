@@ -12,6 +12,7 @@ mod import;
 mod invocations;
 mod lifecycle;
 mod model;
+mod moving;
 mod recall;
 mod served;
 mod support;

@@ -1,9 +1,11 @@
 //! Several handles on one PostgreSQL store, and what becomes of them when the database goes away.
 
 use std::sync::Barrier;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
+use std::time::Duration;
 
-use longlog::{Error, Event, Json, Read, Seq, SessionQuery, Store};
+use longlog::{Error, Event, Json, Read, Seq, SessionQuery, Store, Update};
 
 use crate::SESSION;
 use crate::postgres_server::{Server, shared, store_url};
@@ -150,4 +152,54 @@ fn erased_content_leaves_the_table_when_that_is_rewritten_and_never_enters_its_s
     store.erase_session(SESSION).unwrap();
     server.sql("VACUUM FULL longlog_records");
     assert!(!is_in_file());
+}
+
+#[test]
+fn a_large_append_gets_through_a_stream_of_small_ones() {
+    const PATIENCE: u64 = 3000;
+    let (url, is_through) = (store_url(), AtomicBool::new(false));
+    let sessions = [(); 3].map(|()| Store::open(&url).unwrap().session_or_create(SESSION).unwrap());
+    let ends = race(3, |writer| {
+        if writer == 0 {
+            while sessions[0].info().unwrap().last_seq.0 < 10 {}
+            let appended = sessions[0].append(vec![Event::text("user", &"x".repeat(4000)); 1000]);
+            is_through.store(true, Ordering::SeqCst);
+            return appended.unwrap().last_seq.0;
+        }
+        while !is_through.load(Ordering::SeqCst)
+            && sessions[writer].append(Event::default()).unwrap().last_seq.0 < PATIENCE
+        {}
+        0
+    });
+    assert!(ends[0] < PATIENCE, "it landed only when the others had stopped");
+}
+
+#[test]
+fn idle_subscriptions_share_one_poll_and_still_see_another_process() {
+    let server = Server::initialized();
+    server.configure("log_statement = all\nautovacuum = off");
+    server.up();
+    let [store, other] = [(); 2].map(|()| Store::open(server.url()).unwrap());
+    let key = |number: usize| ("shop", "ada", number.to_string());
+    let mut subscriptions = Vec::from_iter(
+        (0..50)
+            .map(|number| store.session_or_create(key(number)).unwrap().subscribe(None).unwrap()),
+    );
+    let mut drain = |patience| {
+        let updates = subscriptions
+            .iter_mut()
+            .map(|it| std::iter::from_fn(|| it.next_within(patience).unwrap()).count());
+        Vec::from_iter(updates)
+    };
+    assert_eq!(drain(Duration::from_millis(10)), [1; 50]);
+    drain(Duration::ZERO);
+    let logged = server.log().len();
+    assert_eq!(drain(Duration::from_millis(10)), [0; 50]);
+    assert!(!server.log()[logged..].contains("longlog_records"), "{}", &server.log()[logged..]);
+
+    other.session(key(7)).unwrap().append(Event::default()).unwrap();
+    other.session(key(8)).unwrap().delete().unwrap();
+    let patience = Duration::from_secs(60);
+    assert!(matches!(subscriptions[7].next_within(patience), Ok(Some(Update::Event(_)))));
+    assert!(matches!(subscriptions[8].next_within(patience), Err(Error::SessionNotFound { .. })));
 }

@@ -6,6 +6,7 @@
 use std::fs;
 use std::io::Write;
 use std::os::unix::fs::{PermissionsExt, chown};
+use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
@@ -173,6 +174,40 @@ impl Server {
 
     fn command(&self, name: &str) -> Command {
         as_server(&program(name), &self.directory)
+    }
+}
+
+/// PgBouncer in transaction mode, in front of a server.
+pub struct Pooler {
+    pub url: String,
+    janitor: Child,
+}
+
+impl Server {
+    /// All its clients share so many connections to this server.
+    pub fn pooler(&self, connections: usize) -> Pooler {
+        let home = self.directory.display();
+        let settings = format!(
+            "[databases]\npostgres = host={home} user=longlog\n[pgbouncer]\nlisten_addr =\n\
+             listen_port = 6432\nunix_socket_dir = {home}\nauth_type = any\npool_mode = transaction\n\
+             default_pool_size = {connections}\nlogfile = pooler.log\n"
+        );
+        self.install("pooler.ini", &settings);
+        let mut janitor = as_server(Path::new("sh"), &self.directory);
+        janitor.env("PATH", "/usr/sbin:/usr/bin:/usr/local/bin:/bin");
+        janitor.args(["-c", "command -v pgbouncer >/dev/null || exit; pgbouncer -q data/pooler.ini & read _; kill -QUIT $!; kill $!"]);
+        let mut janitor = janitor.stdin(Stdio::piped()).spawn().unwrap();
+        while UnixStream::connect(self.directory.join(".s.PGSQL.6432")).is_err() {
+            assert!(janitor.try_wait().unwrap().is_none(), "this test needs PgBouncer");
+            std::thread::sleep(std::time::Duration::from_millis(10));
+        }
+        Pooler { url: format!("postgres://longlog@{}:6432/postgres", self.host()), janitor }
+    }
+}
+
+impl Drop for Pooler {
+    fn drop(&mut self) {
+        self.janitor.wait().ok();
     }
 }
 

@@ -1,25 +1,26 @@
 //! Reading the JSON of one ADK session.
 //!
-//! The session's name may come after its events, and an import may go through them twice, so
-//! they are set aside in a temporary file, one a line.
+//! The session's name may come after its events, so they are set aside.
 
 use std::cell::Cell;
 use std::fmt;
-use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, Write};
+use std::io::{self, BufReader, Read};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde::de::{self, DeserializeSeed, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
-use tempfile::SpooledTempFile;
 
-use super::{Events, Progress, SPOOL_MEMORY_BYTES, Source, located, minified, spool_error};
+use super::spool::Spool;
+use super::{Progress, Source, located, minified};
 use crate::types::error::{Error, Result};
 use crate::types::json::Json;
 use crate::types::limits;
 use crate::types::state::State;
 
 const BUFFER_BYTES: usize = 64 << 10;
+const EVAL_SET: &str =
+    "this is an ADK eval set or its results, and no session; `adk run --save_session` writes one";
 
 pub(super) fn read(input: impl Read, progress: &mut dyn FnMut(Progress)) -> Result<Source<Spool>> {
     let allowance = Allowance::default();
@@ -30,28 +31,16 @@ pub(super) fn read(input: impl Read, progress: &mut dyn FnMut(Progress)) -> Resu
         progress,
         names: Default::default(),
         state: State::new(),
-        spool: BufWriter::new(tempfile::spooled_tempfile(SPOOL_MEMORY_BYTES)),
+        updated: None,
+        spool: Spool::new(),
         event_count: 0,
         failure: None,
     };
     let mut parser = serde_json::Deserializer::from_reader(text);
     allowance.grant(limits::BATCH_MAX_BYTES);
-    match parser.deserialize_map(&mut session).and_then(|()| parser.end()) {
+    match parser.deserialize_any(&mut session).and_then(|()| parser.end()) {
         Ok(()) => session.into_source(),
         Err(error) => Err(session.explain(error)),
-    }
-}
-
-pub(super) struct Spool(SpooledTempFile);
-
-impl Events for Spool {
-    fn for_each(&mut self, visit: &mut dyn FnMut(&Json) -> Result<()>) -> Result<()> {
-        self.0.rewind().map_err(spool_error)?;
-        for (line, number) in BufReader::new(&mut self.0).lines().zip(1_u64..) {
-            let event = Json::trusted(line.map_err(spool_error)?);
-            visit(&event).map_err(|error| located(format!("event {number}"), error))?;
-        }
-        Ok(())
     }
 }
 
@@ -62,7 +51,8 @@ struct Members<'a> {
     /// The app, the user and the id.
     names: [Option<String>; 3],
     state: State,
-    spool: BufWriter<SpooledTempFile>,
+    updated: Option<f64>,
+    spool: Spool,
     event_count: u64,
     /// An error of ours, which Serde could only carry as text.
     failure: Option<Error>,
@@ -78,14 +68,17 @@ enum Member {
     Id,
     State,
     Events,
+    #[serde(alias = "lastUpdateTime")]
+    LastUpdateTime,
+    #[serde(alias = "evalSetId")]
+    EvalSetId,
     #[serde(other)]
     Other,
 }
 
 impl Members<'_> {
     fn set_aside(&mut self, event: &RawValue) -> Result<()> {
-        let event = Json::parse(event.get())?.minified();
-        writeln!(self.spool, "{event}").map_err(spool_error)?;
+        self.spool.push(&Json::parse(event.get())?.minified())?;
         self.event_count += 1;
         (self.progress)(Progress::Reading { events: self.event_count });
         Ok(())
@@ -95,10 +88,15 @@ impl Members<'_> {
         self.failure = Some(located(format!("event {}", self.event_count + 1), error));
     }
 
+    fn refuse<E: de::Error>(&mut self, reason: &str) -> E {
+        self.failure = Some(Error::invalid(reason));
+        E::custom(reason)
+    }
+
     fn explain(self, error: serde_json::Error) -> Error {
         self.failure.unwrap_or_else(|| match error.is_io() {
             true => super::unreadable(error.into()),
-            false => Error::invalid(format!("not an ADK session's JSON: {error}")),
+            false => located("not an ADK session's JSON", Error::invalid(error)),
         })
     }
 
@@ -108,13 +106,13 @@ impl Members<'_> {
                 "not an ADK session's JSON: it must have \"id\", \"appName\" and \"userId\"",
             ));
         };
-        let spool = self.spool.into_inner().map_err(|error| spool_error(error.into_error()))?;
         (self.progress)(Progress::Found { sessions: 1, events: self.event_count });
         Ok(Source {
             key: (app, user, id).into(),
             state: minified(self.state),
             event_count: self.event_count,
-            events: Spool(spool),
+            updated: self.updated,
+            events: self.spool,
         })
     }
 }
@@ -126,6 +124,17 @@ impl<'de> Visitor<'de> for &mut Members<'_> {
         f.write_str("one session's object")
     }
 
+    /// Some versions of ADK write an eval set's JSON as one JSON string.
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<(), E> {
+        let is_eval_set =
+            ["\"eval_set_id\"", "\"evalSetId\""].iter().any(|name| text.contains(name));
+        Err(self.refuse(if is_eval_set {
+            EVAL_SET
+        } else {
+            "not an ADK session's JSON: it is one string, so it may be encoded twice"
+        }))
+    }
+
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
         while let Some(member) = map.next_key()? {
             match member {
@@ -134,6 +143,10 @@ impl<'de> Visitor<'de> for &mut Members<'_> {
                 Member::Id => self.names[2] = Some(map.next_value()?),
                 Member::State => self.state = map.next_value()?,
                 Member::Events => map.next_value_seed(EventList(self))?,
+                Member::LastUpdateTime => {
+                    self.updated = map.next_value::<Box<RawValue>>()?.get().parse().ok()
+                }
+                Member::EvalSetId => return Err(self.refuse(EVAL_SET)),
                 Member::Other => drop(map.next_value::<IgnoredAny>()?),
             }
             self.allowance.grant(limits::BATCH_MAX_BYTES);

@@ -1,11 +1,17 @@
 //! Importing ADK's sessions. A reader turns each into a [`Source`], which is built as a draft and
 //! published by one commit, so that no session is ever half there.
 
+#[cfg(any(feature = "import", feature = "postgres"))]
+mod database;
 mod history;
 mod json;
+mod milliseconds;
+#[cfg(feature = "postgres")]
+mod postgres;
 mod repeats;
 mod report;
 mod signature;
+mod spool;
 #[cfg(feature = "import")]
 mod sqlite;
 mod waiting;
@@ -20,6 +26,7 @@ use self::repeats::Repeats;
 use self::signature::{Signature, Signer};
 use crate::api::store::Store;
 use crate::service::lifecycle::Publication;
+use crate::types::clock::to_micros;
 use crate::types::error::{Error, Result};
 use crate::types::json::Json;
 use crate::types::session::{Incarnation, NewSession, SessionInfo, SessionKey};
@@ -75,11 +82,42 @@ pub fn import_file(
     Ok(importer.report)
 }
 
+/// Imports every session from the PostgreSQL database of ADK's `DatabaseSessionService`, as
+/// [`import_json`] does one. It reads one snapshot, and writes nothing there.
+///
+/// A bad row costs only its own session, which is reported as [`Outcome::Refused`].
+///
+/// # Errors
+/// [`Error::Invalid`] unless the database has ADK's tables in schema 1, and those of connecting.
+/// The sessions that were imported before an error stay.
+#[cfg(feature = "postgres")]
+pub fn import_postgres(
+    store: &Store,
+    url: &str,
+    mut progress: impl FnMut(Progress),
+) -> Result<Report> {
+    let mut importer = Importer::new(store, &mut progress);
+    crate::backend::postgres::foreign::read_foreign(url, store.options(), |query| {
+        postgres::import(query, &mut importer)
+    })?;
+    Ok(importer.report)
+}
+
+/// ADK's `last_update_time`: that of an import's source until an event follows, or else the newest
+/// event's timestamp.
+pub fn update_time(info: &SessionInfo) -> f64 {
+    let imported = info.imported.as_ref().and_then(|it| Signature::parse(&it.source)?.updated);
+    let own = imported.filter(|(_, seq)| *seq == info.last_seq.0).map(|(time, _)| time);
+    own.or(info.last_timestamp).unwrap_or(to_micros(info.created_at) as f64 / 1e6)
+}
+
 /// One session to import.
 struct Source<E> {
     key: SessionKey,
     /// With prefixes on any shared keys.
     state: State,
+    /// Its `last_update_time`.
+    updated: Option<f64>,
     event_count: u64,
     events: E,
 }
@@ -126,7 +164,7 @@ impl<'a> Importer<'a> {
         source: &mut Source<impl Events>,
         replace: Option<Incarnation>,
     ) -> Result<Outcome> {
-        let Source { key, state, event_count, events } = source;
+        let Source { key, state, updated, event_count, events } = source;
         if key.id.is_empty() {
             return Err(Error::invalid("the session's id is empty"));
         }
@@ -137,24 +175,39 @@ impl<'a> Importer<'a> {
         let mut history = History::new(&draft, events, self.store.options().resumability)?;
         let mut repeats = Repeats::among(*event_count)?;
         let (mut signer, mut done) = (Signer::default(), 0);
+        let (mut converted, mut last_timestamp) = (0, None);
         events.for_each(&mut |json| {
-            let event = super::event_from_json(json.as_str())?;
+            let in_seconds = milliseconds::in_seconds(json.as_str());
+            let event = super::event_from_json(in_seconds.as_deref().unwrap_or(json.as_str()))?;
+            converted += u64::from(in_seconds.is_some());
             done += 1;
             match repeats.original(&event, done)? {
                 Some(first) => {
                     (self.progress)(Progress::Repeated { session: key, event: done, first })
                 }
-                None => history.push(event)?,
+                None => {
+                    last_timestamp = event.timestamp;
+                    history.push(event)?;
+                }
             }
             signer.take(json);
             (self.progress)(Progress::Storing { session: key, done, total: *event_count });
             Ok(())
         })?;
         let events = history.finish()?;
+        if converted > 0 {
+            tracing::warn!(session = ?key.to_string(), events = converted, "timestamps in milliseconds are stored in seconds");
+        }
 
         // First, so that whoever can see the session can see its shared state too.
         self.seed(&key.app, Some(&key.user), &whole_state)?;
-        let source = Some(signer.sign(state).to_string());
+        let updated = updated
+            .map(milliseconds::seconds)
+            .filter(|time| time.is_finite() && Some(*time) != last_timestamp);
+        let source = Some(
+            Signature { updated: updated.map(|time| (time, events)), ..signer.sign(state) }
+                .to_string(),
+        );
         match draft.publish(&Publication { source, state: Some(state.clone()), replace }) {
             Ok(_) if replace.is_some() => Ok(Outcome::Extended { events }),
             Ok(_) => Ok(Outcome::Imported { events }),
@@ -220,11 +273,23 @@ fn judge(present: &SessionInfo, source: &mut Source<impl Events>) -> Result<Verd
 /// Says where in the input an error lies. The store's own failures pass as they are.
 fn located(place: impl std::fmt::Display, error: Error) -> Error {
     match error {
-        Error::Invalid { reason } => Error::invalid(format!("{place}: {reason}")),
+        Error::Invalid { reason } => Error::invalid(format!("{place}: {}", brief(reason))),
         Error::LimitExceeded { what, limit, actual } => {
             Error::LimitExceeded { what: format!("{place}: {what}"), limit, actual }
         }
         other => other,
+    }
+}
+
+/// Serde quotes the whole of a string that is out of place.
+fn brief(reason: String) -> String {
+    const END_CHARS: usize = 150;
+    let starts = || reason.char_indices().map(|(at, _)| at);
+    match (starts().nth(END_CHARS), starts().nth_back(END_CHARS)) {
+        (Some(head), Some(tail)) if head < tail => {
+            format!("{}…{}", &reason[..head], &reason[tail..])
+        }
+        _ => reason,
     }
 }
 

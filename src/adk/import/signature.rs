@@ -12,21 +12,29 @@ pub(super) struct Signature {
     pub events: Hash,
     /// Of the session's own keys. The shared ones move on without it.
     pub state: Hash,
+    /// The source's own time of its last update, and the position up to which that holds.
+    pub updated: Option<(f64, u64)>,
 }
 
 impl Signature {
     pub fn parse(text: &str) -> Option<Self> {
-        let ["adk", count, events, state] = text.split(':').collect::<Vec<_>>()[..] else {
+        let ["adk", count, events, state, ref rest @ ..] = text.split(':').collect::<Vec<_>>()[..]
+        else {
             return None;
         };
         let (events, state) = (events.parse().ok()?, state.parse().ok()?);
-        Some(Self { count: count.parse().ok()?, events, state })
+        let updated = match rest {
+            [time, seq] => time.parse().ok().zip(seq.parse().ok()),
+            _ => None,
+        };
+        Some(Self { count: count.parse().ok()?, events, state, updated })
     }
 }
 
 impl fmt::Display for Signature {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "adk:{}:{}:{}", self.count, self.events, self.state)
+        write!(f, "adk:{}:{}:{}", self.count, self.events, self.state)?;
+        self.updated.map_or(Ok(()), |(time, seq)| write!(f, ":{time:?}:{seq}"))
     }
 }
 
@@ -52,7 +60,12 @@ impl Signer {
             absorb(&mut own, key);
             absorb(&mut own, value.as_str());
         }
-        Signature { count: self.count, events: self.events.finalize(), state: own.finalize() }
+        Signature {
+            count: self.count,
+            events: self.events.finalize(),
+            state: own.finalize(),
+            updated: None,
+        }
     }
 }
 

@@ -5,18 +5,21 @@ use std::path::{Path, PathBuf};
 use rusqlite::{Connection, OpenFlags, OptionalExtension, Row};
 use tempfile::TempDir;
 
-use super::{Events, Importer, Outcome, Progress, Source, located, minified, unreadable};
+use super::{Events, Importer, Progress, Source, database, located, unreadable};
 use crate::types::error::{Error, Result};
 use crate::types::json::Json;
 use crate::types::limits;
 use crate::types::session::SessionKey;
-use crate::types::state::{State, StateDelta};
 
 /// Enough of a file to tell a database, and its journal mode.
 pub(super) const HEADER_BYTES: u64 = 20;
 
 /// Python writes `NaN`, which is not JSON. SQLite reads it as `null`, as ADK does in an event.
 const STATE: &str = "iif(json_valid(state) OR NOT json_valid(state, 2), state, json(state))";
+
+/// One service writes a number, and the other a date, which SQLite would cut to milliseconds.
+const UPDATE_TIME: &str = "iif(typeof(update_time) = 'text',
+    unixepoch(substr(update_time, 1, 19)) + cast(substr(update_time, 20) AS real), update_time)";
 
 pub(super) fn is_database(header: &[u8]) -> bool {
     header.starts_with(b"SQLite format 3\0")
@@ -70,41 +73,24 @@ fn readable_in_place(path: &Path, header: &[u8]) -> std::io::Result<(Option<Temp
 
 /// Returns the column by which ADK orders the events that share a timestamp.
 fn recognize(database: &Connection) -> Result<&'static str> {
-    let has = |table, column| {
+    let has = |table: &str, column: &str| {
         let query = "SELECT count(*) FROM pragma_table_info(?1) WHERE name = ?2";
         database.query_row(query, [table, column], |row| row.get::<_, bool>(0)).map_err(sql)
     };
-    if !has("events", "event_data")? {
-        return Err(Error::invalid(match has("events", "actions")? {
-            true => {
-                "this database has ADK's schema 0, whose events are Python pickles; convert it with \
-                 `adk migrate session --source_db_url … --dest_db_url …` and import the result"
-            }
-            false => "this SQLite database holds no ADK sessions",
-        }));
-    }
-    if !has("adk_internal_metadata", "value")? {
+    if !database::recognize(has, "SQLite")? {
         return Ok("rowid");
     }
-    let query = "SELECT value FROM adk_internal_metadata WHERE key = 'schema_version'";
-    match database.query_row(query, [], |row| row.get::<_, String>(0)).optional().map_err(sql)? {
-        Some(version) if version != "1" => Err(Error::invalid(format!(
-            "this database has ADK's schema {version:?}, and this longlog reads only schema 1"
-        ))),
-        _ => Ok("id"),
-    }
+    let version = database.query_row(database::VERSION, [], |row| row.get(0)).optional();
+    database::check_version(version.map_err(sql)?).map(|()| "id")
 }
 
-/// The tables are taken as they stand: replaying deltas would miss initial state.
 fn import_shared_state(database: &Connection, importer: &mut Importer) -> Result<()> {
     for (scope, user) in [("app", "NULL"), ("user", "user_id")] {
         let query = format!("SELECT rowid, app_name, {user}, {STATE} FROM {scope}_states");
         each_row(database, &query, |row| {
             let mut seed = || {
                 let (app, user): (String, Option<String>) = (get(row, 1)?, get(row, 2)?);
-                let keys = state(row, 3)?.into_iter();
-                let keys = keys.map(|(key, value)| (format!("{scope}:{key}"), Some(value)));
-                importer.seed(&app, user.as_deref(), &keys.collect::<StateDelta>())
+                importer.seed_row(&app, user.as_deref(), text(row, 3)?)
             };
             seed().map_err(|error| in_row(&format!("{scope}_states"), row, error))
         })?;
@@ -116,7 +102,7 @@ fn import_sessions(database: &Connection, importer: &mut Importer) -> Result<()>
     // Oldest first, so that the store lists them in the order that ADK did.
     let query = format!(
         "SELECT rowid, app_name, user_id, id, {STATE},
-                (SELECT count(*) FROM ordered WHERE session = sessions.rowid)
+                (SELECT count(*) FROM ordered WHERE session = sessions.rowid), {UPDATE_TIME}
          FROM sessions ORDER BY update_time, rowid"
     );
     each_row(database, &query, |row| {
@@ -124,17 +110,17 @@ fn import_sessions(database: &Connection, importer: &mut Importer) -> Result<()>
         let name = |column| get::<String>(row, column).map_err(here);
         let key = SessionKey::from((name(1)?, name(2)?, name(3)?));
         let (event_count, session) = (count(row, 5).map_err(sql)?, get(row, 0)?);
-        let imported = state(row, 4).map_err(here).and_then(|state| {
+        let imported = text(row, 4).and_then(database::state).map_err(here).and_then(|state| {
             let events = Rows { database, session };
-            importer.import(Source { key: key.clone(), state, event_count, events })
+            importer.import(Source {
+                key: key.clone(),
+                state,
+                updated: get(row, 6).ok(),
+                event_count,
+                events,
+            })
         });
-        match imported {
-            Err(bad @ (Error::Invalid { .. } | Error::LimitExceeded { .. })) => {
-                importer.conclude(&key, Outcome::Refused(bad));
-                Ok(())
-            }
-            other => other,
-        }
+        importer.settle(&key, imported)
     })
 }
 
@@ -145,7 +131,6 @@ struct Rows<'a> {
 
 impl Events for Rows<'_> {
     fn for_each(&mut self, visit: &mut dyn FnMut(&Json) -> Result<()>) -> Result<()> {
-        // A value past the limit is measured, and never loaded.
         let query = format!(
             "SELECT e.rowid, octet_length(event_data),
                     iif(octet_length(event_data) <= {}, event_data, NULL)
@@ -161,14 +146,8 @@ impl Events for Rows<'_> {
 }
 
 fn event(row: &Row) -> Result<Json> {
-    let bytes = get::<Option<u32>>(row, 1)?.ok_or_else(|| Error::invalid("event_data is NULL"))?;
-    limits::check_bytes("an event's payload", bytes as usize, limits::PAYLOAD_MAX_BYTES)?;
-    Ok(Json::parse(text(row, 2)?)?.minified())
-}
-
-fn state(row: &Row, column: usize) -> Result<State> {
-    let state = serde_json::from_str(text(row, column)?);
-    state.map(minified).map_err(|error| Error::invalid(format!("bad state: {error}")))
+    database::check_event_bytes(get(row, 1)?)?;
+    database::event(text(row, 2)?)
 }
 
 fn each_row(

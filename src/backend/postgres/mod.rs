@@ -6,6 +6,7 @@ mod commit;
 mod connection;
 mod dialer;
 mod failure;
+pub(crate) mod foreign;
 mod passfile;
 mod pool;
 mod reactor;

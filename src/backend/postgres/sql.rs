@@ -65,6 +65,9 @@ macro_rules! begin_write {
 
 pub(super) const BEGIN_READ: &str = begin!("READ COMMITTED, READ ONLY");
 pub(super) const BEGIN_SNAPSHOT: &str = begin!("REPEATABLE READ, READ ONLY");
+/// Its cursors are read to their ends.
+pub(super) const BEGIN_FOREIGN: &str =
+    "BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY; SET LOCAL cursor_tuple_fraction = 1";
 pub(super) const BEGIN_WRITE: &str = begin_write!();
 /// A process that freezes in its turn must not hold the session for ever.
 pub(super) const BEGIN_TURN: &str =

@@ -15,6 +15,7 @@ use super::directory::{self, Directory};
 use super::group::{Groups, Lead};
 use super::guard::GuardFile;
 use super::journal::{self, Group, Journal};
+use super::reserve::Reserve;
 use super::settings::{Access, Family, Settings};
 use super::tombstones::Collector;
 use super::{recovery, storage_error, tables};
@@ -29,6 +30,7 @@ pub(super) struct Database {
     /// Held while a group is applied. It is taken before `writer` is let go, which keeps the order.
     applying: Mutex<()>,
     groups: Groups,
+    reserve: Arc<Reserve>,
     pub db: Arc<DB>,
     pub collector: Collector,
     /// Only if it is open for reading alone: the journal's writes, which the tables could not take.
@@ -79,8 +81,12 @@ impl Database {
 
     fn new(db: DB, total: u64, directory: &Directory, settings: &Settings) -> Self {
         let db = Arc::new(db);
-        let journal =
-            Journal::new(directory.journal(), Arc::clone(&db), settings.journal_max_bytes);
+        let journal = Journal::new(journal::Source {
+            folder: directory.journal(),
+            db: Arc::clone(&db),
+            reserve: Arc::clone(&directory.reserve),
+            max_bytes: settings.journal_max_bytes,
+        });
         Self {
             writer: Mutex::new(Writer {
                 journal,
@@ -90,7 +96,8 @@ impl Database {
             }),
             applying: Mutex::default(),
             groups: Groups::default(),
-            collector: Collector::new(Arc::clone(&db)),
+            reserve: Arc::clone(&directory.reserve),
+            collector: Collector::new(Arc::clone(&db), !settings.is_damaged()),
             db,
             unapplied: None,
             failure: OnceLock::new(),
@@ -129,8 +136,14 @@ impl Database {
             writer.journal.retire()
         };
         let removed = retired.and_then(|files| {
+            // Then nothing was written, and a compaction that has failed is no reason to fail.
+            if files.is_empty() {
+                return Ok(());
+            }
             tables::flush(&self.db)?;
-            journal::remove(&files)
+            journal::remove(&files)?;
+            self.reserve.fit(tables::bytes(&self.db), 0);
+            Ok(())
         });
         removed.map_err(|error| Error::unavailable(self.fail(error)))
     }
@@ -161,7 +174,7 @@ impl Database {
                 Error::Unavailable { cause } => cause,
                 other => other.to_string(),
             };
-            tracing::error!(cause, "writes have stopped until the disk works again");
+            tracing::error!(cause, "writes have stopped until the store can be reopened");
             cause
         };
         self.failure.get_or_init(first).clone()

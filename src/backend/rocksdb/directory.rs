@@ -3,6 +3,8 @@
 //! ```text
 //! FORMAT       "longlog format N"; the store exists from the moment that this file does
 //! GUARD        how many commits were acknowledged
+//! RESERVE      room for deleting on a full disk
+//! DAMAGED      only once a compaction has met a bad block: what it said
 //! journal/     the commits that may not be in the tables yet
 //! db/          RocksDB's files
 //! damaged-N/   what a repair kept aside
@@ -12,8 +14,10 @@ use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use super::io_error;
+use super::reserve::Reserve;
 use super::threads::Threads;
 use crate::format::FORMAT_VERSION;
 use crate::types::error::{Error, Result};
@@ -24,6 +28,8 @@ const FORMAT_PENDING: &str = "FORMAT.new";
 const FORMAT_PREFIX: &str = "longlog format ";
 const GUARD: &str = "GUARD";
 const JOURNAL: &str = "journal";
+const RESERVE: &str = "RESERVE";
+const DAMAGED: &str = "DAMAGED";
 const DATABASE: &str = "db";
 const REHEARSAL: &str = "rehearsal";
 
@@ -32,6 +38,7 @@ pub(super) struct Directory {
     path: PathBuf,
     /// The lock is on the directory itself, so that a refusal leaves no file behind.
     lock: File,
+    pub reserve: Arc<Reserve>,
     /// No database outlives its directory.
     _threads: Threads,
 }
@@ -53,7 +60,12 @@ impl Directory {
         }
         let lock = File::open(&path).map_err(io_error(&path))?;
         match lock.try_lock() {
-            Ok(()) => Ok(Self { path, lock, _threads }),
+            Ok(()) => Ok(Self {
+                reserve: Arc::new(Reserve::new(path.join(RESERVE))),
+                path,
+                lock,
+                _threads,
+            }),
             Err(TryLockError::WouldBlock) => Err(Error::StoreInUse { location }),
             Err(TryLockError::Error(error)) => Err(io_error(&path)(error)),
         }
@@ -73,6 +85,10 @@ impl Directory {
 
     pub fn guard(&self) -> PathBuf {
         self.path.join(GUARD)
+    }
+
+    pub fn damage_note(&self) -> PathBuf {
+        self.path.join(DAMAGED)
     }
 
     /// Where a change to damaged files is tried first.

@@ -10,6 +10,7 @@ mod journal;
 mod reader;
 mod recovery;
 pub(super) mod repair;
+mod reserve;
 mod salvage;
 mod scrub;
 mod settings;
@@ -19,6 +20,7 @@ mod threads;
 mod tombstones;
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::time::Duration;
 
@@ -26,8 +28,9 @@ use parking_lot::{MappedRwLockReadGuard, Mutex, RwLock, RwLockReadGuard};
 
 use self::database::Database;
 use self::directory::Directory;
+use self::reserve::Reserve;
 use self::settings::Settings;
-use super::{Backend, Change, Consistency, Outcome, Reader};
+use super::{Backend, Change, Consistency, Guard, Outcome, Reader, SALVAGE};
 use crate::format::FORMAT_VERSION;
 use crate::format::key::KeyRange;
 use crate::types::error::{Error, Result};
@@ -48,6 +51,7 @@ pub(super) struct RocksDb {
     directory: Mutex<Option<Directory>>,
     settings: Settings,
     journal: PathBuf,
+    reserve: Arc<Reserve>,
     /// A commit whose guard is not latched holds this alone, and writers of shared keys together.
     guarded: RwLock<()>,
 }
@@ -56,7 +60,12 @@ impl RocksDb {
     pub fn open(path: &Path, options: &Options) -> Result<Self> {
         let directory = Directory::lock(path, options.create)?;
         let format = directory.stored_format()?;
-        let settings = Settings::new(options, format.unwrap_or(FORMAT_VERSION))?;
+        let settings = Settings::new(&directory, options, format.unwrap_or(FORMAT_VERSION))?;
+        if settings.is_damaged() {
+            tracing::warn!(
+                "a table has a bad block, so the store is no longer compacted; {SALVAGE}"
+            );
+        }
         let database = if format.is_some() {
             Database::open(&directory, &settings)?
         } else if options.create {
@@ -70,6 +79,7 @@ impl RocksDb {
             was_reopened: AtomicBool::new(false),
             format: settings.format.into(),
             journal: directory.journal(),
+            reserve: Arc::clone(&directory.reserve),
             directory: Mutex::new(Some(directory)),
             settings,
             guarded: RwLock::default(),
@@ -120,6 +130,21 @@ impl RocksDb {
         tracing::info!("the store was reopened after a failed write, and takes writes again");
         Ok(())
     }
+
+    /// Settles a commit that failed because a compaction had met a bad block. The store reopens
+    /// without compactions, and with this commit if that had reached the journal.
+    fn commit_past_damage(&self, Change { guard, writes }: &Change) -> Result<Outcome> {
+        let database = self.writable()?;
+        if let Some(guard) = guard
+            && !database.holds(guard)?
+        {
+            let written =
+                writes.iter().find(|(key, _)| *key == guard.key).and_then(|it| it.1.clone());
+            let is_there = database.holds(&Guard { expected: written, ..guard.clone() })?;
+            return Ok(if is_there { Outcome::Committed } else { Outcome::Outraced });
+        }
+        database.commit(writes).map(|()| Outcome::Committed)
+    }
 }
 
 impl Backend for RocksDb {
@@ -148,8 +173,14 @@ impl Backend for RocksDb {
         {
             return Ok(Outcome::Outraced);
         }
-        database.commit(&change.writes)?;
-        Ok(Outcome::Committed)
+        let committed = database.commit(&change.writes);
+        drop(database);
+        match committed {
+            Err(unknown) if self.settings.is_damaged() => {
+                self.commit_past_damage(&change).map_err(|_| unknown)
+            }
+            committed => committed.map(|()| Outcome::Committed),
+        }
     }
 
     fn format(&self) -> Result<u32> {
@@ -165,14 +196,41 @@ impl Backend for RocksDb {
     }
 
     fn scrub(&self, ranges: &[KeyRange]) -> Result<()> {
-        scrub::scrub(&*self.writable()?, ranges)
+        scrub::scrub(&*self.writable()?, ranges).map_err(|error| match self.settings.is_damaged() {
+            true => {
+                Error::corrupt(format!("a table with a bad block cannot be rewritten; {SALVAGE}"))
+            }
+            false => error,
+        })
+    }
+
+    fn spend_reserve(&self) -> bool {
+        self.check_open().is_ok() && self.reserve.spend()
+    }
+
+    fn restore_reserve(&self) {
+        if let Ok(database) = self.readable()
+            && database.check().is_err()
+        {
+            tables::wait_for_compactions(&database.db);
+        }
+        // The journal gives its room back first, and leaves a close nothing to write.
+        let database =
+            self.writable().and_then(|database| database.checkpoint().map(|()| database));
+        self.reserve.restore(database.as_ref().map_or(0, |database| tables::bytes(&database.db)));
+        if let Ok(database) = database
+            && self.settings.may_compact()
+        {
+            tables::resume_compaction(&database.db);
+        }
     }
 
     fn disk_bytes(&self) -> Result<Option<u64>> {
         let mut files = directory::files(self.readable()?.db.path())?;
         files.extend(journal::files(&self.journal)?);
         // A file may go between the listing and the look at it.
-        Ok(Some(files.iter().filter_map(|file| file.metadata().ok()).map(|file| file.len()).sum()))
+        let lengths = files.iter().filter_map(|file| file.metadata().ok()).map(|file| file.len());
+        Ok(Some(lengths.sum::<u64>() + self.reserve.bytes()))
     }
 
     fn health(&self) -> Result<()> {

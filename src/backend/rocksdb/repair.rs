@@ -8,6 +8,7 @@ use super::directory::{self, Directory};
 use super::guard::GuardFile;
 use super::settings::{Family, Settings};
 use super::{journal, recovery, salvage, storage_error, tally};
+use crate::backend::SALVAGE;
 use crate::format::FIRST_FORMAT;
 use crate::types::error::{Error, Result};
 use crate::types::options::Options;
@@ -31,11 +32,11 @@ pub(crate) fn repair(path: &Path) -> Result<Repair> {
     let Some(format) = directory.stored_format()? else {
         return Err(Error::StoreNotFound { location: path.display().to_string() });
     };
-    let settings = Settings::new(&Options::default(), format)?;
+    let settings = Settings::new(&directory, &Options::default(), format)?;
     bring_back(&directory, &settings).map_err(|error| match error {
-        Error::Corrupt { detail } => {
-            Error::corrupt(format!("{detail}. A repair cannot mend this; restore a backup"))
-        }
+        Error::Corrupt { detail } => Error::corrupt(format!(
+            "{detail}. A repair cannot mend this; restore a backup, or {SALVAGE}"
+        )),
         other => other,
     })
 }

@@ -1,12 +1,15 @@
 //! How RocksDB is set up, with the reason for each departure from its defaults.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use rocksdb::{
     BlockBasedIndexType, BlockBasedOptions, Cache, ColumnFamily, ColumnFamilyDescriptor, DB,
     DBCompressionType, DBRecoveryMode, InfoLogger, LogLevel,
 };
 
+use super::directory::Directory;
+use super::reserve::Reserve;
 use super::{storage_error, tally, threads};
 use crate::format::FIRST_FORMAT;
 use crate::format::key::Space;
@@ -75,6 +78,8 @@ pub(super) struct Settings {
     /// The store's format when it was opened.
     pub format: u32,
     pub journal_max_bytes: usize,
+    damage_note: PathBuf,
+    reserve: Arc<Reserve>,
     database: rocksdb::Options,
     families: [rocksdb::Options; 2],
 }
@@ -82,16 +87,28 @@ pub(super) struct Settings {
 impl Settings {
     /// A quarter of the memory budget is the block cache, and at most 9/32 are write buffers. The
     /// rest is for compaction, and for glibc, whose arenas hold on to blocks that the cache evicts.
-    pub fn new(options: &Options, format: u32) -> Result<Self> {
+    pub fn new(directory: &Directory, options: &Options, format: u32) -> Result<Self> {
         let cache = Cache::new_lru_cache(options.memory_budget_bytes / 4);
         let [index, log] = Family::ALL.map(|family| family_options(family, options, &cache));
         Ok(Self {
             format,
             // What it holds is in the write buffers too, and recovery reads it all into memory.
             journal_max_bytes: options.memory_budget_bytes / 4,
-            database: database_options(format)?,
+            damage_note: directory.damage_note(),
+            reserve: Arc::clone(&directory.reserve),
+            database: database_options(format, directory.damage_note())?,
             families: [index?, log?],
         })
+    }
+
+    /// Whether a compaction has met a bad block. Each later one would, and would stop all writes.
+    pub fn is_damaged(&self) -> bool {
+        self.damage_note.exists()
+    }
+
+    /// The room of the reserve is for deleting, and a compaction would take it all.
+    pub fn may_compact(&self) -> bool {
+        !self.is_damaged() && !self.reserve.is_spent()
     }
 
     pub fn open(&self, path: &Path, access: Access) -> Result<DB> {
@@ -106,7 +123,9 @@ impl Settings {
         options.create_if_missing(access == Access::Create);
         options.create_missing_column_families(access == Access::Create);
         let families = Family::ALL.map(|family| {
-            ColumnFamilyDescriptor::new(family.name(), self.families[family as usize].clone())
+            let mut options = self.families[family as usize].clone();
+            options.set_disable_auto_compactions(!self.may_compact());
+            ColumnFamilyDescriptor::new(family.name(), options)
         });
         let opened = match access {
             Access::Read => DB::open_cf_descriptors_read_only(&options, path, families, false),
@@ -128,7 +147,7 @@ fn parse(options: &str) -> Result<rocksdb::Options> {
     rocksdb::Options::default().get_options_from_string(options).map_err(storage_error)
 }
 
-fn database_options(format: u32) -> Result<rocksdb::Options> {
+fn database_options(format: u32, damage_note: PathBuf) -> Result<rocksdb::Options> {
     // Format 1 keeps commits in RocksDB's own logs. Each names the one before it, so that recovery
     // stops where one is short or missing.
     let tracks_logs = format == FIRST_FORMAT;
@@ -157,13 +176,20 @@ fn database_options(format: u32) -> Result<rocksdb::Options> {
     options.set_manifest_preallocation_size(64 << 10);
 
     // No LOG file to grow, or to search after an erasure. What matters goes to `tracing`.
-    options.set_info_logger(InfoLogger::new_callback_logger(LogLevel::Warn, |level, message| {
-        match level {
-            LogLevel::Error | LogLevel::Fatal => tracing::warn!(target: "rocksdb", "{message}"),
-            LogLevel::Warn => tracing::debug!(target: "rocksdb", "{message}"),
-            _ => {}
-        }
-    }));
+    options.set_info_logger(InfoLogger::new_callback_logger(
+        LogLevel::Warn,
+        move |level, message| {
+            // This is the only place where RocksDB says why a compaction failed.
+            if message.contains("ompaction error: Corruption") {
+                let _ = std::fs::write(&damage_note, message);
+            }
+            match level {
+                LogLevel::Error | LogLevel::Fatal => tracing::warn!(target: "rocksdb", "{message}"),
+                LogLevel::Warn => tracing::debug!(target: "rocksdb", "{message}"),
+                _ => {}
+            }
+        },
+    ));
     options.set_stats_dump_period_sec(0);
     options.set_stats_persist_period_sec(0);
     Ok(options)

@@ -51,6 +51,20 @@ pub(super) fn flush(db: &DB) -> Result<()> {
     db.flush_cfs_opt(&families, &FlushOptions::default()).map_err(Error::unavailable)
 }
 
+/// One that has failed keeps its half-written tables for a second more.
+pub(super) fn wait_for_compactions(db: &DB) {
+    while property(db, Family::Index, "rocksdb.num-running-compactions") > 0 {
+        std::thread::sleep(STALL_POLL_INTERVAL);
+    }
+}
+
+pub(super) fn resume_compaction(db: &DB) {
+    for family in Family::ALL {
+        // It takes effect even if the disk has no room for RocksDB's note of it.
+        let _ = db.set_options_cf(family.of(db), &[("disable_auto_compactions", "false")]);
+    }
+}
+
 /// Fails once a flush or a compaction has, since those have no caller to tell.
 pub(super) fn check(db: &DB) -> Result<()> {
     match property(db, Family::Index, "rocksdb.background-errors") {

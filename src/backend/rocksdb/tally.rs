@@ -26,25 +26,35 @@ pub(super) fn record(families: [&ColumnFamily; 2], batch: &mut WriteBatch, group
 }
 
 /// How many commits the database holds, provided that they are the first so many.
+///
+/// A bad block may hide some of the counts. The others then speak, so that the rest can be salvaged.
 pub(super) fn read(db: &DB) -> Result<u64> {
-    let options = ReadOptions::default();
-    let total = number(db, Family::Index, TOTAL, &options)?;
-    for family in Family::ALL {
-        let sum = number(db, family, SUM, &options)?;
-        if sum != total {
-            return Err(Error::corrupt(format!(
-                "its history has a gap: it reaches commit {total}, but holds {sum} commits"
-            )));
+    let places = [(Family::Index, TOTAL), (Family::Index, SUM), (Family::Log, SUM)];
+    let (mut counts, mut damage) = (Vec::new(), None);
+    for (family, key) in places {
+        match number(db, family, key, &ReadOptions::default()) {
+            Err(error @ Error::Corrupt { .. }) => damage = Some(error),
+            count => counts.push(count?),
         }
     }
-    Ok(total)
+    let total = *counts.first().ok_or_else(|| damage.expect("each place gave one or the other"))?;
+    match counts.into_iter().find(|sum| *sum != total) {
+        Some(sum) => Err(Error::corrupt(format!(
+            "its history has a gap: it reaches commit {total}, but holds {sum} commits"
+        ))),
+        None => Ok(total),
+    }
 }
 
 /// How many commits are durable in the tables, and so no longer need the journal.
 pub(super) fn flushed(db: &DB) -> Result<u64> {
     let mut options = ReadOptions::default();
     options.set_read_tier(ReadTier::Persisted);
-    number(db, Family::Index, TOTAL, &options)
+    match number(db, Family::Index, TOTAL, &options) {
+        // The next flush writes it anew.
+        Err(Error::Corrupt { .. }) => Ok(0),
+        total => total,
+    }
 }
 
 fn number(db: &DB, family: Family, key: &[u8], options: &ReadOptions) -> Result<u64> {

@@ -24,6 +24,7 @@ const REST_FACTOR: u32 = 9;
 
 pub(super) struct Collector {
     db: Arc<DB>,
+    may_compact: bool,
     state: Mutex<State>,
 }
 
@@ -34,8 +35,12 @@ struct State {
 }
 
 impl Collector {
-    pub fn new(db: Arc<DB>) -> Self {
-        Self { db, state: Mutex::new(State { running: None, rests_until: Instant::now() }) }
+    pub fn new(db: Arc<DB>, may_compact: bool) -> Self {
+        Self {
+            db,
+            may_compact,
+            state: Mutex::new(State { running: None, rests_until: Instant::now() }),
+        }
     }
 
     /// Runs a scan, and has the stretch that it crossed compacted if that is mostly tombstones.
@@ -44,7 +49,7 @@ impl Collector {
         let before = counters.metric(PerfMetric::InternalDeleteSkippedCount);
         let rows = run()?;
         let skipped = counters.metric(PerfMetric::InternalDeleteSkippedCount) - before;
-        if skipped > TOMBSTONES_TOLERATED + rows.len() as u64 {
+        if self.may_compact && skipped > TOMBSTONES_TOLERATED + rows.len() as u64 {
             let mut crossed = scan.range.clone();
             if let Some((last, _)) = rows.last().filter(|_| scan.is_full(&rows)) {
                 *if scan.backward { &mut crossed.start } else { &mut crossed.end } = last.clone();

@@ -4,11 +4,11 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use indicatif::HumanCount;
-use longlog::{Progress, Store, Verification};
+use longlog::{Progress, Salvage, Store, Verification};
 use serde_json::json;
 
 use super::Shell;
-use crate::view::json::Key;
+use crate::view::json::problems;
 use crate::view::text::{count, escape, size};
 use crate::{Result, terminal};
 
@@ -51,12 +51,32 @@ impl Restore {
 pub struct Copy {
     /// A directory or postgres://… that holds no store yet
     destination: OsString,
+    /// Copy around damage: rescue the sessions that can be read, and name the others
+    #[arg(long)]
+    salvage: bool,
 }
 
 impl Copy {
     pub fn run(self, shell: &mut Shell) -> Result {
+        if self.salvage {
+            return salvage(shell, self.destination);
+        }
         let copied = shell.open()?.copy_to(self.destination, show_progress())?;
         report(shell, "Copied and verified", &copied)
+    }
+}
+
+fn salvage(shell: &mut Shell, destination: OsString) -> Result {
+    let Salvage { rescued, losses, .. } = shell.open()?.salvage_to(destination, show_progress())?;
+    let Verification { sessions, events, records, .. } = rescued;
+    let facts = json!({"sessions": sessions, "events": events, "records": records, "losses": problems(&losses)});
+    let mut lines = Vec::from_iter(losses.iter().map(escape));
+    lines.push(format!("Rescued and verified {}.", contents(sessions, events)));
+    shell.say(&facts, lines.join("\n"))?;
+    shell.out.flush()?;
+    match losses.is_empty() {
+        true => Ok(()),
+        false => Err("the new store is sound, but lacks what is listed".into()),
     }
 }
 
@@ -82,15 +102,12 @@ fn contents(sessions: u64, events: u64) -> String {
 }
 
 fn report(shell: &mut Shell, deed: &str, found: &Verification) -> Result {
-    let problems = found.problems.iter().map(|problem| {
-        json!({"session": problem.session.as_ref().map(Key::from), "detail": problem.detail})
-    });
     let facts = json!({
         "sound": found.is_sound(),
         "sessions": found.sessions,
         "events": found.events,
         "records": found.records,
-        "problems": problems.collect::<Vec<_>>(),
+        "problems": problems(&found.problems),
         "unlisted_problems": found.unlisted_problems,
     });
     if found.is_sound() {

@@ -9,6 +9,7 @@ use serde_json::json;
 
 use super::Shell;
 use super::arguments::{SessionName, duration};
+use crate::view::json::problems;
 use crate::view::json::{Invocation, Key, about};
 use crate::view::text::{count, escape, size};
 use crate::{Result, terminal};
@@ -219,8 +220,19 @@ impl Expire {
             "sessions": expired.sessions.iter().map(Key::from).collect::<Vec<_>>(),
             "abandoned": expired.abandoned.iter().map(Invocation::from).collect::<Vec<_>>(),
             "spared": expired.spared,
+            "damaged": problems(&expired.damaged),
         });
-        shell.say(&facts, describe(&expired, self.dry_run, usize::MAX))
+        shell.say(&facts, describe(&expired, self.dry_run, usize::MAX))?;
+        for problem in &expired.damaged {
+            terminal::report_error(problem);
+        }
+        match expired.damaged.len() {
+            0 => Ok(()),
+            _ => {
+                Err("the sweep passed over damage; `longlog copy --salvage` gives a sound store"
+                    .into())
+            }
+        }
     }
 }
 

@@ -5,18 +5,18 @@ use std::path::{Path, PathBuf};
 
 use indicatif::ProgressBar;
 use longlog::adk::{self, Outcome, Progress, Report};
-use longlog::{SessionKey, Store};
+use longlog::{Location, SessionKey, Store};
 use serde_json::json;
 
 use super::Shell;
 use super::arguments::SessionName;
 use crate::view::json::about;
-use crate::view::text::{count, escape};
+use crate::view::text::{count, escape, redact};
 use crate::{Result, terminal};
 
 #[derive(clap::Args)]
 pub struct Import {
-    /// A session's JSON file, or the SQLite database of one of ADK's services; - for JSON on standard input
+    /// A session's JSON file, the SQLite database of one of ADK's services, or the postgres://… URL of its database; - for JSON on standard input
     #[arg(required = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
 }
@@ -24,7 +24,14 @@ pub struct Import {
 impl Import {
     pub fn run(self, shell: &mut Shell) -> Result {
         // Before a store is made for them.
-        for path in self.paths.iter().filter(|path| !is_stdin(path)) {
+        for path in self.paths.iter().filter(|path| !is_stdin(path) && database_url(path).is_none())
+        {
+            if path.to_string_lossy().contains("://") {
+                return Err(
+                    "only a PostgreSQL database is read by its URL; name a SQLite database's file"
+                        .into(),
+                );
+            }
             let found = path.metadata().map_err(|error| format!("{}: {error}", path.display()))?;
             if found.is_dir() {
                 return Err(
@@ -34,9 +41,11 @@ impl Import {
         }
         let store = shell.open_or_create()?;
         let mut failed = 0_u64;
-        for path in &self.paths {
+        for source in &self.paths {
+            // A URL may hold a password.
+            let path = &database_url(source).map_or(source.clone(), |url| redact(&url).into());
             let mut reporter = Reporter::new(shell, path);
-            let imported = import(&store, path, |progress| reporter.take(progress));
+            let imported = import(&store, source, |progress| reporter.take(progress));
             reporter.finish()?;
             match imported {
                 Ok(report) => {
@@ -63,10 +72,19 @@ fn is_stdin(path: &Path) -> bool {
     path == Path::new("-")
 }
 
+fn database_url(path: &Path) -> Option<String> {
+    match Location::parse(path.as_os_str()) {
+        Ok(Location::Postgres(url)) if cfg!(feature = "postgres") => Some(url),
+        _ => None,
+    }
+}
+
 fn import(store: &Store, path: &Path, progress: impl FnMut(Progress)) -> longlog::Result<Report> {
-    match is_stdin(path) {
-        true => adk::import_json(store, io::stdin(), progress),
-        false => adk::import_file(store, path, progress),
+    match database_url(path) {
+        #[cfg(feature = "postgres")]
+        Some(url) => adk::import_postgres(store, &url, progress),
+        _ if is_stdin(path) => adk::import_json(store, io::stdin(), progress),
+        _ => adk::import_file(store, path, progress),
     }
 }
 
@@ -174,7 +192,7 @@ impl Export {
         let info = adk::export(&session, shell.out.json_writer())?;
         if info.pruned_events > 0 {
             shell.out.note(format!(
-                "this export lacks {} that compaction pruned; `longlog context` shows their summaries",
+                "this export lacks {} that compaction pruned, and holds their summaries instead",
                 count(info.pruned_events, "event"),
             ))?;
         }

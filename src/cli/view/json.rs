@@ -94,3 +94,8 @@ impl<'a> From<&'a InvocationInfo> for Invocation<'a> {
 fn seconds(time: SystemTime) -> f64 {
     time.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs_f64()
 }
+
+pub fn problems(problems: &[longlog::Problem]) -> Vec<serde_json::Value> {
+    let one = |it: &longlog::Problem| serde_json::json!({"session": it.session.as_ref().map(Key::from), "detail": it.detail});
+    problems.iter().map(one).collect()
+}

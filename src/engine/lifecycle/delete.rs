@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::damage::Damage;
 use crate::engine::Engine;
 use crate::format::key::{Key, KeyRange, Partition, Space};
 use crate::format::record::{Head, Stage};
@@ -12,6 +13,7 @@ use crate::rules::session::target::Target;
 use crate::types::clock::micros;
 use crate::types::error::{Error, Result};
 use crate::types::limits;
+use crate::types::session::SessionKey;
 
 /// After this long without a write, another process's draft is taken for dead.
 const DRAFT_PATIENCE: Duration = Duration::from_secs(24 * 60 * 60);
@@ -42,8 +44,33 @@ impl Engine {
                 self.discard(&head, |head| head.stage() != Stage::Sealed)
             });
         }
-        let retired = self.retire_if(target, |_| true)?;
-        Ok(retired.inspect(|head| leave_to_sweep(self.purge(head))).is_some())
+        self.freeing(Some(&target.key), || {
+            let retired = self.retire_if(target, |_| true)?;
+            Ok(retired.inspect(|head| leave_to_sweep(self.purge(head))).is_some())
+        })
+    }
+
+    /// Runs work that deletes. On a full disk it may use the reserve, and the files that held the
+    /// session are then rewritten at once, to give the room back.
+    pub(super) fn freeing<T>(
+        &self,
+        session: Option<&SessionKey>,
+        work: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
+        if !self.backend().spend_reserve() {
+            return work();
+        }
+        let done = work();
+        if let Some(partition) = session.filter(|_| done.is_ok()).map(Partition::of) {
+            let spaces = Space::ALL.into_iter().filter(|space| space.is_per_session());
+            if let Err(error) =
+                self.backend().scrub(&Vec::from_iter(spaces.map(|it| partition.range(it))))
+            {
+                tracing::warn!(%error, "the disk is too full to give back a deleted session's room");
+            }
+        }
+        self.backend().restore_reserve();
+        done
     }
 
     /// Makes a session vanish, if it is there and `is_doomed` says so at that moment.
@@ -95,11 +122,11 @@ impl Engine {
             for page in self.pages(range) {
                 doomed.extend(page?.into_iter().map(|(key, _)| (key, None)));
                 if doomed.len() >= limits::PAGE_MAX_ENTRIES {
-                    self.write(std::mem::take(&mut doomed))?;
+                    self.backend().write(std::mem::take(&mut doomed))?;
                 }
             }
         }
-        self.write(doomed)
+        self.backend().write(doomed)
     }
 
     /// Whether another process may be about to publish a draft. That commit is guarded by the
@@ -111,15 +138,19 @@ impl Engine {
     }
 
     /// Finishes what crashed imports, forks, deletions and erasures began.
-    pub(crate) fn sweep(&self) -> Result<()> {
+    pub(crate) fn sweep(&self, damage: &mut Damage) -> Result<()> {
         let (present, is_exclusive) = (self.present(), self.backend().is_exclusive());
         let is_dead = |draft: &Head| {
             (is_exclusive && draft.writer != present.opening)
                 || present.now.saturating_sub(draft.updated_at) > micros(DRAFT_PATIENCE)
         };
-        for found in self.records::<Head>(Space::Draft.range()) {
-            self.discard(&found?.1, is_dead)?;
-        }
-        self.finish_erasures()
+        self.each_sound(Space::Draft, damage, |_, draft: &Head| {
+            let is_doomed = draft.stage() == Stage::Retired || is_dead(draft);
+            let discard = || self.freeing(Some(&draft.key()), || self.discard(draft, is_dead));
+            is_doomed.then(discard).transpose().map(drop)
+        })?;
+        self.each_sound(Space::Erasure, damage, |key, intent| {
+            self.freeing(None, || self.finish_erasure(key, intent))
+        })
     }
 }

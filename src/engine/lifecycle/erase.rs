@@ -52,8 +52,10 @@ impl Engine {
                 writes.extend(page?.into_iter().map(|(key, _)| (key, None)));
             }
         }
-        self.write(writes)?;
-        self.carry_out(key, intent.whole_user, None)
+        self.freeing(None, || {
+            self.backend().write(writes)?;
+            self.carry_out(key, intent.whole_user, None)
+        })
     }
 
     pub(crate) fn redact(&self, target: &Target, asked: &Redaction) -> Result<Redacted> {
@@ -71,19 +73,15 @@ impl Engine {
         let prefixes =
             intent.prefixes.iter().map(Key::from_bytes).filter(|it| it.space().is_some());
         self.backend().scrub(&Vec::from_iter(prefixes.map(Key::range)))?;
-        self.write(vec![(key, None)])
+        self.backend().write(vec![(key, None)])
     }
 
-    pub(super) fn finish_erasures(&self) -> Result<()> {
-        for found in self.records::<Erasure>(Space::Erasure.range()) {
-            let (key, intent) = found?;
-            if intent.prefixes.is_empty() {
-                self.carry_out(key, intent.whole_user, Some(intent.requested_at))?;
-            } else {
-                self.scrub_redacted(key, &intent)?;
-            }
+    pub(super) fn finish_erasure(&self, key: Key, intent: &Erasure) -> Result<()> {
+        if intent.prefixes.is_empty() {
+            self.carry_out(key, intent.whole_user, Some(intent.requested_at)).map(drop)
+        } else {
+            self.scrub_redacted(key, intent)
         }
-        Ok(())
     }
 
     /// Erases the sessions and then the intent, and returns how many there were. A sweep spares
@@ -122,7 +120,7 @@ impl Engine {
             .chain(spaces.map(|space| subject.range(space)))
             .collect();
         self.backend().scrub(&ranges)?;
-        self.write(vec![(intent, None)])?;
+        self.backend().write(vec![(intent, None)])?;
         Ok(erased)
     }
 }

@@ -3,20 +3,18 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
+use super::damage::Damage;
 use crate::engine::Engine;
-use crate::engine::operations::Perform;
 use crate::format::key::Space;
-use crate::format::record::Head;
+use crate::format::record::{Head, Invocation};
 use crate::ledger::Ledger;
 use crate::rules::compaction::retention;
-use crate::rules::invocation::listing::{InvocationInfo, InvocationQuery};
-use crate::rules::invocation::{ownership, stored};
+use crate::rules::invocation::listing::InvocationInfo;
+use crate::rules::invocation::ownership;
 use crate::rules::session::target::Target;
-use crate::service::Visible;
 use crate::service::lifecycle::{Expired, Expiry};
 use crate::types::clock::{Micros, micros};
 use crate::types::error::{Error, Result};
-use crate::types::limits;
 
 impl Expiry {
     fn has_outlived(&self, head: &Head, now: Micros) -> bool {
@@ -24,27 +22,36 @@ impl Expiry {
         ttl.is_some_and(|ttl| head.updated_at.saturating_add(ttl) <= now)
     }
 
-    /// Abandons an invocation if it is overdue, and says whether it was.
-    fn abandon(&self, ledger: &mut Ledger, id: &str, limit: Duration) -> Result<bool> {
-        let present = ledger.present;
-        let is_overdue = stored::get(ledger, id)?.is_some_and(|invocation| {
-            invocation.is_begun()
-                && invocation.status(present).is_resumable()
-                && invocation.updated_at.saturating_add(micros(limit)) <= present.now
-        });
-        if is_overdue && !self.dry_run {
-            ownership::abandon(ledger, id)?;
+    /// Abandons all of a session's overdue invocations at once, since retention then has to go
+    /// through what they held. Returns them as they stood.
+    fn abandon(&self, ledger: &mut Ledger, limit: Duration) -> Result<Vec<InvocationInfo>> {
+        let (present, mut overdue) = (ledger.present, Vec::new());
+        for entry in ledger.view.rows(ledger.keys.all(Space::Unfinished)) {
+            let invocation =
+                ledger.view.get::<Invocation>(&entry?.0.in_space(Space::Invocation))?;
+            let invocation = invocation.filter(|invocation| {
+                invocation.is_begun()
+                    && invocation.status(present).is_resumable()
+                    && invocation.updated_at.saturating_add(micros(limit)) <= present.now
+            });
+            overdue.extend(invocation.map(|invocation| invocation.info(&ledger.head, present)));
+        }
+        if !overdue.is_empty() && !self.dry_run {
+            overdue.iter().try_for_each(|invocation| ownership::abandon(ledger, &invocation.id))?;
             retention::enforce(ledger, 0)?;
         }
-        Ok(is_overdue)
+        Ok(overdue)
     }
 }
 
 impl Engine {
     pub(crate) fn expire(&self, expiry: &Expiry) -> Result<Expired> {
-        let mut expired = Expired::default();
+        let (mut expired, mut damage) = (Expired::default(), Damage::default());
         if let Some(limit) = expiry.abandon_after {
-            expired.abandoned = self.abandon_overdue(expiry, limit)?;
+            self.each_sound(Space::Head, &mut damage, |_, head: &Head| {
+                expired.abandoned.extend(self.abandon_overdue(head, expiry, limit)?);
+                Ok(())
+            })?;
         }
         // In a dry run the heads still count the invocations that would have been abandoned.
         let mut not_counted = HashMap::<_, u64>::new();
@@ -55,50 +62,41 @@ impl Engine {
             |head: &Head| head.unfinished_count > *not_counted.get(&head.incarnation).unwrap_or(&0);
 
         let now = self.present().now;
-        for found in self.records::<Head>(Space::Head.range()) {
-            let (_, head) = found?;
-            if !expiry.has_outlived(&head, now) {
-                continue;
-            }
+        let is_doomed = |head: &Head| expiry.has_outlived(head, now) && !is_busy(head);
+        self.each_sound(Space::Head, &mut damage, |_, head: &Head| {
             let target = Target::published(&head.key(), Some(head.incarnation));
-            if is_busy(&head) {
-                expired.spared += 1;
+            if !is_doomed(head) {
+                expired.spared += u64::from(expiry.has_outlived(head, now));
             } else if expiry.dry_run {
                 expired.sessions.push(target.key);
-            } else if let Some(head) =
-                self.retire_if(&target, |head| expiry.has_outlived(head, now) && !is_busy(head))?
-            {
-                self.purge(&head)?;
-                expired.sessions.push(target.key);
+            } else {
+                self.freeing(Some(&target.key), || {
+                    let Some(head) = self.retire_if(&target, is_doomed)? else { return Ok(()) };
+                    expired.sessions.push(head.key());
+                    self.purge(&head)
+                })?;
             }
-        }
+            Ok(())
+        })?;
         if !expiry.dry_run {
-            self.sweep()?;
+            self.sweep(&mut damage)?;
         }
-        Ok(expired)
+        Ok(Expired { damaged: damage.0, ..expired })
     }
 
-    fn abandon_overdue(&self, expiry: &Expiry, limit: Duration) -> Result<Vec<InvocationInfo>> {
-        let mut query = InvocationQuery {
-            page_size: limits::PAGE_MAX_ENTRIES,
-            ..InvocationQuery::unfinished()
-        };
-        let mut abandoned = Vec::new();
-        loop {
-            let page = query.perform(self, &Visible)?;
-            for invocation in page.invocations {
-                let target = Target::published(&invocation.session, Some(invocation.incarnation.0));
-                match self.update(&target, |ledger| expiry.abandon(ledger, &invocation.id, limit)) {
-                    Ok(true) => abandoned.push(invocation),
-                    Ok(false)
-                    | Err(Error::SessionNotFound { .. } | Error::SessionReplaced { .. }) => {}
-                    Err(error) => return Err(error),
-                }
-            }
-            query.after = page.next;
-            if query.after.is_none() {
-                return Ok(abandoned);
-            }
+    fn abandon_overdue(
+        &self,
+        head: &Head,
+        expiry: &Expiry,
+        limit: Duration,
+    ) -> Result<Vec<InvocationInfo>> {
+        if head.unfinished_count == 0 {
+            return Ok(Vec::new());
+        }
+        let target = Target::published(&head.key(), Some(head.incarnation));
+        match self.freeing(None, || self.update(&target, |ledger| expiry.abandon(ledger, limit))) {
+            Err(Error::SessionNotFound { .. } | Error::SessionReplaced { .. }) => Ok(Vec::new()),
+            abandoned => abandoned,
         }
     }
 }

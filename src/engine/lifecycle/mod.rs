@@ -3,6 +3,7 @@
 //! It happens under an incarnation that no reader can see. One commit publishes or retires that,
 //! and a sweep removes whatever a crash leaves.
 
+pub(super) mod damage;
 mod delete;
 mod erase;
 mod expire;

@@ -10,36 +10,13 @@ use crate::service::lifecycle::{RecordStats, Stats};
 use crate::types::error::Result;
 use crate::types::limits;
 
-fn kind(space: Space) -> &'static str {
-    match space {
-        Space::AppState => "app state",
-        Space::UserState => "user state",
-        Space::State => "session state",
-        Space::Baseline => "initial state",
-        Space::Head => "sessions",
-        Space::Draft => "unpublished sessions",
-        Space::Listing => "session index",
-        Space::Event => "events",
-        Space::Receipt => "id receipts",
-        Space::Rewind => "rewinds",
-        Space::Summary => "summaries",
-        Space::Attachment => "summary attachments",
-        Space::Pins => "pins",
-        Space::Invocation => "invocations",
-        Space::Unfinished => "unfinished index",
-        Space::Checkpoint => "checkpoints",
-        Space::Search => "search index",
-        Space::Erasure => "erasures in progress",
-    }
-}
-
 impl Engine {
     pub(crate) fn stats(&self, largest: usize) -> Result<Stats> {
         let largest = largest.min(limits::PAGE_MAX_ENTRIES);
         let mut stats = Stats { disk_bytes: self.backend().disk_bytes()?, ..Stats::default() };
         for space in Space::ALL {
             let mut records =
-                RecordStats { kind: kind(space).to_owned(), ..RecordStats::default() };
+                RecordStats { kind: space.kind().to_owned(), ..RecordStats::default() };
             for page in self.pages(space.range()) {
                 for (key, value) in page? {
                     records.count += 1;

@@ -39,8 +39,9 @@ pub(crate) fn check_is_whole(backend: &dyn Backend) -> Result<()> {
     }
 }
 
+/// Makes a store, has `fill` write its records, and verifies it.
 pub(crate) fn load(
-    source: impl FnOnce(Sink) -> Result<()>,
+    fill: impl FnOnce(&dyn Backend, Listener) -> Result<()>,
     destination: &OsStr,
     options: &Options,
     listener: Listener,
@@ -52,7 +53,7 @@ pub(crate) fn load(
         ));
     }
     let backend = backend::open(&location, &Options { create: true, ..options.clone() })?;
-    let loaded = fill(source, &*backend, listener);
+    let loaded = while_marked(fill, &*backend, listener);
     let closed = backend.close();
     let verification = loaded.and_then(|verification| closed.map(|()| verification))?;
     match verification.problems.first() {
@@ -64,8 +65,8 @@ pub(crate) fn load(
     }
 }
 
-fn fill(
-    source: impl FnOnce(Sink) -> Result<()>,
+fn while_marked(
+    fill: impl FnOnce(&dyn Backend, Listener) -> Result<()>,
     backend: &dyn Backend,
     listener: Listener,
 ) -> Result<Verification> {
@@ -73,7 +74,17 @@ fn fill(
     each_page(backend, &mut |_| Err(not_empty()))?;
     let mark = frame(&unfinished_key(), &Mark {});
     replace_mark(backend, None, Some(&mark))?;
+    fill(backend, listener)?;
+    let verification = verify(backend, listener)?;
+    replace_mark(backend, Some(&mark), None).map(|()| verification)
+}
 
+/// Writes every record of a source, and reads them back.
+pub(crate) fn copy(
+    source: impl FnOnce(Sink) -> Result<()>,
+    backend: &dyn Backend,
+    listener: Listener,
+) -> Result<()> {
     let (mut sent, mut copying) = (Hasher::new(), Reporter::new(Activity::Copying, listener));
     source(&mut |rows| {
         if !rows.is_sorted_by(|a, b| a.0 < b.0) || rows.iter().any(|(key, _)| key.space().is_none())
@@ -84,10 +95,7 @@ fn fill(
             backend.upgrade()?;
         }
         hash(&mut sent, &rows);
-        let writes = Vec::from_iter(rows.iter().cloned().map(|(key, value)| (key, Some(value))));
-        if !writes.is_empty() {
-            let _unguarded = backend.commit(Change { guard: None, writes })?;
-        }
+        backend.write(rows.iter().cloned().map(|(key, value)| (key, Some(value))).collect())?;
         copying.count(&rows)
     })?;
 
@@ -103,9 +111,7 @@ fn fill(
             "the new store does not hold just what was copied; is something else writing to it?",
         ));
     }
-
-    let verification = verify(backend, listener)?;
-    replace_mark(backend, Some(&mark), None).map(|()| verification)
+    Ok(())
 }
 
 /// Of two loads that find the store empty at once, one goes on.

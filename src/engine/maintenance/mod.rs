@@ -3,4 +3,5 @@
 pub(crate) mod archive;
 pub(crate) mod load;
 pub(crate) mod reporter;
+pub(crate) mod salvage;
 pub(crate) mod verify;

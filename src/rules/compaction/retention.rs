@@ -1,6 +1,9 @@
 //! Retention: removing covered events and checkpoints, unless something still needs them.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeInclusive;
+
+use itertools::Itertools;
 
 use super::summary;
 use crate::format::key::{Key, Space};
@@ -151,13 +154,31 @@ impl<'a, 'r> Judge<'a, 'r> {
                 self.events(stored::forward(ledger, task.first_seq..=task.last_seq.min(up_to))?)?;
             }
         }
+        let mut released = BTreeMap::new();
         for id in &earlier.invocations {
-            let Some(run) = invocations::get(ledger, id)? else { continue };
-            if !self.is_needed(id)? {
-                self.events(invocations::events(ledger, &run, up_to)?)?;
-                for found in invocations::checkpoints(ledger, &run) {
-                    self.doomed_checkpoints
-                        .extend(Some(found?.0).filter(|key| key.position() <= up_to));
+            if let Some(run) = invocations::get(ledger, id)?
+                && !self.is_needed(id)?
+            {
+                released.insert(id, run);
+            }
+        }
+        // Their runs overlap, so what they cover together is read once.
+        let run_of = |id: Option<&String>| released.get(id?);
+        for span in joined(released.values().map(|run| run.event_span(up_to))) {
+            let is_released = |event: &LoggedEvent| {
+                let run = run_of(event.invocation_id.as_ref());
+                event.is_live()
+                    && run.is_some_and(|run| run.event_span(up_to).contains(&event.seq.0))
+            };
+            self.events(stored::forward(ledger, span)?.filter_ok(is_released))?;
+        }
+        for span in joined(released.values().map(|run| run.began_after..=run.last_seq.min(up_to))) {
+            for found in invocations::checkpoints_at(ledger, span) {
+                let (key, checkpoint) = found?;
+                if run_of(Some(&checkpoint.invocation_id))
+                    .is_some_and(|run| run.run().contains(&key.position()))
+                {
+                    self.doomed_checkpoints.push(key);
                 }
             }
         }
@@ -174,4 +195,15 @@ impl<'a, 'r> Judge<'a, 'r> {
         };
         (pins, self.doomed_events, self.doomed_checkpoints)
     }
+}
+
+/// The same positions, in spans that do not overlap.
+fn joined(
+    spans: impl Iterator<Item = RangeInclusive<u64>>,
+) -> impl Iterator<Item = RangeInclusive<u64>> {
+    let sorted = spans.filter(|span| !span.is_empty()).sorted_by_key(|span| *span.start());
+    sorted.coalesce(|a, b| match b.start() <= a.end() {
+        true => Ok(*a.start()..=*a.end().max(b.end())),
+        false => Err((a, b)),
+    })
 }

@@ -44,6 +44,15 @@ pub struct Summary {
 }
 
 impl Summary {
+    /// Its text, by the branch that may read each part. The empty name stands for all.
+    #[doc(hidden)]
+    pub fn by_branch(&self) -> BTreeMap<String, String> {
+        match self.branches.is_empty() {
+            true => [(String::new(), self.text.clone())].into(),
+            false => self.branches.clone(),
+        }
+    }
+
     pub(crate) fn from_record(record: record::Summary) -> Self {
         Self {
             first_seq: Seq(record.first_seq),

@@ -48,6 +48,11 @@ impl Invocation {
         Error::Fenced { id: self.id.clone(), current: Epoch(self.epoch) }
     }
 
+    /// Where its events lie, up to a position.
+    pub fn event_span(&self, up_to: u64) -> RangeInclusive<u64> {
+        self.first_seq.max(1)..=if self.first_seq == 0 { 0 } else { self.last_seq.min(up_to) }
+    }
+
     /// Where its checkpoints lie.
     pub fn run(&self) -> RangeInclusive<u64> {
         self.began_after..=self.last_seq
@@ -129,10 +134,9 @@ pub(crate) fn events(
     invocation: &Invocation,
     up_to: u64,
 ) -> Result<impl Iterator<Item = Result<LoggedEvent>>> {
-    let last = if invocation.first_seq == 0 { 0 } else { invocation.last_seq.min(up_to) };
     let is_its = |event: &LoggedEvent| {
         event.is_live() && event.invocation_id.as_ref() == Some(&invocation.id)
     };
-    let events = log::stored::forward(ledger, invocation.first_seq.max(1)..=last)?;
+    let events = log::stored::forward(ledger, invocation.event_span(up_to))?;
     Ok(events.filter(move |event| event.as_ref().map_or(true, is_its)))
 }

@@ -138,3 +138,34 @@ pub(super) fn position_of(ledger: &Ledger, id: &str) -> Result<Option<u64>> {
 pub(crate) fn fingerprint(record: &impl Message) -> Bytes {
     Bytes::copy_from_slice(&blake3::hash(&record.encode_to_vec()).as_bytes()[..16])
 }
+
+/// Replaces the receipts that damage took, with ones that take any content for a retry. Those of
+/// pruned events only keep the count, since their ids are gone.
+pub(crate) fn replace_lost(ledger: &mut Ledger) -> Result<()> {
+    let mut lost = Vec::new();
+    for found in ledger.view.records::<record::Event>(ledger.keys.all(Space::Event)) {
+        let (key, event) = found?;
+        if position_of(ledger, &event.id)?.is_none() {
+            lost.push((ledger.keys.named(Space::Receipt, &event.id), key.position()));
+        }
+    }
+    let mut accounted = lost.len() as u64;
+    for found in ledger.view.records::<Receipt>(ledger.keys.all(Space::Receipt)) {
+        accounted += u64::from(found?.1.epoch == 0);
+    }
+    let nameless = |number: u64| {
+        let name = digest(&["lost", &ledger.head.version.to_string(), &number.to_string()]);
+        (ledger.keys.prefix(Space::Receipt).bytes(&name), 0)
+    };
+    lost.extend(
+        (accounted..ledger.head.last_seq)
+            .take(ledger.progress().pruned_count as usize)
+            .map(nameless),
+    );
+    ledger.require_new_format();
+    ledger.head.version += 1;
+    for (key, seq) in lost {
+        ledger.view.put(key, &Receipt { seq, ..Receipt::default() });
+    }
+    Ok(())
+}

@@ -9,14 +9,12 @@ mod segment;
 mod supply;
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::thread::{self, JoinHandle};
-
-use rocksdb::DB;
 
 pub(super) use self::frame::{Group, push_writes};
 use self::segment::Segment;
-use self::supply::{SEGMENT_MIN_BYTES, Source, Supply};
+pub(super) use self::supply::Source;
+use self::supply::{SEGMENT_MIN_BYTES, Supply};
 use super::directory;
 use crate::types::error::{Error, Result};
 
@@ -31,8 +29,7 @@ pub(super) struct Journal {
 
 impl Journal {
     /// Touches no file until the first append. The folder must hold no commit that the tables lack.
-    pub fn new(folder: PathBuf, db: Arc<DB>, max_bytes: usize) -> Self {
-        let source = Source { folder, db, max_bytes };
+    pub fn new(source: Source) -> Self {
         Self { source, active: None, supply: None, preparing: None, buffer: Vec::new() }
     }
 
@@ -53,11 +50,7 @@ impl Journal {
 
     /// Stops using its files, and returns them. They may be removed after the next flush.
     pub fn retire(&mut self) -> Result<Vec<PathBuf>> {
-        *self = Self::new(
-            self.source.folder.clone(),
-            Arc::clone(&self.source.db),
-            self.source.max_bytes,
-        );
+        *self = Self::new(self.source.clone());
         files(&self.source.folder)
     }
 

@@ -8,6 +8,7 @@ use rocksdb::DB;
 
 use super::frame::BLOCK_BYTES;
 use super::segment::Segment;
+use crate::backend::rocksdb::reserve::Reserve;
 use crate::backend::rocksdb::{tables, tally};
 use crate::types::error::Result;
 
@@ -18,9 +19,10 @@ const SEGMENT_MAX_BYTES: usize = 8 << 20;
 const ALLOWANCE_BYTES: usize = 4 << 20;
 
 #[derive(Clone)]
-pub(super) struct Source {
+pub(in crate::backend::rocksdb) struct Source {
     pub folder: PathBuf,
     pub db: Arc<DB>,
+    pub reserve: Arc<Reserve>,
     /// What the journal may take in a store of any size, which bounds the time to recover.
     pub max_bytes: usize,
 }
@@ -39,7 +41,7 @@ impl Supply {
 
     /// An empty segment, to follow one of `active_bytes` that is being written.
     pub fn next(&mut self, active_bytes: usize) -> Result<Segment> {
-        let Source { folder, db, max_bytes } = &self.source;
+        let Source { folder, db, reserve, max_bytes } = &self.source;
         let limit = (*max_bytes).min(ALLOWANCE_BYTES + 4 * tables::bytes(db) as usize);
         let mut held = active_bytes + self.full.iter().map(|full| full.bytes).sum::<usize>();
         // Each new segment doubles the journal, and about four fit within its limit.
@@ -65,6 +67,8 @@ impl Supply {
             oldest.remove()?;
         }
         self.made += 1;
-        Segment::create(folder, self.made, wanted)
+        let segment = Segment::create(folder, self.made, wanted)?;
+        reserve.fit(tables::bytes(db), (held + wanted) as u64);
+        Ok(segment)
     }
 }

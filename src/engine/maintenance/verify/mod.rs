@@ -12,7 +12,7 @@ use std::fmt::Display;
 use super::reporter::{Listener, Reporter};
 use crate::backend::{Backend, Reader};
 use crate::format::frame::unframe;
-use crate::format::key::{Key, Space};
+use crate::format::key::{Key, Partition, Space};
 use crate::format::record::Head;
 use crate::ledger::Ledger;
 use crate::ledger::view::View;
@@ -24,7 +24,7 @@ use crate::types::error::{Error, Result};
 const LISTED_PROBLEMS_MAX: usize = 1000;
 
 /// No check depends on the time.
-const WHENEVER: Present = Present { now: 0, opening: 0, lease: 0, hosts_owners: false };
+pub(super) const WHENEVER: Present = Present { now: 0, opening: 0, lease: 0, hosts_owners: false };
 
 pub(crate) fn verify(backend: &dyn Backend, listener: Listener) -> Result<Verification> {
     let (reader, findings) = (backend.lasting_reader()?, Findings::default());
@@ -37,19 +37,34 @@ pub(crate) fn verify(backend: &dyn Backend, listener: Listener) -> Result<Verifi
         let head =
             row.and_then(|(key, value)| Ok((key.partition(), unframe::<Head>(&key, &value)?)));
         if let Some((partition, head)) = findings.absorb(None, head)? {
-            let mut view = View::new(&*reader);
-            let ledger = &Ledger::new(&mut view, partition, head, WHENEVER);
-            Audit {
-                ledger,
-                reader: &*reader,
-                findings: &findings,
-                pulse: &|| reporter.borrow_mut().advance(0),
-            }
-            .run()?;
+            audit(&*reader, partition, head, &findings, &|| reporter.borrow_mut().advance(0))?;
         }
         reporter.borrow_mut().advance(1)?;
     }
     Ok(findings.0.into_inner())
+}
+
+/// The first thing that is wrong with one session.
+pub(super) fn problem(
+    reader: &dyn Reader,
+    partition: Partition,
+    head: Head,
+) -> Result<Option<Problem>> {
+    let findings = Findings::default();
+    audit(reader, partition, head, &findings, &|| Ok(()))?;
+    Ok(findings.0.into_inner().problems.into_iter().next())
+}
+
+fn audit(
+    reader: &dyn Reader,
+    partition: Partition,
+    head: Head,
+    findings: &Findings,
+    pulse: &dyn Fn() -> Result<()>,
+) -> Result<()> {
+    let mut view = View::new(reader);
+    Audit { ledger: &Ledger::new(&mut view, partition, head, WHENEVER), reader, findings, pulse }
+        .run()
 }
 
 #[derive(Default)]
