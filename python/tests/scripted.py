@@ -1,5 +1,6 @@
 """A scripted model and small apps. Everything else in the tests is the real ADK."""
 
+import asyncio
 import re
 from collections.abc import Callable
 
@@ -42,6 +43,12 @@ def texts(contents):
 
 def said(events):
     return texts(event.content for event in events)
+
+
+async def until(condition):
+    async with asyncio.timeout(20):
+        while not condition():
+            await asyncio.sleep(0.01)
 
 
 def obey(request):

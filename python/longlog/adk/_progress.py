@@ -4,6 +4,7 @@ import asyncio
 
 from google.adk.agents import BaseAgent, LlmAgent
 from google.adk.events import Event
+from google.adk.events._abort_events import is_abort_event
 from google.adk.events._interrupts import index_open_interrupts
 from google.adk.events._rewind_events import get_active_events
 from google.adk.runners import _find_active_task_scope
@@ -13,6 +14,7 @@ from longlog import steps
 
 # A plain agent needs three.
 _START_UP_LOOP_TURNS = 24
+CUT_SHORT = steps.Failed("it was cut short")
 
 
 def events_of(session: Session, invocation: str) -> list[Event]:
@@ -29,6 +31,14 @@ def pause(session: Session, invocation: str) -> steps.Paused | None:
         )
     task = _find_active_task_scope(session)
     return steps.Paused("task") if task and task[1] == invocation else None
+
+
+def after_hang_up(session: Session, invocation: str) -> steps.Step:
+    """Hanging up is how a live run ends. Only a function response can still come for it."""
+    events = events_of(session, invocation)
+    if index_open_interrupts(events) and (paused := pause(session, invocation)):
+        return paused
+    return CUT_SHORT if unanswered_calls(events) else steps.Completed()
 
 
 def is_over(root: object, events: list[Event]) -> bool:
@@ -56,6 +66,21 @@ def unanswered_calls(events: list[Event]) -> set[str]:
     calls = {call.id for event in events for call in event.get_function_calls() if call.id}
     answered = {reply.id for event in events for reply in event.get_function_responses()}
     return calls - answered - set(index_open_interrupts(events))
+
+
+def spare_answered_calls(event: Event, session: Session) -> None:
+    """ADK fails a cancelled run's open calls, and cannot see a result that was being stored."""
+    if not (is_abort_event(event) and event.content):
+        return
+    others = (each for each in events_of(session, event.invocation_id) if each.id != event.id)
+    answered = {reply.id for each in others for reply in each.get_function_responses()}
+    event.content.parts = [
+        part
+        for part in event.content.parts or ()
+        if not (part.function_response and part.function_response.id in answered)
+    ]
+    if not event.content.parts:
+        event.content = None
 
 
 def is_workflow_checkpoint(event: Event) -> bool:

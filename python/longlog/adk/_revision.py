@@ -75,9 +75,11 @@ def listed_sessions(origin: str, app: str, rows: list[list[Any]]) -> list[Sessio
     return sessions
 
 
-_locks: weakref.WeakValueDictionary[int, asyncio.Lock] = weakref.WeakValueDictionary()
+_locks: weakref.WeakValueDictionary[tuple[int, asyncio.AbstractEventLoop], asyncio.Lock]
+_locks = weakref.WeakValueDictionary()
 
 
 def lock_of(session: Session) -> asyncio.Lock:
     """Tasks that share one `Session` object take turns, and are not rivals."""
-    return _locks.setdefault(id(session), asyncio.Lock())
+    # A loop that ends during a write never releases its lock.
+    return _locks.setdefault((id(session), asyncio.get_running_loop()), asyncio.Lock())

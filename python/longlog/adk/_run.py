@@ -9,7 +9,8 @@ import sys
 import threading
 import time
 import weakref
-from typing import Any, Protocol
+from collections.abc import Coroutine
+from typing import Any, Literal, Protocol, TypeAlias
 
 from google.adk.agents import BaseAgent
 from google.adk.agents.invocation_context import InvocationContext
@@ -38,6 +39,7 @@ _LOST = (
     errors.ClosedError,
 )
 
+_Outcome: TypeAlias = Literal["finished", "stopped", "raised"]
 _ARGUMENTS_GONE = "This call's arguments were redacted, so it was not repeated. It may have run."
 
 claims: dict[tuple[int, str], _native.Journal] = {}
@@ -66,9 +68,12 @@ class Run:
         # ADK calls no plugin when a run is cancelled, but its context tells, or is collected.
         self._context = weakref.ref(context)
         self._invocation = context.invocation_id
+        self._is_live = context.live_request_queue is not None
         self._to_repeat: set[str] = set()
         self._renew_seconds = self.connection.lease.total_seconds() / 3
         self._renew_at = time.monotonic() + self._renew_seconds
+        if self._is_live and (task := asyncio.current_task()):
+            task.add_done_callback(functools.partial(_note_cancellation, self._context))
 
     @staticmethod
     def of(session: Session) -> "Run | None":
@@ -117,41 +122,49 @@ class Run:
         self._renew_at = time.monotonic() + self._renew_seconds
         self._to_repeat.difference_update(reply.id for reply in event.get_function_responses())
         if is_abort_event(event):
-            await self.close(finished=False)
+            await self.close("stopped")
         elif self.follower:
             await self.follower.after_append(event)
         self.prepare_repeats()
 
-    async def close(self, *, finished: bool) -> None:
-        if call := self._closing(finished=finished):
-            try:
-                await start(call)
-            except _LOST as error:
-                logger.warning(
-                    "The end of invocation %r was not stored: %s", self._invocation, error
-                )
+    async def close(self, outcome: _Outcome) -> None:
+        if not _heartbeat.remove(self) or not self.is_open:
+            return
+        try:
+            await start(self.journal.close(self._last_step(outcome)))
+        except _LOST as error:
+            logger.warning("The end of invocation %r was not stored: %s", self._invocation, error)
 
-    def beat(self) -> None:
+    def _last_step(self, outcome: _Outcome) -> steps.Step | None:
+        if outcome == "finished":
+            return _progress.pause(self.session, self._invocation) or steps.Completed()
+        if outcome == "stopped" and self._is_live:
+            return _progress.after_hang_up(self.session, self._invocation)
+        # If nothing will resume it, it would pin its events and carry its calls for ever.
+        return None if self.is_resumable else _progress.CUT_SHORT
+
+    def beat(self) -> Coroutine[None, None, None] | None:
+        """What is due for this run, if anything."""
         context = self._context()
         if context is None or context.is_aborted:
-            if call := self._closing(finished=False):
-                call.wait()
-        elif self.is_open and time.monotonic() >= self._renew_at:
-            self._renew_at = time.monotonic() + self._renew_seconds
-            try:
-                self.journal.renew().wait()
-            except _LOST:
-                self._renew_at = math.inf
-                raise
+            return self.close("stopped")
+        if self.is_open and time.monotonic() >= self._renew_at:
+            return self._renew()
+        return None
 
-    def _closing(self, *, finished: bool) -> _native.Call[None] | None:
-        if not _heartbeat.remove(self) or not self.is_open:
-            return None
-        if finished:
-            pause = _progress.pause(self.session, self._invocation)
-            return self.journal.close(pause or steps.Completed())
-        # If nothing will resume it, it would pin its events and carry its calls for ever.
-        return self.journal.close(None if self.is_resumable else steps.Failed("it was cut short"))
+    async def _renew(self) -> None:
+        self._renew_at = time.monotonic() + self._renew_seconds
+        try:
+            await start(self.journal.renew())
+        except _LOST:
+            self._renew_at = math.inf
+            raise
+
+
+def _note_cancellation(of: weakref.ref[InvocationContext], task: asyncio.Task[Any]) -> None:
+    """ADK does this for every run but a `Workflow`'s live one."""
+    if task.cancelled() and (context := of()):
+        context._abort_state.aborted = True
 
 
 class _Heartbeat:
@@ -169,7 +182,9 @@ class _Heartbeat:
         with self._lock:
             self.runs[id(run.session)] = run
             if not self._is_beating:
-                threading.Thread(target=self._beat, name="longlog-leases", daemon=True).start()
+                threading.Thread(
+                    target=lambda: asyncio.run(self._beat()), name="longlog-leases", daemon=True
+                ).start()
                 self._is_beating = True
 
     def remove(self, run: Run) -> bool:
@@ -179,18 +194,28 @@ class _Heartbeat:
                 del self.runs[id(run.session)]
             return is_there
 
-    def _beat(self) -> None:
-        while True:
-            time.sleep(_BEAT_SECONDS)
-            with self._lock:
-                if not (runs := list(self.runs.values())):
-                    self._is_beating = False
-                    return
-            for run in runs:
-                try:
-                    run.beat()
-                except Exception as error:
-                    logger.warning("A lease in session %r was not kept: %s", run.session.id, error)
+    async def _beat(self) -> None:
+        """A renewal waits for its run's append, which may stall. So none waits for another."""
+        busy: set[Run] = set()
+
+        async def attend(run: Run, work: Coroutine[None, None, None]) -> None:
+            try:
+                await work
+            except Exception as error:
+                logger.warning("A lease in session %r was not kept: %s", run.session.id, error)
+            busy.remove(run)
+
+        async with asyncio.TaskGroup() as tasks:
+            while True:
+                await asyncio.sleep(_BEAT_SECONDS)
+                with self._lock:
+                    if not (runs := list(self.runs.values())):
+                        self._is_beating = False
+                        return
+                for run in runs:
+                    if run not in busy and (work := run.beat()):
+                        busy.add(run)
+                        tasks.create_task(attend(run, work))
 
 
 _heartbeat = _Heartbeat()
@@ -220,7 +245,7 @@ class RunPlugin(BasePlugin):
 
     async def after_run_callback(self, *, invocation_context: InvocationContext) -> None:
         if run := Run.of(invocation_context.session):
-            await run.close(finished=_has_finished(invocation_context))
+            await run.close("finished" if _has_finished(invocation_context) else "stopped")
             if run.follower and not invocation_context.is_aborted:
                 await run.follower.after_run()
 
@@ -228,7 +253,7 @@ class RunPlugin(BasePlugin):
         self, *, invocation_context: InvocationContext, error: Exception
     ) -> None:
         if run := Run.of(invocation_context.session):
-            await run.close(finished=False)
+            await run.close("raised")
 
 
 def _has_finished(context: InvocationContext) -> bool:

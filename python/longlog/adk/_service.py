@@ -140,8 +140,7 @@ class LonglogSessionService(BaseSessionService):
             return list(events)
         run = Run.of(session)
         try:
-            async with lock_of(session):
-                await self._append(session, whole, run)
+            await self._append(session, whole, run)
         except errors.SessionNotFoundError as error:
             raise SessionNotFoundError(f"Session {session.id} not found.") from error
         except _STALE as error:
@@ -237,26 +236,45 @@ class LonglogSessionService(BaseSessionService):
         return pages
 
     async def _append(self, session: Session, events: list[Event], run: Run | None) -> None:
-        encoded = [
-            (*_codec.encode_event(each), run.standing_keys(each) if run else []) for each in events
-        ]
-        _, incarnation, seq = Revision.of(session) or await self._recognize(session)
-        writer = self._connection.store.adk_session(key_of(session), incarnation)
-        writing = start((run.journal if run else writer).append(encoded, seq))
-        if _progress.is_workflow_checkpoint(events[-1]):
-            await _progress.let_nodes_start()
-        positions = await writing
+        """A write outlives a caller that is cancelled, and keeps the session's turn to its end."""
+        turn = lock_of(session)
+        await turn.acquire()
+        try:
+            if _progress.is_workflow_checkpoint(events[-1]):
+                await _progress.let_nodes_start()
+            _progress.spare_answered_calls(events[-1], session)
+            encoded = [
+                (*_codec.encode_event(each), run.standing_keys(each) if run else [])
+                for each in events
+            ]
+            _, incarnation, seq = Revision.of(session) or await self._recognize(session)
+            store = self._connection.store
+            writer = run.journal if run else store.adk_session(key_of(session), incarnation)
+            writing = start(writer.append(encoded, seq))
+        except BaseException:
+            turn.release()
+            raise
 
+        def end_turn(_: object) -> None:
+            turn.release()
+            if not writing.exception():
+                last = self._take_in(session, events, writing.result(), seq)
+                mark(session, self._origin, incarnation, last)
+
+        writing.add_done_callback(end_turn)
+        await asyncio.shield(writing)
+
+    def _take_in(self, session: Session, events: list[Event], at: list[int], seq: int) -> int:
+        """Gives a session the stored events that follow `seq`, and returns its new position."""
         # A retried event is one that the caller has already, unless its reply was lost.
-        for position, event in sorted(
-            zip(positions, events, strict=True), key=lambda each: each[0]
-        ):
-            if position == seq + 1:
-                seq = position
-                await super().append_event(session, event)
-                session.last_update_time = event.timestamp
-                unshare_answered_calls(session.events, len(session.events) - 1)
-        mark(session, self._origin, incarnation, seq)
+        stored = dict(zip(at, events, strict=True))
+        while event := stored.get(seq + 1):
+            seq += 1
+            self._apply_temp_state(session, event)
+            self._commit_event_to_session(session, self._trim_temp_delta_state(event))
+            session.last_update_time = event.timestamp
+            unshare_answered_calls(session.events, len(session.events) - 1)
+        return seq
 
     async def _recognize(self, session: Session) -> Revision:
         """The revision of a session that has no marker, such as one rebuilt from JSON."""
