@@ -85,6 +85,10 @@ class Compactor:
         self._reset()
         _compactors.add(self)
 
+    def __reduce__(self) -> tuple[type["Compactor"], tuple[()]]:
+        """A copy has none of the jobs."""
+        return Compactor, ()
+
     def _reset(self) -> None:
         self._jobs: dict[SessionKey, _Job] = {}
         self._lock = threading.Lock()

@@ -4,6 +4,7 @@ import os
 from datetime import timedelta
 
 from longlog import _native
+from longlog._copyable import Copyable
 
 
 class ModelSummarizer:
@@ -31,5 +32,15 @@ class ModelSummarizer:
             instructions: Replaces the system prompt, which says what a summary must keep.
             timeout: How long one answer may take, with its retries.
         """
-        key = os.environ.get("LONGLOG_SUMMARIZER_KEY", "") if key is None else key
-        self._native = _native.Model(url, model, key, instructions, timeout)
+        self._model = Copyable(_connect, url, model, key, instructions, timeout)
+
+    def _ask(self, history: str) -> _native.Call[str]:
+        return self._model.value.ask(history)
+
+
+def _connect(
+    url: str, model: str, key: str | None, instructions: str | None, timeout: timedelta
+) -> _native.Model:
+    """The variable is read here, so that its key is in no pickle."""
+    key = os.environ.get("LONGLOG_SUMMARIZER_KEY", "") if key is None else key
+    return _native.Model(url, model, key, instructions, timeout)

@@ -186,7 +186,7 @@ class Session:
         compaction = _native.Compaction(self._session, self._connection.options, "caller", is_model)
         while plan := compaction.next_plan().wait():
             if isinstance(summarize, ModelSummarizer):
-                text = summarize._native.ask(plan.text).wait()
+                text = summarize._ask(plan.text).wait()
             else:
                 try:
                     text = summarize(plan)

@@ -7,7 +7,7 @@ import logging
 import os
 from collections.abc import Iterable
 from datetime import timedelta
-from typing import Any, Unpack
+from typing import Any, NamedTuple, Unpack
 
 from google.adk.agents import BaseAgent, LlmAgent
 from google.adk.agents.callback_context import CallbackContext
@@ -22,6 +22,7 @@ from google.adk.tools.tool_context import ToolContext
 
 from longlog import _native
 from longlog._compactor import Compactor, Work
+from longlog._copyable import Copyable
 from longlog._loop import start
 from longlog._records import Piece, SessionInfo, TokenUsage
 from longlog._settings import HorizonSettings
@@ -38,6 +39,17 @@ BOTH_COMPACT = (
     "LongHorizonPlugin compacts the session itself, so the App must not also have an "
     "events_compaction_config; remove one of the two"
 )
+
+
+class _Settings(NamedTuple):
+    options: _native.Options
+    has_bridge: bool
+
+
+def _read_settings(given: HorizonSettings) -> _Settings:
+    # Someone who gave the filter a number wants a prompt of just that many turns.
+    has_number = "context_filter_keep" in given or os.environ.get("CONTEXT_FILTER_KEEP", "").strip()
+    return _Settings(_native.Options(given, from_env=True), has_bridge=not has_number)
 
 
 class LongHorizonPlugin(RunPlugin):
@@ -68,15 +80,15 @@ class LongHorizonPlugin(RunPlugin):
         super().__init__(name)
         self._summarizer = None if summarizer is None else as_summarizer(summarizer)
         self._timeout = summary_timeout.total_seconds()
-        self._options = _native.Options(settings, from_env=True)
+        self._settings = Copyable(_read_settings, settings)
         self._standing_tools = frozenset(
             [standing_tools] if isinstance(standing_tools, str) else standing_tools
         )
-        # Someone who gave the filter a number wants a prompt of just that many turns.
-        self._has_bridge = not (
-            "context_filter_keep" in settings or os.environ.get("CONTEXT_FILTER_KEEP", "").strip()
-        )
         self._compactor = Compactor()
+
+    @property
+    def _options(self) -> _native.Options:
+        return self._settings.value.options
 
     def _join(self, context: InvocationContext) -> Run | None:
         if context.events_compaction_config and context._parent_invocation_id is None:
@@ -121,7 +133,7 @@ class LongHorizonPlugin(RunPlugin):
     ) -> dict[str, Any] | None:
         # A resumed run repeats a call without asking the model, and so has not been offered these.
         is_missing = type(tool) is BaseTool and self._options.recall
-        if is_missing and (ours := _recall.TOOLS.get(tool.name)):
+        if is_missing and _Turn.of(tool_context.session) and (ours := _recall.TOOLS.get(tool.name)):
             answer: dict[str, Any] = await ours.run_async(args=tool_args, tool_context=tool_context)
             return answer
         return None
@@ -253,7 +265,7 @@ class _Turn:
         # A summary may land at any moment, and both reads must be from the same side of it.
         while (prompt := await start(self._stored.prompt())).covered_seq != self._covered_seq:
             await self._reload()
-        events, has_bridge = self._session.events, self._plugin._has_bridge
+        events, has_bridge = self._session.events, self._plugin._settings.value.has_bridge
         self._shown, self._lost_calls = prompt.shown, prompt.lost_calls
         if self._options.recall:
             _working_set.name_positions(events)

@@ -2,6 +2,7 @@
 
 import weakref
 
+from google.adk.agents.invocation_context import InvocationContext
 from google.adk.sessions import Session
 
 from longlog._connection import Connection
@@ -28,3 +29,10 @@ def locate(session: Session, service: object) -> tuple[Connection, int]:
     raise InvalidError(
         f"longlog's plugins need a LonglogSessionService, not {type(service).__name__}"
     )
+
+
+def is_foreign_evaluation(context: InvocationContext) -> bool:
+    """Whether ADK is evaluating the app on a service of its own. Only its plugin shows that."""
+    is_evaluation = context.plugin_manager.get_plugin("request_intercepter_plugin") is not None
+    is_nested = context._parent_invocation_id is not None
+    return is_evaluation and not is_nested and Revision.of(context.session) is None

@@ -1,6 +1,7 @@
 """Finding the invocations that stopped, and going on with them."""
 
 import asyncio
+import uuid
 from collections.abc import AsyncGenerator, Iterable
 from contextlib import aclosing
 from dataclasses import dataclass, field
@@ -45,8 +46,10 @@ def idempotency_key(tool_context: ToolContext) -> str:
 
     Tools run at least once. Hand the key to whatever the tool changes, so that a repeat is ignored.
     """
-    run = Run.of(tool_context.session)
-    key = run.journal.idempotency_key(tool_context.function_call_id or "") if run else None
+    call, run = tool_context.function_call_id or "", Run.of(tool_context.session)
+    if _origins.is_foreign_evaluation(tool_context._invocation_context):
+        return str(uuid.uuid5(uuid.NAMESPACE_OID, f"{tool_context.invocation_id} {call}"))
+    key = run.journal.idempotency_key(call) if run else None
     if key is None:
         raise InvalidError(
             "only a stored call has an idempotency key: the app needs ResumePlugin, "

@@ -40,6 +40,10 @@ _LOST = (
 )
 
 _Outcome: TypeAlias = Literal["finished", "stopped", "raised"]
+_STANDING_ASIDE = (
+    "This evaluation runs on %s, so longlog's plugins do nothing in it: "
+    "no compaction, no recall tools and no resuming"
+)
 _ARGUMENTS_GONE = "This call's arguments were redacted, so it was not repeated. It may have run."
 
 claims: dict[tuple[int, str], _native.Journal] = {}
@@ -225,8 +229,17 @@ os.register_at_fork(after_in_child=_heartbeat.reset)
 class RunPlugin(BasePlugin):
     """Tells the store when a run begins and ends, which a session service is not told."""
 
+    _has_stood_aside = False
+
     def _join(self, context: InvocationContext) -> Run | None:
-        return Run.joining(context)
+        if not _origins.is_foreign_evaluation(context):
+            return Run.joining(context)
+        if not self._has_stood_aside:
+            logger.warning(_STANDING_ASIDE, type(context.session_service).__name__)
+            for plugin in context.plugin_manager.plugins:
+                if isinstance(plugin, RunPlugin):
+                    plugin._has_stood_aside = True
+        return None
 
     async def on_user_message_callback(
         self, *, invocation_context: InvocationContext, user_message: types.Content

@@ -47,7 +47,7 @@ def as_summarizer(source: Summarizer | BaseLlm | str) -> Summarizer:
 async def summarize(summarizer: Summarizer, piece: Piece) -> str:
     """The text may be empty."""
     if isinstance(summarizer, ModelSummarizer):
-        return await start(summarizer._native.ask(piece.text))
+        return await start(summarizer._ask(piece.text))
     is_adks = isinstance(summarizer, LlmEventSummarizer)
     events = [_as_event(passage, with_calls=not is_adks) for passage in piece.passages]
     answer = await _guarded(summarizer).maybe_summarize_events(events=events)
