@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -11,12 +12,13 @@ from pathlib import Path
 
 import httpx
 import pytest
+from google.adk.cli.cli_tools_click import cli_deploy_cloud_run
 
 import servers
 from agents.shop.agent import app as shop
 from longlog import Store, errors
 from longlog.adk import LonglogSessionService, resume_all
-from scripted import APP, USER, WHERE, Chat, event, said
+from scripted import APP, USER, WHERE, Chat, event, said, until
 
 HERE = Path(__file__).parent
 ADK = [sys.executable, "-m", "google.adk.cli"]
@@ -145,6 +147,45 @@ def test_adks_api_server_goes_on_after_a_kill(directory, agents, tmp_path, monke
         assert [each["id"] for each in client.get(path).json()] == [WHERE["session_id"]]
     first, second = ledger.read_text().split()
     assert first == second
+
+
+async def test_adks_api_server_resumes_by_itself_after_a_kill(directory, agents, tmp_path):
+    with open(agents / "shop/agent.py", "a") as source:
+        print("from datetime import timedelta", file=source)
+        print("app = app_from_env(APP, app.root_agent, resume_every=timedelta(1))", file=source)
+    path, ledger = f"/apps/{APP}/users/{USER}/sessions/{WHERE['session_id']}", tmp_path / "ledger"
+    with api_server(directory, agents) as client:
+        client.post(path).raise_for_status()
+        with pytest.raises(httpx.TransportError):
+            run(client, f"charge ledger={ledger}")
+
+    with api_server(directory, agents) as client:
+        await until(lambda: len(ledger.read_text().split()) == 2)  # With no request at all.
+        await until(lambda: "charge gave {'paid': True}" in client.get(path).text)
+    assert len(set(ledger.read_text().split())) == 1
+
+
+def test_what_adk_deploy_stages_finds_the_service(directory, agents, tmp_path, monkeypatch):
+    gcloud, staged, image = tmp_path / "bin/gcloud", tmp_path / "staged", tmp_path / "app"
+    gcloud.parent.mkdir()
+    gcloud.write_text(f"#!/bin/sh\nexec {shutil.which('cp')} -r {staged} {image}\n")
+    gcloud.chmod(0o755)
+    manual = (HERE.parents[1] / "docs/adk.md").read_text()
+    (agents / "services.py").write_text(re.search(r"# services.py\n(.*?)```", manual, re.S)[1])
+    options = ["--project=none", "--region=none", f"--temp_folder={staged}"]
+    options.append(f"--extra_packages={agents / 'services.py'}")
+    with monkeypatch.context() as only_the_mock:
+        only_the_mock.setenv("PATH", str(gcloud.parent))
+        cli_deploy_cloud_run([*options, str(agents / "shop")], standalone_mode=False)
+
+    dockerfile = (image / "Dockerfile").read_text()
+    assert '"services.py" "/app/services.py"\nENV PYTHONPATH="/app:' in dockerfile
+    monkeypatch.setenv("PYTHONPATH", str(image), prepend=os.pathsep)
+    with api_server(directory, image / "agents") as client:
+        client.post(f"/apps/{APP}/users/{USER}/sessions/{WHERE['session_id']}").raise_for_status()
+        assert run(client, "hello") == ["echo hello"]
+    with Store(directory) as store:
+        assert [each.status for each in store.invocations()] == ["completed"]
 
 
 async def test_a_session_that_adk_run_died_in_is_resumed_by_another_program(

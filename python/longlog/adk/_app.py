@@ -1,6 +1,7 @@
 """An `App` with both plugins, set up from the environment."""
 
 from collections.abc import Sequence
+from datetime import timedelta
 from typing import Any
 
 from google.adk.apps.app import App, ResumabilityConfig
@@ -21,17 +22,20 @@ def app_from_env(
     *,
     summarizer: Summarizer | BaseLlm | str | None = None,
     plugins: Sequence[BasePlugin] = (),
+    resume_every: timedelta | None = None,
     **fields: Any,
 ) -> App:
     """An app with `LongHorizonPlugin`, and with `ResumePlugin` unless `RESUMABILITY` is off.
 
-    Further keywords go to `App`. Raises `ConfigError` for a variable that does not parse.
+    `resume_every` goes to `ResumePlugin`, and further keywords to `App`. Raises `ConfigError` for
+    a variable that does not parse.
     """
     if fields.get("events_compaction_config"):
         raise InvalidError(BOTH_COMPACT)
     is_resumable = _native.Options({}, from_env=True).resumability
+    resuming = [ResumePlugin(resume_every=resume_every)] if is_resumable else []
     # Ours go first, since a plugin that answers a callback keeps it from those after it.
-    ours = [*([ResumePlugin()] if is_resumable else []), LongHorizonPlugin(summarizer)]
+    ours = [*resuming, LongHorizonPlugin(summarizer)]
     return App(
         name=name,
         root_agent=root_agent,

@@ -41,6 +41,12 @@ def after_hang_up(session: Session, invocation: str) -> steps.Step:
     return CUT_SHORT if unanswered_calls(events) else steps.Completed()
 
 
+def is_up_to_the_user(session: Session, invocation: str) -> bool:
+    """Whether an interrupted invocation was stopped on purpose, or waits for an answer."""
+    was_stopped = any(map(is_abort_event, events_of(session, invocation)[-1:]))
+    return was_stopped or pause(session, invocation) is not None
+
+
 def is_over(root: object, events: list[Event]) -> bool:
     """Whether an invocation's events show that no agent has anything left to do."""
     if not isinstance(root, LlmAgent):

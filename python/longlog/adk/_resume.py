@@ -1,10 +1,12 @@
 """Finding the invocations that stopped, and going on with them."""
 
 import asyncio
+import logging
 import uuid
 from collections.abc import AsyncGenerator, Iterable
 from contextlib import aclosing
 from dataclasses import dataclass, field
+from datetime import timedelta
 
 from google.adk.agents.invocation_context import InvocationContext
 from google.adk.agents.run_config import RunConfig
@@ -24,6 +26,14 @@ from longlog.adk._run import Run, RunPlugin, claims
 from longlog.adk._service import LonglogSessionService
 from longlog.errors import InvalidError, InvocationStatusError
 
+logger = logging.getLogger("longlog")
+
+CONCURRENCY, MAX_ATTEMPTS = 8, 5
+_NOT_SWEPT = (
+    "resume_every has no effect here, but only under ADK's own server; "
+    "a program that makes its own Runner calls resume_all"
+)
+
 
 class ResumePlugin(RunPlugin):
     """Records each invocation as running, paused, interrupted or completed.
@@ -32,12 +42,24 @@ class ResumePlugin(RunPlugin):
     An exception or a cancellation leaves the invocation interrupted.
     """
 
-    def __init__(self, name: str = "longlog_resume") -> None:
+    _every: timedelta | None = None
+    _is_swept = _has_warned = False
+
+    def __init__(
+        self, name: str = "longlog_resume", *, resume_every: timedelta | None = None
+    ) -> None:
+        """With `resume_every`, ADK's server resumes interrupted runs at its start and so often."""
         super().__init__(name)
+        if resume_every is not None and resume_every <= timedelta(0):
+            raise InvalidError("resume_every must be longer than zero")
+        self._every = resume_every
 
     def _join(self, context: InvocationContext) -> Run | None:
         if run := super()._join(context):
             run.is_resumable = True
+            if self._every and not (self._is_swept or self._has_warned):
+                self._has_warned = True
+                logger.warning(_NOT_SWEPT)
         return run
 
 
@@ -127,13 +149,27 @@ async def _claim(runner: Runner, invocation: InvocationInfo) -> _native.Journal:
     return journal
 
 
-async def _is_superseded(runner: Runner, invocation: InvocationInfo) -> bool:
+async def session_if_due(
+    runner: Runner, invocation: InvocationInfo, max_attempts: int
+) -> Session | None:
+    """The invocation's session, if it may be resumed without being named."""
+    if invocation.status != "interrupted" or invocation.epoch >= max_attempts:
+        return None
     try:
         session = await _load(runner, invocation, None)
     except SessionNotFoundError:
-        return True
+        return None
     said = (each for each in reversed(session.events) if each.author == "user" and each.content)
-    return next((each.invocation_id for each in said), invocation.id) != invocation.id
+    is_newest = next((each.invocation_id for each in said), invocation.id) == invocation.id
+    return session if is_newest else None
+
+
+def by_session(invocations: Iterable[InvocationInfo]) -> dict[int, list[InvocationInfo]]:
+    """Two runs in one session would be rivals, so a session's invocations go one after another."""
+    groups: dict[int, list[InvocationInfo]] = {}
+    for invocation in invocations:
+        groups.setdefault(invocation.incarnation, []).append(invocation)
+    return groups
 
 
 @dataclass
@@ -150,8 +186,8 @@ async def resume_all(
     runner: Runner,
     invocations: Iterable[InvocationInfo] | None = None,
     *,
-    concurrency: int = 8,
-    max_attempts: int = 5,
+    concurrency: int = CONCURRENCY,
+    max_attempts: int = MAX_ATTEMPTS,
     run_config: RunConfig | None = None,
 ) -> list[Resumed]:
     """Claims and resumes invocations: by default, all the interrupted ones of the runner's app.
@@ -167,18 +203,8 @@ async def resume_all(
         if not isinstance(service, LonglogSessionService):
             raise InvalidError("this runner has no LonglogSessionService, so name the invocations")
         found = await service.list_resumable(app_name=runner.app_name)
-        invocations = [
-            each
-            for each in found
-            if each.status == "interrupted"
-            and each.epoch < max_attempts
-            and not await _is_superseded(runner, each)
-        ]
-    # Two runs in one session would be rivals, so a session's invocations go one after another.
-    by_session: dict[int, list[InvocationInfo]] = {}
-    for invocation in invocations:
-        by_session.setdefault(invocation.incarnation, []).append(invocation)
-    waiting = iter(by_session.values())
+        invocations = [each for each in found if await session_if_due(runner, each, max_attempts)]
+    waiting = iter(by_session(invocations).values())
     results: list[Resumed] = []
 
     async def work() -> None:

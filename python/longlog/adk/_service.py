@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import os
+import sys
 import uuid
 from typing import Any, Unpack
 
@@ -68,6 +69,11 @@ class LonglogSessionService(BaseSessionService):
         self._origin = hashlib.blake2b(os.fsencode(name), digest_size=6).hexdigest()
         self._histories = Histories(cache_bytes)
         _origins.register(self._origin, self._connection)
+        if "google.adk.cli.api_server" in sys.modules:
+            # Imported late, since it needs this class, and other programs need no web framework.
+            from longlog.adk._server import join_servers
+
+            join_servers()
 
     async def create_session(
         self,
