@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import os
 import weakref
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 from longlog import _native
@@ -49,3 +50,21 @@ def start(call: _native.Call[T]) -> asyncio.Future[T]:
     waiters.port.submit(ticket, call)
     future = waiters.futures[ticket] = loop.create_future()
     return future
+
+
+def follow(call: asyncio.Future[Any], step: Callable[[], None]) -> asyncio.Future[None]:
+    """Takes a step after a call, even if the future that reports the step is cancelled."""
+    stepped = call.get_loop().create_future()
+
+    def take_step(_: object) -> None:
+        try:
+            step()
+        except Exception as error:
+            if not stepped.cancelled():
+                stepped.set_exception(error)
+        else:
+            if not stepped.cancelled():
+                stepped.set_result(None)
+
+    call.add_done_callback(take_step)
+    return stepped

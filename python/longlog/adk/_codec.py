@@ -15,6 +15,7 @@ from longlog.errors import InvalidError
 
 # About 4 ms of parsing, after which the loop's other tasks get a turn.
 _EVENTS_PER_SLICE = 100
+_SHAPE, _LONG_NUMBER = bytes.maketrans(b"{123456789", b"[000000000"), b"0" * 500
 
 
 def encode_event(event: Event) -> tuple[bytes, bytes | None]:
@@ -45,17 +46,24 @@ def _readable_json(event: Event) -> bytes:
         with contextlib.suppress(pydantic_core.PydanticSerializationError):
             payload = write(event, exclude_none=True, warnings="error")
             if b"null" not in payload:
-                pydantic_core.from_json(payload)
+                _check_parses(payload)
                 return payload
     payload = write(event, exclude_none=True)
     Event.model_validate_json(payload)
     return payload
 
 
+def _check_parses(text: bytes) -> None:
+    """The parser refuses only deep nesting and huge integers, and most text is far from both."""
+    shape = text.translate(_SHAPE)
+    if shape.count(b"[") > 100 or _LONG_NUMBER in shape:
+        pydantic_core.from_json(text)
+
+
 def encode_state(state: dict[str, Any]) -> bytes:
     try:
         text = pydantic_core.to_json(make_json_safe_state(_lasting(state)), inf_nan_mode="null")
-        pydantic_core.from_json(text)
+        _check_parses(text)
     except (ValueError, RecursionError) as error:
         raise InvalidError(f"the state cannot be stored: {error}") from error
     return text

@@ -52,8 +52,10 @@ class History:
         events = cast("list[Event]", settled.copy())
         for index, event in fresh.items():
             events[index] = event
-        for index in fresh:
-            unshare_answered_calls(events, index)
+        # Without a summary nothing is covered, and each answer would search all the rest for one.
+        if any(event.actions.compaction for event in events):
+            for index in fresh:
+                unshare_answered_calls(events, index)
         info, size = pages[0].session, self.size + sum(map(len, tail))
         whole = type(self)(info.incarnation, info.last_seq, settled, exposed, size, info.redactions)
         return whole, events

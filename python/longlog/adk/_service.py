@@ -16,7 +16,7 @@ from google.adk.sessions import BaseSessionService, Session, State
 from google.adk.sessions.base_session_service import GetSessionConfig, ListSessionsResponse
 
 from longlog import _json, errors
-from longlog._loop import start
+from longlog._loop import follow, start
 from longlog._records import AdkPage, InvocationInfo, SessionKey
 from longlog._settings import HorizonSettings, Settings
 from longlog._store import Store
@@ -261,14 +261,12 @@ class LonglogSessionService(BaseSessionService):
             turn.release()
             raise
 
-        def end_turn(_: object) -> None:
+        def end_turn() -> None:
             turn.release()
-            if not writing.exception():
-                last = self._take_in(session, events, writing.result(), seq)
-                mark(session, self._origin, incarnation, last)
+            last = self._take_in(session, events, writing.result(), seq)
+            mark(session, self._origin, incarnation, last)
 
-        writing.add_done_callback(end_turn)
-        await asyncio.shield(writing)
+        await follow(writing, end_turn)
 
     def _take_in(self, session: Session, events: list[Event], at: list[int], seq: int) -> int:
         """Gives a session the stored events that follow `seq`, and returns its new position."""
