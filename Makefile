@@ -39,7 +39,7 @@ lint:
 	.venv/bin/mypy
 
 test-rust:
-	scripts/setup.sh build postgres
+	scripts/setup.sh build postgres nginx
 	$(ENV) cargo test --locked
 	@# The demo, as that has just built it.
 	target/debug/examples/agent

@@ -4,6 +4,7 @@
 #   build      a C++ compiler, libclang, and one static RocksDB for every profile and the wheel
 #   python     .venv, with the tools that build and test the Python package
 #   postgres   a PostgreSQL server, PgBouncer and openssl
+#   nginx      the proxy that the server is tested behind
 #   fuzz       cargo-fuzz
 #   semver     cargo-semver-checks
 set -euo pipefail
@@ -73,6 +74,10 @@ postgres() {
     has initdb || compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null || apt_install postgresql
     has pgbouncer || [ -x /usr/sbin/pgbouncer ] || apt_install pgbouncer
     has openssl || apt_install openssl
+}
+
+nginx() {
+    type -P nginx >/dev/null || [ -x /usr/sbin/nginx ] || apt_install nginx
 }
 
 fuzz() {

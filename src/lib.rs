@@ -84,6 +84,7 @@ pub use {
     render::passage::{Passage, Purpose},
     rules::log::selection::Viewer,
     rules::session::roster::Roster,
+    types::escape::{escaped, is_obeyed},
     types::location::Location,
 };
 

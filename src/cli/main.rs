@@ -11,9 +11,11 @@ use std::process::ExitCode;
 use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser};
 use tracing_subscriber::EnvFilter;
+use tracing_subscriber::field::MakeExt;
+use tracing_subscriber::fmt::format::debug_fn;
 
 use crate::commands::{Command, Globals};
-use crate::view::text::{escape_lines, redact};
+use crate::view::text::{escape, escape_lines, redact};
 
 /// A command's result. Its error is shown to the user.
 type Result<T = (), E = Box<dyn std::error::Error>> = std::result::Result<T, E>;
@@ -77,7 +79,15 @@ fn explain_usage(error: &clap::Error) -> ExitCode {
 fn start_logging(level: &str) {
     let filter = EnvFilter::try_from_env("LONGLOG_LOG").unwrap_or_else(|_| EnvFilter::new(level));
     let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(io::stderr);
-    logs.with_target(false).with_ansi(console::colors_enabled_stderr()).init();
+    let logs = logs.with_target(false).with_ansi(console::colors_enabled_stderr());
+    // A field may quote a name, or what a model or a server said.
+    let fields =
+        debug_fn(|line, field, value| match (field.name(), escape(format_args!("{value:?}"))) {
+            ("message", text) => line.write_str(&text),
+            (name, text) => write!(line, "{name}={text}"),
+        });
+    // A server outlives its terminal, and a report that stderr is gone would be a panic.
+    logs.log_internal_errors(false).fmt_fields(fields.delimited(" ")).init();
 }
 
 fn is_closed_pipe(error: &(dyn std::error::Error + 'static)) -> bool {

@@ -4,12 +4,13 @@ use std::error::Error;
 use std::ffi::OsStr;
 use std::io::{self, Write};
 use std::net::{SocketAddr, ToSocketAddrs};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use longlog::server::{Config, Server, Tls, Token};
 use longlog::{ExtractiveSummarizer, Options, Store};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::commands::arguments::duration;
@@ -20,7 +21,7 @@ pub struct Args {
     /// Where to listen. Port 0 picks a free one
     #[arg(long, value_name = "ADDRESS", value_parser = address, default_value = "127.0.0.1:7464")]
     listen: SocketAddr,
-    /// Serve Prometheus metrics at http://ADDRESS/metrics, without a token
+    /// Serve Prometheus metrics at http://ADDRESS/metrics, and /healthz, without a token
     #[arg(long, value_name = "ADDRESS", value_parser = address)]
     metrics_listen: Option<SocketAddr>,
     #[command(flatten)]
@@ -32,7 +33,7 @@ pub struct Args {
 }
 
 #[derive(clap::Args)]
-#[command(next_help_heading = "Security")]
+#[command(next_help_heading = "Security (SIGHUP reads these files again)")]
 struct Security {
     /// A JSON file of [{"name", "token", "apps": [APP] or "*", "access": "read" or "write"}]
     #[arg(long, value_name = "FILE")]
@@ -90,6 +91,14 @@ struct Limits {
         default_value_t = (Config::default().request_max_bytes >> 20) as u16
     )]
     max_request_mib: u16,
+    /// The sizes of all large requests in progress, in MiB, past which one waits
+    #[arg(
+        long,
+        value_name = "N",
+        value_parser = clap::value_parser!(u16).range(1..),
+        default_value_t = (Config::default().in_flight_max_bytes >> 20) as u16
+    )]
+    max_in_flight_mib: u16,
     /// How long an invocation counts as running after its owner's last write [default: 30s]
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     lease: Option<Duration>,
@@ -101,25 +110,58 @@ struct Limits {
 pub fn run(location: &OsStr, mut options: Options, args: Args) -> Result<(), Box<dyn Error>> {
     options.remote_owners = true;
     options.lease = args.limits.lease.unwrap_or(options.lease);
+    let tokens = args.security.tokens.clone();
     let config = args.into_config()?;
+    raise_open_files_limit();
     // Before the store is opened, which may make one.
     config.check()?;
 
     let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
-    let store = Store::open_with(location, options)?;
+    // A reload may be asked for while the store still recovers.
+    let mut hangup = runtime.block_on(async { signal(SignalKind::hangup()) })?;
+    let (store, has_tls) = (Store::open_with(location, options)?, config.tls.is_some());
     let server = Server::start(store.clone(), config)?;
     runtime.block_on(async {
         // Whoever reads the address may send a signal at once.
         let mut terminate = signal(SignalKind::terminate())?;
         let mut interrupt = signal(SignalKind::interrupt())?;
         announce(&server)?;
-        tokio::select! {
-            _ = terminate.recv() => io::Result::Ok(()),
-            _ = interrupt.recv() => Ok(()),
+        loop {
+            tokio::select! {
+                _ = hangup.recv() => reload(&server, tokens.as_deref(), has_tls),
+                _ = terminate.recv() => return io::Result::Ok(()),
+                _ = interrupt.recv() => return Ok(()),
+            }
         }
     })?;
     server.stop();
     Ok(store.close()?)
+}
+
+/// The usual soft limit of 1,024 is for programs that use `select`, and would cap the connections.
+fn raise_open_files_limit() {
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    // macOS has no hard limit, and yet may refuse more than the second of these.
+    for wanted in [maximum.unwrap_or(1 << 20), 10_240] {
+        let raised = Rlimit { current: Some(wanted), maximum };
+        if current.is_none_or(|it| it >= wanted) || setrlimit(Resource::Nofile, raised).is_ok() {
+            return;
+        }
+    }
+}
+
+/// Each by itself, so that a bad certificate does not keep a leaked token alive.
+fn reload(server: &Server, tokens: Option<&Path>, has_tls: bool) {
+    let report = |what, outcome: longlog::Result<()>| match outcome {
+        Ok(()) => tracing::info!("reloaded the {what}"),
+        Err(error) => tracing::error!(%error, "kept the old {what}"),
+    };
+    if let Some(path) = tokens {
+        report("tokens", Token::read_all(path).and_then(|tokens| server.set_tokens(tokens)));
+    }
+    if has_tls {
+        report("certificate", server.reload_tls());
+    }
 }
 
 /// In one write, since the reader may want only the first line and then close the pipe.
@@ -156,6 +198,7 @@ impl Args {
 
         (config.calls_max, config.subscriptions_max) = (limits.max_calls, limits.max_subscriptions);
         config.request_max_bytes = usize::from(limits.max_request_mib) << 20;
+        config.in_flight_max_bytes = usize::from(limits.max_in_flight_mib) << 20;
         config.stop_timeout = limits.stop_timeout.unwrap_or(config.stop_timeout);
         Ok(config)
     }

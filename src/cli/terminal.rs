@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use console::{Style, Term};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use longlog::is_obeyed;
 use serde::Serialize;
 
 use crate::Result;
@@ -46,18 +47,19 @@ impl Output {
     }
 }
 
-/// JSON allows DEL and the C1 controls raw in a string, and terminals obey them. This writes them
-/// as escapes, which denote the same value. Each write must hold whole characters.
+/// JSON allows much that terminals obey raw in a string. This writes it as escapes, which denote
+/// the same value. Each write must hold whole characters.
 struct JsonWriter<W>(W);
 
 impl<W: Write> Write for JsonWriter<W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let text = str::from_utf8(bytes).map_err(io::Error::other)?;
         let mut written = 0;
-        for (at, control) in text.char_indices().filter(|(_, c)| ('\x7f'..='\u{9f}').contains(c)) {
+        // What is below a space is escaped already, or stands between tokens.
+        for (at, obeyed) in text.char_indices().filter(|(_, c)| *c > ' ' && is_obeyed(*c)) {
             self.0.write_all(&bytes[written..at])?;
-            write!(self.0, "\\u{:04x}", u32::from(control))?;
-            written = at + control.len_utf8();
+            write!(self.0, "\\u{:04x}", u32::from(obeyed))?;
+            written = at + obeyed.len_utf8();
         }
         self.0.write_all(&bytes[written..])?;
         Ok(bytes.len())

@@ -1,4 +1,4 @@
-//! The connection to a server, and the thread that drives it for blocking callers.
+//! The link to a server, and the thread that drives it for blocking callers.
 
 use std::sync::mpsc::sync_channel;
 use std::time::Duration;
@@ -9,10 +9,12 @@ use tonic::client::Grpc;
 use tonic::metadata::{Ascii, MetadataValue};
 use tonic::service::Interceptor;
 use tonic::service::interceptor::InterceptedService;
-use tonic::transport::{Certificate, Channel, ClientTlsConfig, Endpoint, Uri};
+use tonic::transport::{ClientTlsConfig, Endpoint, Uri};
 use tonic::{Request, Status, Streaming};
 use tonic_prost::ProstCodec;
 
+use super::connections::Connections;
+use super::trust;
 use crate::types::error::{Error, Result};
 use crate::types::options::Options;
 use crate::wire::describe;
@@ -47,16 +49,14 @@ impl Link {
             .enable_all()
             .build()
             .map_err(Error::unavailable)?;
-        let handle = runtime.handle().clone();
-        let _entered = handle.enter();
         Ok(Self {
             url: url.to_owned(),
             retry_for: options.retry_for,
             stub: Stub(
-                Grpc::new(InterceptedService::new(endpoint.connect_lazy(), bearer))
+                Grpc::new(InterceptedService::new(Connections::to(endpoint), bearer))
                     .max_decoding_message_size(usize::MAX),
             ),
-            handle: handle.clone(),
+            handle: runtime.handle().clone(),
             runtime: RwLock::new(Some(runtime)),
         })
     }
@@ -97,7 +97,7 @@ impl Drop for Link {
 }
 
 #[derive(Clone)]
-pub(super) struct Stub(Grpc<InterceptedService<Channel, Bearer>>);
+pub(super) struct Stub(Grpc<InterceptedService<Connections, Bearer>>);
 
 impl Stub {
     /// Starts a call. In gRPC, a single answer is a stream of one message.
@@ -107,7 +107,7 @@ impl Stub {
     ) -> Result<Streaming<O::Response>, Status> {
         let path = format!("/{}/{}", api::SERVICE, O::TERMS.name);
         let path = path.try_into().expect("the API's names make a path");
-        self.0.ready().await.map_err(|error| Status::from_error(error.into()))?;
+        self.0.ready().await?;
         let answer = self.0.server_streaming(Request::new(request), path, ProstCodec::default());
         Ok(answer.await?.into_inner())
     }
@@ -132,10 +132,8 @@ fn endpoint(url: &str, options: &Options) -> Result<Endpoint> {
     if !is_secure {
         return Ok(endpoint);
     }
-    let mut tls = ClientTlsConfig::new().with_native_roots().timeout(CONNECT_TIMEOUT);
-    if let Some(path) = &options.tls_ca {
-        tls = tls.ca_certificate(Certificate::from_pem(crate::wire::read_pem(path)?));
-    }
+    let authorities = trust::authorities(options.tls_ca.as_deref())?;
+    let tls = ClientTlsConfig::new().trust_anchors(authorities).timeout(CONNECT_TIMEOUT);
     endpoint
         .tls_config(tls)
         .map_err(|error| Error::invalid(format!("cannot set TLS up: {}", describe(&error))))

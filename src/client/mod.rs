@@ -1,9 +1,12 @@
 //! The client behind an `http(s)://` store. It sends each operation until that is answered.
 
+mod connections;
 mod feed;
 mod link;
 mod retry;
+mod trust;
 
+use std::error::Error as _;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -43,8 +46,8 @@ impl Client {
                 Error::unavailable(format!("{url} gave no answer in {CONNECT_TIMEOUT:?}"))
             })?
             .map_err(|status| match Failure::of(&status, &link) {
-                // Something took the connection, and did not answer in gRPC.
-                Failure::Lost(cause) if url.starts_with("http://") => {
+                // Something took the connection, and did not answer in HTTP/2.
+                Failure::Lost(cause) if url.starts_with("http://") && status.source().is_some() => {
                     Error::unavailable(format!("{cause}; if the server has TLS, write https://"))
                 }
                 failure => failure.into_error(),

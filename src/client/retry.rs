@@ -1,11 +1,12 @@
 //! Which failures are worth another attempt, and what the caller is told when none is left.
 
-use std::error::Error as _;
+use std::error::Error as StdError;
 use std::time::{Duration, Instant};
 
 use tonic::{Code, ConnectError, Status};
 
 use super::link::{Link, Stub};
+use super::trust;
 use crate::service::{Access, Operation};
 use crate::types::error::{Error, Result};
 use crate::wire::{describe, from_status};
@@ -27,14 +28,17 @@ impl Failure {
     pub fn of(status: &Status, link: &Link) -> Self {
         let cause = || {
             let cause = status.source().map_or_else(|| status.message().to_owned(), describe);
-            format!("{}: {cause}", link.url)
+            let advice = causes(status).find_map(trust::advice).map(|it| format!("; {it}"));
+            format!("{}: {cause}{}", link.url, advice.unwrap_or_default())
         };
         match (from_status(status), status.code()) {
             (Some(Error::Unavailable { cause }), _) => Self::TurnedAway(cause),
             (Some(Error::Closed), _) => Self::TurnedAway("the server's store is closed".to_owned()),
             (Some(Error::OutcomeUnknown { cause }), _) => Self::Lost(cause),
             (Some(error), _) => Self::Final(error),
-            (None, _) if never_connected(status) => Self::TurnedAway(cause()),
+            (None, _) if causes(status).any(|it| it.is::<ConnectError>()) => {
+                Self::TurnedAway(cause())
+            }
             // These come from a proxy, or from a server of another version.
             (None, Code::Unauthenticated | Code::PermissionDenied) => {
                 Self::Final(Error::Denied { reason: cause() })
@@ -59,9 +63,8 @@ impl Failure {
     }
 }
 
-fn never_connected(status: &Status) -> bool {
+fn causes(status: &Status) -> impl Iterator<Item = &(dyn StdError + 'static)> {
     std::iter::successors(status.source(), |&error| error.source())
-        .any(|error| error.is::<ConnectError>())
 }
 
 /// The pauses between attempts, from the first failure until patience runs out.

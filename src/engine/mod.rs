@@ -1,5 +1,7 @@
 //! The engine: it reads for a rule, runs it, and commits what it changed. It holds no rule itself.
 
+#[cfg(feature = "server")]
+pub(crate) mod census;
 mod feed;
 mod latch;
 mod lifecycle;

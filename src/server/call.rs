@@ -10,7 +10,7 @@ use crate::api::session::Session;
 use crate::api::store::Store;
 use crate::rules::session::target::Target;
 use crate::service::Access;
-use crate::types::error::Result;
+use crate::types::error::{Error, Result};
 use crate::types::session::SessionKey;
 use crate::wire::{Reach, Remote};
 
@@ -18,12 +18,12 @@ pub(super) struct Call {
     shared: Arc<Shared>,
     grant: Arc<Grant>,
     /// Held until the work ends, which may be after the client has gone.
-    _slots: Vec<OwnedSemaphorePermit>,
+    _permits: Vec<OwnedSemaphorePermit>,
 }
 
 impl Call {
-    pub fn new(shared: Arc<Shared>, grant: Arc<Grant>, slots: Vec<OwnedSemaphorePermit>) -> Self {
-        Self { shared, grant, _slots: slots }
+    pub fn new(shared: Arc<Shared>, grant: Arc<Grant>, permits: Vec<OwnedSemaphorePermit>) -> Self {
+        Self { shared, grant, _permits: permits }
     }
 
     /// Reads the request, and refuses it if the caller's token does not allow it.
@@ -32,6 +32,14 @@ impl Call {
         let (subject, operation) = O::from_request(request, self.store().options())?;
         self.grant.check(Reach::Any, operation.access())?;
         Ok((subject, operation))
+    }
+
+    /// For a call without an end. Its client asks again, and is judged by the new tokens.
+    pub fn check_token_stands(&self) -> Result<()> {
+        if self.shared.keyring.still_has(&self.grant) {
+            return Ok(());
+        }
+        Err(Error::unavailable(format!("the token {:?} was changed or removed", self.grant.name)))
     }
 
     pub fn store(&self) -> &Store {

@@ -1,9 +1,9 @@
-//! What a server does unasked: watching the store's health, expiring and compacting.
+//! What a server does unasked: watching the store's health, counting, expiring and compacting.
 
 use std::collections::HashSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
@@ -13,6 +13,7 @@ use tonic_health::server::HealthReporter;
 
 use super::Shared;
 use crate::api::compaction::{Compaction, Driver};
+use crate::api::service::Service;
 use crate::summarizers::Summarizer;
 use crate::types::error::{Error, Result};
 use crate::types::session::SessionKey;
@@ -21,6 +22,11 @@ use crate::wire::api;
 const HEALTH_INTERVAL: Duration = Duration::from_secs(1);
 /// However busy a session is, or however often its summarizer fails, it is tried once in this time.
 const COMPACTION_INTERVAL: Duration = Duration::from_millis(500);
+/// The pause after a census is this many times its length, which bounds its share of a core.
+const CENSUS_REST: u32 = 100;
+const CENSUS_PAUSE_MIN: Duration = Duration::from_secs(2);
+/// One that waited out an outage must not put the next off for hours.
+const CENSUS_PAUSE_MAX: Duration = Duration::from_secs(600);
 
 /// The sessions that were appended to since compaction last looked at them, or that it put off.
 #[derive(Default)]
@@ -52,19 +58,24 @@ impl Backlog {
 pub(super) fn start(shared: &Arc<Shared>, health: HealthReporter) {
     tokio::spawn(watch_health(Arc::clone(shared), health));
     if let Some(interval) = shared.config.expire_every {
-        tokio::spawn(repeat(Arc::clone(shared), interval, expire));
+        tokio::spawn(repeat(Arc::clone(shared), expire, move |_| interval));
+    }
+    if shared.config.metrics_listen.is_some() {
+        let pause = |took: Duration| (took * CENSUS_REST).clamp(CENSUS_PAUSE_MIN, CENSUS_PAUSE_MAX);
+        tokio::spawn(repeat(Arc::clone(shared), take_census, pause));
     }
     if shared.config.summarizer.is_some() {
         tokio::spawn(compact_backlog(Arc::clone(shared)));
     }
 }
 
-async fn repeat(shared: Arc<Shared>, interval: Duration, chore: fn(&Shared)) {
+/// `pause` is told how long the chore took.
+async fn repeat(shared: Arc<Shared>, chore: fn(&Shared), pause: impl Fn(Duration) -> Duration) {
     loop {
-        let for_chore = Arc::clone(&shared);
+        let (for_chore, started) = (Arc::clone(&shared), Instant::now());
         // A panic has been reported by its hook, and the next round may do better.
         spawn_blocking(move || chore(&for_chore)).await.ok();
-        if shared.stop.comes_within(interval).await {
+        if shared.stop.comes_within(pause(started.elapsed())).await {
             return;
         }
     }
@@ -95,6 +106,19 @@ async fn watch_health(shared: Arc<Shared>, health: HealthReporter) {
             return report(false).await;
         }
     }
+}
+
+/// Counts ahead of the scrapes, so that none of them reads the store.
+fn take_census(shared: &Shared) {
+    // Another server's store is counted there.
+    let Ok(Service::Local(engine)) = shared.store.service() else { return };
+    let go_on = || if shared.stop.is_requested() { Err(Error::Closed) } else { Ok(()) };
+    let census = engine.census(&shared.store.options().compaction, go_on);
+    // An outage is for the health check to report.
+    if let Err(error @ Error::Corrupt { .. }) = &census {
+        tracing::warn!(%error, "the store could not be counted");
+    }
+    shared.metrics.census.set(census.ok());
 }
 
 fn expire(shared: &Shared) {

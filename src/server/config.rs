@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Token;
+use super::accept::Budget;
 use crate::service::lifecycle::Expiry;
 use crate::summarizers::Summarizer;
 use crate::types::error::{Error, Result};
@@ -24,7 +25,7 @@ pub struct Config {
     pub allow_anonymous: bool,
     /// Serves `https://`.
     pub tls: Option<Tls>,
-    /// Where to serve `/metrics`, over plain HTTP and to anyone. Nowhere by default.
+    /// Where to serve `/metrics` and `/healthz`, over plain HTTP and to anyone. Nowhere by default.
     pub metrics_listen: Option<SocketAddr>,
     /// Calls in progress, past which one is refused. Each has a thread. 512 by default.
     pub calls_max: usize,
@@ -32,6 +33,9 @@ pub struct Config {
     pub subscriptions_max: usize,
     /// The size of a request. By default, room for the largest append that a store takes.
     pub request_max_bytes: usize,
+    /// The sizes of all large requests in progress, past which one waits. One that is larger by
+    /// itself goes alone. 64 MiB by default.
+    pub in_flight_max_bytes: usize,
     /// Compacts sessions after they are appended to, by the store's policy. Off by default.
     pub summarizer: Option<Arc<dyn Summarizer + Send + Sync>>,
     /// How many sessions are summarized at once. 4 by default.
@@ -40,7 +44,8 @@ pub struct Config {
     pub expire_every: Option<Duration>,
     /// What those sweeps remove.
     pub expiry: Expiry,
-    /// How long a verification or a dump waits for its client to take a message. 60 s by default.
+    /// How long a client may send nothing of its request, or take no message of a verification or
+    /// a dump. 60 s by default.
     pub stall_timeout: Duration,
     /// How long a stop waits for the calls in progress. 20 s by default.
     pub stop_timeout: Duration,
@@ -58,6 +63,7 @@ impl Default for Config {
             subscriptions_max: 1024,
             // The rest is for protobuf's tags and lengths.
             request_max_bytes: limits::BATCH_MAX_BYTES + (32 << 20),
+            in_flight_max_bytes: 64 << 20,
             summarizer: None,
             compaction_workers: 4,
             expire_every: None,
@@ -76,7 +82,7 @@ impl Config {
     ///
     /// # Errors
     /// [`Error::Invalid`] if the store would be open to the network, and that was not asked for;
-    /// or for a limit that makes no sense.
+    /// or for a limit that makes no sense, the process's on open files included.
     pub fn check(&self) -> Result<()> {
         if !self.is_local() && self.tokens.is_empty() && !self.allow_anonymous {
             return Err(Error::invalid(format!(
@@ -95,7 +101,7 @@ impl Config {
                 "the number of {what} must be from 1 to {}",
                 Self::THREADS_MAX
             ))),
-            None => Token::check_all(&self.tokens),
+            None => Budget::of(self).and(Token::check_all(&self.tokens)),
         }
     }
 
@@ -115,7 +121,8 @@ pub struct Tls {
 }
 
 impl Tls {
-    /// Names the files, which are read at the start.
+    /// Names the files, which are read at the start, and by
+    /// [`Server::reload_tls`](super::Server::reload_tls).
     pub fn new(certificate: impl Into<PathBuf>, key: impl Into<PathBuf>) -> Self {
         Self { certificate: certificate.into(), key: key.into() }
     }

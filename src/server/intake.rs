@@ -5,15 +5,19 @@
 
 use std::collections::HashMap;
 use std::sync::LazyLock;
+use std::time::Duration;
 
 use prost::encoding::{DecodeContext, WireType, decode_key, decode_varint, skip_field};
 use prost::{DecodeError, Message};
 use prost_types::field_descriptor_proto::{Label, Type};
 use prost_types::{DescriptorProto, FileDescriptorSet};
+use tokio::sync::OwnedSemaphorePermit;
 use tokio_stream::StreamExt;
 use tonic::body::Body;
 use tonic::{Code, Status};
 
+use super::Config;
+use super::load::{Room, Slots, WAITING_MAX};
 use crate::service::{Load, Terms};
 use crate::types::error::{Error, Result};
 use crate::types::limits;
@@ -26,48 +30,97 @@ const PLAIN_MAX_BYTES: usize = 256 << 10;
 const PLAIN_MAX_ITEMS: usize = 1000;
 /// Entries, state keys, calls, results and anchors, all together.
 const PAYLOAD_MAX_ITEMS: usize = 1_000_000;
+/// An item takes about as much memory as this much payload does.
+const ITEM_BYTES: usize = 64;
 
 static SCHEMA: LazyLock<Schema> = LazyLock::new(Schema::read);
 
-/// The same body again, whole and within its method's limits.
-pub(super) async fn admit(terms: Terms, body: Body, max_bytes: usize) -> Result<Body, Status> {
-    let request = &SCHEMA.requests[terms.name];
-    let (max_bytes, max_items) = if terms.load == Load::Payload {
-        (max_bytes, PAYLOAD_MAX_ITEMS)
-    } else {
-        (max_bytes.min(PLAIN_MAX_BYTES), PLAIN_MAX_ITEMS)
-    };
-    let framed = receive(body, max_bytes).await?;
-    // The decoder refuses a compressed message unread.
-    if let [0, _, _, _, _, message @ ..] = &*framed {
-        let mut count = Count::default();
-        SCHEMA.count(request, message, &mut count)?;
-        limits::check(
-            "the number of entries in an append",
-            count.entries,
-            limits::BATCH_MAX_ENTRIES,
-        )?;
-        limits::check("the number of items in a request's lists", count.items, max_items)?;
-    }
-    Ok(Body::new(axum::body::Body::from(framed)))
+pub(super) struct Intake {
+    request_max_bytes: usize,
+    stall_timeout: Duration,
+    /// For the requests past the plain limits. The others never wait, so that no renewal of a lease
+    /// stands behind an upload.
+    bytes: Room,
+    /// Apart from the bytes, since a request that waited for more of what it holds could deadlock.
+    items: Room,
 }
 
-/// A request's one message, with its prefix.
-async fn receive(body: Body, max_bytes: usize) -> Result<Vec<u8>, Status> {
-    let (mut chunks, mut framed) = (axum::body::Body::new(body).into_data_stream(), Vec::new());
-    while let Some(chunk) = chunks.next().await {
-        framed.extend_from_slice(&chunk.map_err(|error| Status::from_error(error.into_inner()))?);
-        if let Some(&[_, length @ ..]) = framed.first_chunk::<PREFIX_BYTES>() {
+impl Intake {
+    pub fn new(config: &Config) -> Self {
+        let queue = Slots::new(WAITING_MAX, "large requests that wait for memory");
+        Self {
+            request_max_bytes: config.request_max_bytes,
+            stall_timeout: config.stall_timeout,
+            bytes: Room::new(config.in_flight_max_bytes, queue.clone()),
+            items: Room::new(config.in_flight_max_bytes / ITEM_BYTES, queue),
+        }
+    }
+
+    /// The same body again, whole and within its method's limits. Its room is added to `held`.
+    pub async fn admit(
+        &self,
+        terms: Terms,
+        body: Body,
+        held: &mut Vec<OwnedSemaphorePermit>,
+    ) -> Result<Body, Status> {
+        let request = &SCHEMA.requests[terms.name];
+        let (max_bytes, max_items) = if terms.load == Load::Payload {
+            (self.request_max_bytes, PAYLOAD_MAX_ITEMS)
+        } else {
+            (self.request_max_bytes.min(PLAIN_MAX_BYTES), PLAIN_MAX_ITEMS)
+        };
+        let framed = self.receive(body, max_bytes, held).await?;
+        // The decoder refuses a compressed message unread.
+        if let [0, _, _, _, _, message @ ..] = &*framed {
+            let mut count = Count::default();
+            SCHEMA.count(request, message, &mut count)?;
+            limits::check(
+                "the number of entries in an append",
+                count.entries,
+                limits::BATCH_MAX_ENTRIES,
+            )?;
+            limits::check("the number of items in a request's lists", count.items, max_items)?;
+            if count.items > PLAIN_MAX_ITEMS {
+                held.push(self.items.take(count.items).await?);
+            }
+        }
+        Ok(Body::new(axum::body::Body::from(framed)))
+    }
+
+    /// A request's one message, with its prefix. Only the prefix is read before there is room.
+    async fn receive(
+        &self,
+        body: Body,
+        max_bytes: usize,
+        held: &mut Vec<OwnedSemaphorePermit>,
+    ) -> Result<Vec<u8>, Status> {
+        let (mut chunks, mut framed) = (axum::body::Body::new(body).into_data_stream(), Vec::new());
+        let mut is_measured = false;
+        // Or a client that stopped halfway would keep its room from all others.
+        while let Some(chunk) = tokio::time::timeout(self.stall_timeout, chunks.next())
+            .await
+            .map_err(|_| self.stalled())?
+        {
+            framed.extend_from_slice(&chunk.map_err(|it| Status::from_error(it.into_inner()))?);
+            let Some(&[_, length @ ..]) = framed.first_chunk::<PREFIX_BYTES>() else { continue };
             let length = u32::from_be_bytes(length) as usize;
             limits::check_bytes("this request", length, max_bytes)
                 .map_err(|error| to_status(Code::OutOfRange, &error))?;
+            if !std::mem::replace(&mut is_measured, true) && length > PLAIN_MAX_BYTES {
+                held.push(self.bytes.take(length).await?);
+            }
             let missing = (PREFIX_BYTES + length).checked_sub(framed.len());
             framed.reserve_exact(
                 missing.ok_or_else(|| Error::invalid("a request must be a single message"))?,
             );
         }
+        Ok(framed)
     }
-    Ok(framed)
+
+    fn stalled(&self) -> Error {
+        let time = self.stall_timeout;
+        Error::unavailable(format!("the server got nothing more of the request for {time:?}"))
+    }
 }
 
 #[derive(Default)]

@@ -1,20 +1,27 @@
-//! Prometheus metrics. No label holds a name that a client chose.
+//! Prometheus metrics, and a probe of health. No label holds a name that a client chose.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use axum::extract::State;
+use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
-use prometheus_client::encoding::{EncodeLabelSet, EncodeLabelValue, LabelValueEncoder};
+use axum::routing::get;
+use parking_lot::Mutex;
+use prometheus_client::collector::Collector;
+use prometheus_client::encoding::{
+    DescriptorEncoder, EncodeLabelSet, EncodeLabelValue, EncodeMetric, LabelValueEncoder,
+};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
-use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Metric, Registry};
 use tonic::Code;
 
 use super::Shared;
+use crate::engine::census::Census;
 
 pub(super) struct Metrics {
     registry: Registry,
@@ -28,6 +35,47 @@ pub(super) struct Metrics {
     pub compaction_failures: Counter,
     pub expired_sessions: Counter,
     pub expiry_failures: Counter,
+    pub census: LastCensus,
+}
+
+/// Gauges that are absent while they are not known, since a zero would clear an alert.
+#[derive(Clone, Debug, Default)]
+pub(super) struct LastCensus(Arc<Mutex<Option<Census>>>);
+
+impl LastCensus {
+    pub fn set(&self, census: Option<Census>) {
+        *self.0.lock() = census;
+    }
+}
+
+impl Collector for LastCensus {
+    fn encode(&self, mut encoder: DescriptorEncoder) -> std::fmt::Result {
+        let Some(census) = *self.0.lock() else { return Ok(()) };
+        let gauges = [
+            (
+                "interrupted_invocations",
+                "Invocations whose owner is gone",
+                Some(census.interrupted_invocations),
+            ),
+            (
+                "overdue_compactions",
+                "Sessions that are due for compaction",
+                Some(census.overdue_compactions),
+            ),
+            ("store_bytes", "The size of the store on disk", census.disk_bytes),
+        ];
+        for (name, help, value) in gauges {
+            if let Some(gauge) = value.map(ConstGauge::new) {
+                gauge.encode(encoder.encode_descriptor(
+                    name,
+                    help,
+                    None,
+                    gauge.metric_type(),
+                )?)?;
+            }
+        }
+        Ok(())
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
@@ -59,9 +107,12 @@ impl Metrics {
         let histogram: fn() -> Histogram = || Histogram::new(exponential_buckets(1e-4, 2.0, 20));
         let durations = Family::new_with_constructor(histogram);
         all.register("call_seconds", "Time until a call's answer began", durations.clone());
+        let census = LastCensus::default();
+        all.register_collector(Box::new(census.clone()));
         Self {
+            census,
             durations,
-            calls: add(all, "calls", "Calls answered, by method and gRPC code"),
+            calls: add(all, "calls", "Calls answered or given up, by method and gRPC code"),
             calls_in_progress: add(all, "calls_in_progress", "Calls being worked on"),
             subscriptions: add(all, "subscriptions", "Open subscriptions"),
             healthy: add(all, "healthy", "1 while the store can take writes"),
@@ -85,7 +136,21 @@ impl Metrics {
 }
 
 pub(super) fn routes(shared: Arc<Shared>) -> axum::Router {
-    axum::Router::new().route("/metrics", axum::routing::get(scrape)).with_state(shared)
+    axum::Router::new()
+        .route("/metrics", get(scrape))
+        .route("/healthz", get(probe))
+        .with_state(shared)
+}
+
+/// The cause of a failure is in the log, since this port takes no token.
+async fn probe(State(shared): State<Arc<Shared>>) -> (StatusCode, &'static str) {
+    if shared.stop.is_requested() {
+        (StatusCode::SERVICE_UNAVAILABLE, "the server is stopping\n")
+    } else if shared.metrics.healthy.get() == 0 {
+        (StatusCode::SERVICE_UNAVAILABLE, "the store cannot take writes\n")
+    } else {
+        (StatusCode::OK, "ok\n")
+    }
 }
 
 async fn scrape(State(shared): State<Arc<Shared>>) -> impl IntoResponse {

@@ -14,15 +14,19 @@
 //! # Ok::<(), longlog::Error>(())
 //! ```
 
+mod accept;
 mod call;
 mod chores;
 mod config;
 mod gate;
+mod identity;
 mod intake;
+mod load;
 mod metrics;
 mod operations;
 mod route;
 mod serving;
+mod site;
 mod streams;
 mod token;
 
@@ -36,9 +40,11 @@ pub use token::{Apps, Token};
 pub use crate::service::Access;
 
 use self::chores::Backlog;
-use self::gate::Slots;
+use self::identity::Identity;
+use self::load::Slots;
 use self::metrics::Metrics;
 use self::serving::{Listeners, Stop};
+use self::token::Keyring;
 use crate::api::store::Store;
 use crate::types::error::Result;
 
@@ -55,7 +61,10 @@ pub struct Server {
 
 struct Shared {
     store: Store,
+    /// Without its tokens, which are in the keyring.
     config: Config,
+    keyring: Keyring,
+    identity: Option<Identity>,
     calls: Slots,
     subscriptions: Slots,
     /// Verifications and dumps, which are calls too.
@@ -72,7 +81,7 @@ impl Server {
     /// # Errors
     /// Those of [`Config::check`]; [`Error::Invalid`](crate::Error::Invalid) for an address, a
     /// certificate or a key that cannot be used.
-    pub fn start(store: Store, config: Config) -> Result<Self> {
+    pub fn start(store: Store, mut config: Config) -> Result<Self> {
         config.check()?;
         if !config.is_local() && config.tls.is_none() {
             tracing::warn!("without TLS, tokens and sessions cross the network in the clear");
@@ -80,10 +89,13 @@ impl Server {
         if !store.options().remote_owners {
             tracing::warn!("without remote_owners, a restart ends the leases of live clients");
         }
+        let identity = config.tls.clone().map(Identity::new).transpose()?;
         let listeners = Listeners::bind(&config)?;
         let (address, metrics_address) = listeners.addresses();
         let shared = Arc::new(Shared {
             store,
+            keyring: Keyring::new(std::mem::take(&mut config.tokens)),
+            identity,
             calls: Slots::new(config.calls_max, "calls at once"),
             subscriptions: Slots::new(config.subscriptions_max, "subscriptions"),
             scans: Slots::new(SCANS_MAX, "verifications, backups and copies at once"),
@@ -107,9 +119,28 @@ impl Server {
         format!("{scheme}://{}", self.address)
     }
 
-    /// The address that serves `/metrics`, if one was asked for.
+    /// The address that serves `/metrics` and `/healthz`, if one was asked for.
     pub fn metrics_address(&self) -> Option<SocketAddr> {
         self.metrics_address
+    }
+
+    /// Replaces the tokens. Calls in progress finish, and a subscription whose token has changed
+    /// is judged anew.
+    ///
+    /// # Errors
+    /// [`Error::Invalid`](crate::Error::Invalid) if there are none, or two have one secret. The
+    /// old ones then stay.
+    pub fn set_tokens(&self, tokens: Vec<Token>) -> Result<()> {
+        self.shared.keyring.replace(tokens)
+    }
+
+    /// Reads the files of [`Config::tls`] again, if there are any, for new connections.
+    ///
+    /// # Errors
+    /// [`Error::Invalid`](crate::Error::Invalid) if they cannot be used. The old certificate then
+    /// stays.
+    pub fn reload_tls(&self) -> Result<()> {
+        self.shared.identity.as_ref().map_or(Ok(()), Identity::reload)
     }
 
     /// Stops listening, ends the subscriptions, and waits up to [`Config::stop_timeout`] for the

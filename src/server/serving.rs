@@ -1,31 +1,28 @@
 //! A server's life: binding, serving, and stopping without cutting a call short.
 
-use std::net::{SocketAddr, TcpListener};
+use std::future::pending;
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
+use tokio::net::TcpStream;
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 use tonic::service::Routes;
-use tonic::transport::server::TcpIncoming;
-use tonic::transport::{Identity, Server, ServerTlsConfig};
 use tonic_health::server::HealthReporter;
 
+use super::accept::{Budget, Listener};
 use super::gate::Gate;
-use super::{Config, Shared, Tls, chores, metrics};
+use super::site::Site;
+use super::{Config, Shared, chores, metrics};
 use crate::types::error::{Error, Result};
-use crate::wire::{api, describe, read_pem};
+use crate::wire::api;
 
-/// Finds the clients that vanished, whose subscriptions would otherwise keep their slots.
-const PING_INTERVAL: Duration = Duration::from_secs(60);
-const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
-/// Large enough that one client's big append does not hold up its small ones.
-const CONNECTION_WINDOW_BYTES: u32 = 16 << 20;
 /// The time that the last answers get to leave. A client that has stopped reading gets no more.
 const LINGER: Duration = Duration::from_secs(2);
-/// One thread checks the health, and one sweeps.
-const CHORE_THREADS: usize = 2;
+/// One thread checks the health, one counts, and one sweeps.
+const CHORE_THREADS: usize = 3;
 
 /// The request to stop, for threads to look at and tasks to wait for.
 #[derive(Default)]
@@ -49,50 +46,24 @@ impl Stop {
     }
 }
 
-/// Everything that can go wrong at the start, done before any thread is.
+/// Bound before any thread starts, so that a failure is the caller's to see.
 pub(super) struct Listeners {
-    transport: Server,
     grpc: Listener,
     metrics: Option<Listener>,
 }
 
-struct Listener(TcpListener, SocketAddr);
-
 impl Listeners {
     pub fn bind(config: &Config) -> Result<Self> {
-        let mut transport = Server::builder()
-            .http2_keepalive_interval(Some(PING_INTERVAL))
-            .initial_connection_window_size(CONNECTION_WINDOW_BYTES);
-        if let Some(Tls { certificate, key }) = &config.tls {
-            let identity = Identity::from_pem(read_pem(certificate)?, read_pem(key)?);
-            let tls = ServerTlsConfig::new().identity(identity).timeout(HANDSHAKE_TIMEOUT);
-            transport = transport.tls_config(tls).map_err(|error| {
-                Error::invalid(format!(
-                    "cannot use {certificate:?} with the key {key:?}: {}",
-                    describe(&error)
-                ))
-            })?;
-        }
-        let metrics = config.metrics_listen.map(Listener::bind).transpose()?;
-        Ok(Self { transport, grpc: Listener::bind(config.listen)?, metrics })
+        let budget = Budget::of(config)?;
+        let metrics = config.metrics_listen.map(|address| Listener::bind(address, budget.metrics));
+        Ok(Self {
+            metrics: metrics.transpose()?,
+            grpc: Listener::bind(config.listen, budget.calls)?,
+        })
     }
 
     pub fn addresses(&self) -> (SocketAddr, Option<SocketAddr>) {
-        (self.grpc.1, self.metrics.as_ref().map(|metrics| metrics.1))
-    }
-}
-
-impl Listener {
-    fn bind(address: SocketAddr) -> Result<Self> {
-        let bound = TcpListener::bind(address).and_then(|listener| {
-            listener.set_nonblocking(true)?;
-            listener.local_addr().map(|address| Self(listener, address))
-        });
-        bound.map_err(|error| Error::invalid(format!("cannot listen on {address}: {error}")))
-    }
-
-    fn into_async(self) -> tokio::net::TcpListener {
-        self.0.try_into().expect("a new runtime takes a bound socket")
+        (self.grpc.address, self.metrics.as_ref().map(|metrics| metrics.address))
     }
 }
 
@@ -117,19 +88,19 @@ pub(super) fn spawn(shared: Arc<Shared>, listeners: Listeners) -> Result<JoinHan
 }
 
 /// Returns when the stop was asked for.
-async fn serve(shared: Arc<Shared>, Listeners { transport, grpc, metrics }: Listeners) -> Instant {
+async fn serve(shared: Arc<Shared>, Listeners { grpc, metrics }: Listeners) -> Instant {
     let (routes, health) = routes(&shared);
     chores::start(&shared, health);
     if let Some(listener) = metrics {
-        tokio::spawn(
-            axum::serve(listener.into_async(), metrics::routes(Arc::clone(&shared))).into_future(),
-        );
+        // It answers to the very end, so that a stop can be watched.
+        let site = Site::for_probes(metrics::routes(Arc::clone(&shared)));
+        tokio::spawn(listener.accept(pending(), move |it| site.clone().serve(it, pending())));
     }
-    let incoming = TcpIncoming::from(grpc.into_async()).with_nodelay(Some(true));
-    let for_signal = Arc::clone(&shared);
-    let signal = async move { for_signal.stop.comes().await };
-    let connections =
-        tokio::spawn(transport.serve_with_incoming_shutdown(routes, incoming, signal));
+    let (site, for_port) = (Site::for_calls(routes), Arc::clone(&shared));
+    let connections = tokio::spawn(async move {
+        let serve = |stream| serve_client(Arc::clone(&for_port), site.clone(), stream);
+        grpc.accept(for_port.stop.comes(), serve).await;
+    });
 
     shared.stop.comes().await;
     let stopped_at = Instant::now();
@@ -150,8 +121,19 @@ async fn serve(shared: Arc<Shared>, Listeners { transport, grpc, metrics }: List
     stopped_at
 }
 
+async fn serve_client(shared: Arc<Shared>, site: Site, stream: TcpStream) {
+    let stop = shared.stop.comes();
+    match &shared.identity {
+        None => site.serve(stream, stop).await,
+        Some(identity) => match identity.handshake(stream).await {
+            Ok(stream) => site.serve(stream, stop).await,
+            Err(error) => tracing::debug!(%error, "a TLS handshake failed"),
+        },
+    }
+}
+
 /// Health and reflection say nothing of any session, so they need no token.
-fn routes(shared: &Arc<Shared>) -> (Routes, HealthReporter) {
+fn routes(shared: &Arc<Shared>) -> (axum::Router, HealthReporter) {
     let (reporter, health) = tonic_health::server::health_reporter();
     let reflection = || {
         tonic_reflection::server::Builder::configure()
@@ -162,5 +144,5 @@ fn routes(shared: &Arc<Shared>) -> (Routes, HealthReporter) {
         .add_service(health)
         .add_service(reflection().build_v1().expect("the build wrote the descriptors"))
         .add_service(reflection().build_v1alpha().expect("the build wrote the descriptors"));
-    (routes.prepare(), reporter)
+    (routes.prepare().into_axum_router(), reporter)
 }

@@ -60,6 +60,7 @@ impl Call {
         while !outlet.0.is_closed() && !self.is_stopping() {
             let mut message = api::SubscribeResponse::default();
             let filled = fill(&mut message, &mut updates);
+            self.check_token_stands()?;
             if !message.events.is_empty() || message.caught_up.is_some() {
                 outlet.send(message)?;
             }

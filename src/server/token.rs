@@ -6,6 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use encoding_rs_io::DecodeReaderBytes;
+use parking_lot::RwLock;
 use serde::Deserialize;
 
 use crate::service::Access;
@@ -34,7 +35,6 @@ impl Apps {
 /// A secret that clients show, and what it allows. Only a hash of the secret is kept.
 #[derive(Clone, Debug)]
 pub struct Token {
-    hash: blake3::Hash,
     grant: Arc<Grant>,
 }
 
@@ -50,10 +50,8 @@ impl Token {
                 "the token {name:?} must be {SECRET_MIN_CHARS} or more ASCII characters, without spaces"
             )));
         }
-        Ok(Self {
-            hash: blake3::hash(secret.as_bytes()),
-            grant: Arc::new(Grant { name, apps, access }),
-        })
+        let hash = Some(blake3::hash(secret.as_bytes()));
+        Ok(Self { grant: Arc::new(Grant { hash, name, apps, access }) })
     }
 
     /// Reads a JSON array of `{"name", "token", "apps", "access"}`, in which `apps` is a list of
@@ -78,7 +76,7 @@ impl Token {
 
     pub(super) fn check_all(tokens: &[Self]) -> Result<()> {
         let mut seen = HashSet::new();
-        match tokens.iter().find(|token| !seen.insert(token.hash)) {
+        match tokens.iter().find(|token| !seen.insert(token.grant.hash)) {
             Some(token) => Err(Error::invalid(format!(
                 "the token {:?} has another's secret",
                 token.grant.name
@@ -134,37 +132,68 @@ fn without_values(error: &serde_json::Error) -> String {
     )
 }
 
-/// What one caller may do.
-#[derive(Debug)]
-pub(super) struct Grant {
-    pub name: String,
-    pub apps: Apps,
-    access: Access,
+/// The tokens that are in force.
+pub(super) struct Keyring {
+    tokens: RwLock<Vec<Token>>,
+    /// What everyone gets while there are none.
+    anonymous: Arc<Grant>,
 }
 
-impl Grant {
+impl Keyring {
+    pub fn new(tokens: Vec<Token>) -> Self {
+        let anonymous = Grant {
+            hash: None,
+            name: "anonymous".to_owned(),
+            apps: Apps::All,
+            access: Access::Write,
+        };
+        Self { tokens: tokens.into(), anonymous: anonymous.into() }
+    }
+
+    pub fn replace(&self, tokens: Vec<Token>) -> Result<()> {
+        if tokens.is_empty() {
+            return Err(Error::invalid("with no tokens, anyone would be let in"));
+        }
+        Token::check_all(&tokens).map(|()| *self.tokens.write() = tokens)
+    }
+
     /// The grant for a request's `authorization` header.
-    pub fn find(tokens: &[Token], header: Option<&[u8]>) -> Result<Arc<Self>> {
+    pub fn find(&self, header: Option<&[u8]>) -> Result<Arc<Grant>> {
+        let tokens = self.tokens.read();
+        if tokens.is_empty() {
+            return Ok(Arc::clone(&self.anonymous));
+        }
         let denied = |reason: &str| Error::Denied { reason: reason.to_owned() };
         let (_, secret) = header
             .and_then(|header| header.split_at_checked("bearer ".len()))
             .filter(|(scheme, _)| scheme.eq_ignore_ascii_case(b"bearer "))
             .ok_or_else(|| denied("this server needs a bearer token; set LONGLOG_TOKEN"))?;
         // Hashes compare in constant time, whatever the secrets' lengths, and every one is compared.
-        let shown = blake3::hash(secret.trim_ascii());
-        let found = tokens
-            .iter()
-            .fold(None, |found, token| if token.hash == shown { Some(token) } else { found });
-        found
-            .map(|token| Arc::clone(&token.grant))
-            .ok_or_else(|| denied("the server does not know this token"))
+        let shown = Some(blake3::hash(secret.trim_ascii()));
+        let grants = tokens.iter().map(|token| &token.grant);
+        let found =
+            grants.fold(None, |found, grant| if grant.hash == shown { Some(grant) } else { found });
+        found.cloned().ok_or_else(|| denied("the server does not know this token"))
     }
 
-    /// For a server without tokens.
-    pub fn anonymous() -> Self {
-        Self { name: "anonymous".to_owned(), apps: Apps::All, access: Access::Write }
+    /// Whether its holder would get the same grant now.
+    pub fn still_has(&self, grant: &Grant) -> bool {
+        let tokens = self.tokens.read();
+        tokens.is_empty() || tokens.iter().any(|token| *token.grant == *grant)
     }
+}
 
+/// What one caller may do.
+#[derive(Debug, PartialEq)]
+pub(super) struct Grant {
+    /// Of the secret that it takes.
+    hash: Option<blake3::Hash>,
+    pub name: String,
+    pub apps: Apps,
+    access: Access,
+}
+
+impl Grant {
     pub fn covers(&self, app: &str) -> bool {
         match &self.apps {
             Apps::All => true,

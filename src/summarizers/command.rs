@@ -1,19 +1,26 @@
 //! A summarizer that is another program.
 
 use std::ffi::OsString;
-use std::io::{Read, Write};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::os::unix::process::CommandExt;
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, ChildStderr, Command, Stdio};
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
 use super::{Summarizer, SummarizerError};
 use crate::rules::compaction::plan::Plan;
+use crate::types::escape::escaped;
 use crate::types::limits;
+
+/// How long the last of a command's stderr may take. A child of its own may hold that open.
+const LAST_WORDS: Duration = Duration::from_secs(1);
+/// A longer line of it is passed on in pieces.
+const LINE_MAX_BYTES: u64 = 64 << 10;
 
 /// Pipes each [`Plan`], as one JSON object, to a command, and takes what it prints as the summary.
 ///
-/// The plan reaches the command on its standard input only, never in its arguments.
+/// The plan reaches the command on its standard input only, never in its arguments. Its standard
+/// error is passed on to this process's, with escapes for whatever a terminal would obey.
 ///
 /// The command runs in a process group of its own, so it cannot prompt on the terminal. A `sh`
 /// kills that whole group if the command fails or times out, or if this process ends first.
@@ -79,8 +86,12 @@ impl Summarizer for CommandSummarizer {
         let mut command = Command::new(&self.program);
         command.process_group(group.id());
         command.args(&self.arguments).stdin(Stdio::piped()).stdout(Stdio::piped());
+        command.stderr(Stdio::piped());
         let mut child =
             command.spawn().map_err(|error| format!("cannot run {:?}: {error}", self.program))?;
+        let (stderr, (done, relayed)) =
+            (child.stderr.take().expect("it is piped"), mpsc::channel());
+        std::thread::spawn(move || done.send(relay(stderr)));
         let summary = self.converse(&mut child, input);
         if summary.is_ok() {
             group.spare();
@@ -90,8 +101,22 @@ impl Summarizer for CommandSummarizer {
             child.kill()?;
             child.wait()?;
         }
+        relayed.recv_timeout(LAST_WORDS).ok();
         summary
     }
+}
+
+/// A command may quote the events that it was given, or a model's answer to them.
+fn relay(stderr: ChildStderr) -> std::io::Result<()> {
+    let (mut stderr, mut line) = (BufReader::new(stderr), Vec::new());
+    while stderr.by_ref().take(LINE_MAX_BYTES).read_until(b'\n', &mut line)? > 0 {
+        let text = String::from_utf8_lossy(&line);
+        let shown: String = escaped(text.trim_end_matches(['\r', '\n'])).chain(['\n']).collect();
+        // With nobody left to tell, the command must still be able to write.
+        let _ = std::io::stderr().write_all(shown.as_bytes());
+        line.clear();
+    }
+    Ok(())
 }
 
 /// A process group that is killed when this is dropped, or when this process ends in any way.

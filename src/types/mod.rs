@@ -3,7 +3,9 @@
 pub(crate) mod append;
 pub(crate) mod checkpoint;
 pub(crate) mod clock;
+pub(crate) mod descriptors;
 pub(crate) mod error;
+pub(crate) mod escape;
 pub(crate) mod event;
 pub(crate) mod json;
 pub(crate) mod lease;
@@ -16,5 +18,5 @@ pub(crate) mod paging;
 pub(crate) mod policy;
 pub(crate) mod session;
 pub(crate) mod state;
-#[cfg(any(feature = "model", feature = "postgres"))]
+#[cfg(any(feature = "model", feature = "postgres", feature = "server"))]
 pub(crate) mod tls;

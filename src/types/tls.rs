@@ -1,4 +1,4 @@
-//! The cryptography of every TLS connection that we make.
+//! The cryptography of every TLS connection that we make or take.
 
 use rustls::crypto::{CryptoProvider, ring};
 

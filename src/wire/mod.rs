@@ -24,7 +24,7 @@ pub(crate) use convert::{Wire, field, with_defaults};
 pub(crate) use error::{describe, from_status, to_status};
 pub(crate) use operations::{Reach, Remote};
 pub(crate) use parts::Parted;
-pub(crate) use tls::read_pem;
+pub(crate) use tls::{read_certificates, read_pem};
 
 #[allow(clippy::all, clippy::missing_errors_doc, dead_code, reason = "generated")]
 pub(crate) mod api {

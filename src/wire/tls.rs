@@ -4,6 +4,8 @@ use std::io::Read;
 use std::path::Path;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
 
 use crate::types::error::{Error, Result};
 
@@ -17,4 +19,14 @@ pub(crate) fn read_pem(path: &Path) -> Result<String> {
         return Err(Error::invalid(format!("{path:?} is not a PEM file: it has no BEGIN line")));
     }
     Ok(pem)
+}
+
+/// The certificates of a PEM file, of which there is at least one.
+pub(crate) fn read_certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
+    match CertificateDer::pem_slice_iter(read_pem(path)?.as_bytes()).collect::<Result<Vec<_>, _>>()
+    {
+        Ok(found) if !found.is_empty() => Ok(found),
+        Ok(_) => Err(Error::invalid(format!("{path:?} holds no certificate"))),
+        Err(_) => Err(Error::invalid(format!("{path:?} has a damaged or unfinished PEM section"))),
+    }
 }

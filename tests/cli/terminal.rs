@@ -9,7 +9,7 @@ use serde_json::json;
 
 use crate::support::{Place, Ran, file_of, turns};
 
-const HOSTILE: &str = "x\u{1b}]0;title\u{7}\r\u{9b}2J\u{7f}";
+const HOSTILE: &str = "x\u{1b}]0;title\u{7}\r\u{9b}2J\u{7f}\u{202e}\u{2066}\u{200f}";
 
 #[test]
 fn control_characters_are_never_printed_raw() {
@@ -58,6 +58,19 @@ fn control_characters_are_never_printed_raw() {
     for Ran { stdout, stderr, .. } in runs {
         let printed = stdout + &stderr;
         assert!(!printed.contains(|c: char| c.is_control() && c != '\n'), "{printed:?}");
+        assert!(!printed.contains(['\u{202e}', '\u{2066}', '\u{200f}']), "{printed:?}");
+    }
+}
+
+#[test]
+fn a_summarizers_stderr_is_shown_with_escapes_whether_it_succeeds_or_fails() {
+    for ending in ["exit 3", "echo in short"] {
+        let place = Place::with_turns(8);
+        let script = format!(r#"printf 'one\n%s\377' "$SAID" >&2; {ending}"#);
+        let ran =
+            Ran::of(place.command("compact a u s --summarizer").arg(script).env("SAID", HOSTILE));
+        let shown = format!("one\n{}\u{fffd}\n", HOSTILE.escape_default());
+        assert!(ran.stderr.starts_with(&shown), "{:?}", ran.stderr);
     }
 }
 

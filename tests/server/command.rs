@@ -1,19 +1,22 @@
 //! `longlog serve` as a process.
 
-use std::io::{BufRead, BufReader};
-use std::path::Path;
+use std::io::{BufRead, BufReader, Write};
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
 use longlog::{Error, Event, InvocationQuery, NewSession, Seq, Status, Store};
 
-use crate::support::{KEY, converse, eventually, open};
+use crate::support::{KEY, converse, eventually, free_port, open};
 
-struct Process {
+pub struct Process {
     child: Child,
-    url: String,
+    log: PathBuf,
+    pub url: String,
+    /// What it printed after its URL, less the expected start of each line.
+    pub announced: Vec<String>,
 }
 
-fn serve(directory: &Path, arguments: &[&str]) -> Command {
+pub fn serve(directory: &Path, arguments: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_longlog"));
     command.current_dir(directory).env("LONGLOG_LOG", "longlog=trace");
     command.args(["serve", "--store", "store", "--listen", "127.0.0.1:0"]).args(arguments);
@@ -21,21 +24,34 @@ fn serve(directory: &Path, arguments: &[&str]) -> Command {
 }
 
 impl Process {
-    fn start(directory: &Path, arguments: &[&str]) -> Self {
-        let log = std::fs::File::create(directory.join("log")).unwrap();
-        let mut child =
-            serve(directory, arguments).stdout(Stdio::piped()).stderr(log).spawn().unwrap();
-        let line = BufReader::new(child.stdout.take().unwrap()).lines().next();
-        let mut process = Self { child, url: String::new() };
-        process.url = line.unwrap().unwrap().strip_prefix("listening on ").unwrap().to_owned();
+    pub fn start(directory: &Path, arguments: &[&str]) -> Self {
+        Self::of(serve(directory, arguments), &[])
+    }
+
+    pub fn of(mut command: Command, further_lines: &[&str]) -> Self {
+        let log = command.get_current_dir().unwrap().join("log");
+        command.stdout(Stdio::piped()).stderr(std::fs::File::create(&log).unwrap());
+        let mut child = command.spawn().unwrap();
+        let mut lines = BufReader::new(child.stdout.take().unwrap()).lines();
+        let mut after =
+            |start: &str| lines.next().unwrap().unwrap().strip_prefix(start).unwrap().to_owned();
+        let mut process = Self { child, log, url: String::new(), announced: Vec::new() };
+        process.url = after("listening on ");
+        process.announced = further_lines.iter().map(|start| after(start)).collect();
         process
     }
 
+    pub fn log(&self) -> String {
+        String::from_utf8_lossy(&std::fs::read(&self.log).unwrap()).into_owned()
+    }
+
+    pub fn signal(&self, name: &str) {
+        let kill = format!("kill -{name} {}", self.child.id());
+        Command::new("sh").args(["-c", &kill]).status().unwrap();
+    }
+
     fn terminate(mut self) {
-        Command::new("sh")
-            .args(["-c", &format!("kill -TERM {}", self.child.id())])
-            .status()
-            .unwrap();
+        self.signal("TERM");
         assert!(self.child.wait().unwrap().success());
     }
 }
@@ -113,4 +129,20 @@ fn faulty_settings_are_refused_before_a_store_is_made() {
         );
     }
     assert!(!directory.path().join("store").exists());
+}
+
+#[test]
+fn the_log_escapes_what_it_quotes() {
+    let directory = tempfile::tempdir().unwrap();
+    let model = std::net::TcpListener::bind(free_port()).unwrap();
+    let url = format!("http://{}/v1", model.local_addr().unwrap());
+    let process =
+        Process::start(directory.path(), &["--summarizer-url", &url, "--summarizer-model", "m"]);
+    converse(&Store::open(&process.url).unwrap().session_or_create(KEY).unwrap(), 0..8);
+
+    let (mut asker, _) = model.accept().unwrap();
+    let body = "no such\u{202e}model";
+    write!(asker, "HTTP/1.1 400 Bad\r\ncontent-length: {}\r\n\r\n{body}", body.len()).unwrap();
+    eventually(|| process.log().contains("no such"));
+    assert!(process.log().contains(r"no such\u{202e}model"), "{}", process.log());
 }

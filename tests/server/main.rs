@@ -8,8 +8,14 @@ mod chores;
 mod client;
 #[cfg(feature = "cli")]
 mod command;
+#[cfg(feature = "cli")]
+mod credentials;
+#[cfg(feature = "cli")]
+mod descriptors;
 mod foreign;
+mod load;
 mod maintenance;
+mod nginx;
 mod proxy;
 mod retries;
 mod running;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use longlog::server::{Access, Apps, Token};
-use longlog::{Error, Event, Seq, Update};
+use longlog::{Error, Event, ExtractiveSummarizer, Seq, Update};
 use tonic::Code;
 use tonic_health::pb::HealthCheckRequest;
 use tonic_health::pb::health_check_response::ServingStatus;
@@ -13,7 +13,7 @@ use tonic_reflection::pb::v1::server_reflection_client::ServerReflectionClient;
 use tonic_reflection::pb::v1::server_reflection_request::MessageRequest;
 use tonic_reflection::pb::v1::server_reflection_response::MessageResponse;
 
-use crate::support::{AGES, KEY, Served, TestClock, eventually};
+use crate::support::{AGES, KEY, Served, TestClock, converse, eventually, get};
 
 fn hello() -> Event {
     Event::text("user", "hello")
@@ -140,4 +140,44 @@ fn metrics_count_calls_and_events_and_name_no_session() {
     assert_eq!(served.metric(r#"call_seconds_count{method="Append"}"#), 2);
     assert_eq!(served.metric("appended_events_total"), 3);
     assert!(!served.metrics().contains(KEY.0));
+}
+
+#[test]
+fn healthz_follows_the_store() {
+    let served = Served::new();
+    let probe = || get(served.server.metrics_address().unwrap(), "/healthz");
+    eventually(|| probe().contains(" 200 OK"));
+    served.store.close().unwrap();
+    eventually(|| probe().contains(" 503 ") && probe().ends_with("cannot take writes\n"));
+    eventually(|| !served.metrics().contains("overdue_compactions"));
+}
+
+#[test]
+fn gauges_tell_what_waits_and_how_large_the_store_is() {
+    let (directory, mut options) = (tempfile::tempdir().unwrap(), longlog::Options::default());
+    (options.remote_owners, options.lease) = (true, AGES);
+    let store = longlog::Store::open_with(directory.path(), options).unwrap();
+    let session = |id| store.session_or_create(("shop", "ada", id)).unwrap();
+    converse(&session("early"), 0..7);
+    ["due", "also due", "done"].into_iter().for_each(|id| converse(&session(id), 0..8));
+    session("done").compact(&ExtractiveSummarizer).unwrap();
+    // Turns enough, but every event is in the retained tail.
+    for turn in 0..8 {
+        session("short").append(hello().invocation(turn.to_string())).unwrap();
+    }
+    let runs = session("runs");
+    runs.begin("running").unwrap();
+    runs.release(&runs.begin("dropped").unwrap()).unwrap();
+
+    let mut config = longlog::server::Config::default();
+    config.metrics_listen = Some(crate::support::free_port());
+    let server = longlog::server::Server::start(store.clone(), config).unwrap();
+    let served = Served { store: store.clone(), server };
+    let waiting = || ["interrupted_invocations", "overdue_compactions"].map(|it| served.metric(it));
+    eventually(|| served.metric("store_bytes") > 0);
+    assert_eq!(waiting(), [1, 2]);
+
+    runs.resume("dropped").unwrap();
+    session("due").compact(&ExtractiveSummarizer).unwrap();
+    eventually(|| waiting() == [0, 1]);
 }

@@ -120,3 +120,24 @@ fn a_million_events_are_read_in_order() {
     let payloads = session.events(Read::all()).map(|found| found.unwrap().event.payload);
     assert!(payloads.eq((1..=1_000_000).map(|seq| event(seq).payload)));
 }
+
+#[tokio::test]
+async fn no_error_passes_the_8_kib_of_metadata_that_stock_clients_take() {
+    let served = Served::new();
+    let endpoint = tonic::transport::Endpoint::from_shared(served.server.url()).unwrap();
+    let channel = endpoint.http2_max_header_list_size(8 << 10).connect().await.unwrap();
+    let mut stub = api::longlog_client::LonglogClient::new(channel);
+    for characters in [256, 2500] {
+        let name = "\u{1f600}".repeat(characters);
+        let request = api::SessionRequest { session: session_ref((&name, &name, &name)) };
+        assert_eq!(stub.get_session(request).await.unwrap_err().code(), Code::NotFound);
+    }
+
+    // Names that a session can have arrive whole.
+    let name = "\u{1f600}".repeat(256);
+    let key = (&*name, &*name, &*name);
+    assert_eq!(
+        served.client().session(key).unwrap_err(),
+        Error::SessionNotFound { key: key.into() }
+    );
+}

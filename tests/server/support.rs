@@ -1,7 +1,7 @@
 //! A served store, and ways to wait that make no guess at how long things take.
 
 use std::io::Write;
-use std::net::{Ipv4Addr, SocketAddr, TcpStream};
+use std::net::{Ipv4Addr, SocketAddr, TcpStream, ToSocketAddrs};
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
@@ -70,9 +70,7 @@ impl Served {
     }
 
     pub fn metrics(&self) -> String {
-        let mut connection = TcpStream::connect(self.server.metrics_address().unwrap()).unwrap();
-        connection.write_all(b"GET /metrics HTTP/1.0\r\n\r\n").unwrap();
-        std::io::read_to_string(connection).unwrap()
+        get(self.server.metrics_address().unwrap(), "/metrics")
     }
 
     /// The value of a series, such as `calls_total{method="Read",code="Ok"}`.
@@ -83,6 +81,13 @@ impl Served {
             .find_map(|line| line.strip_prefix(&prefix))
             .map_or(0, |value| value.parse().unwrap())
     }
+}
+
+/// The whole answer, from its status line on.
+pub fn get(address: impl ToSocketAddrs, path: &str) -> String {
+    let mut connection = TcpStream::connect(address).unwrap();
+    connection.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).unwrap();
+    std::io::read_to_string(connection).unwrap()
 }
 
 pub fn open(url: &str, settings: impl FnOnce(&mut Options)) -> longlog::Result<Store> {

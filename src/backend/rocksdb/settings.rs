@@ -13,6 +13,7 @@ use super::reserve::Reserve;
 use super::{storage_error, tally, threads};
 use crate::format::FIRST_FORMAT;
 use crate::format::key::Space;
+use crate::types::descriptors;
 use crate::types::error::{Error, Result};
 use crate::types::options::Options;
 
@@ -168,7 +169,10 @@ fn database_options(format: u32, damage_note: PathBuf) -> Result<rocksdb::Option
     options.set_max_background_jobs(3);
 
     // Tables open on first use, so opening the store does not depend on their number.
-    options.set_max_open_files(512);
+    let tables = descriptors::for_store(descriptors::limit());
+    options.set_max_open_files(tables as i32);
+    // Each shard rounds its part up, so the default of 64 would overrun a small share.
+    options.set_table_cache_num_shard_bits((tables / 16).ilog2() as i32);
     options.set_skip_stats_update_on_db_open(true);
     options.set_max_file_opening_threads(1);
     // Opening reads the whole manifest.

@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 use indicatif::{HumanBytes, HumanCount};
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
-use longlog::Seq;
+use longlog::{Seq, escaped};
 
 /// Text on one line, with nothing in it that a terminal would obey.
 pub fn escape(text: impl Display) -> String {
@@ -24,15 +24,6 @@ pub fn fit(text: &str, columns: Option<usize>) -> String {
     // Enough characters to fill the line even if most of them are combining marks.
     let start: String = escaped(text).take(columns * 8 + 1).collect();
     console::truncate_str(&start, columns, "…").into_owned()
-}
-
-fn escaped(text: &str) -> impl Iterator<Item = char> {
-    text.chars().flat_map(|c| {
-        let reorders = matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-        let escape = (c.is_control() || reorders).then(|| c.escape_default());
-        let plain = escape.is_none().then_some(c);
-        escape.into_iter().flatten().chain(plain)
-    })
 }
 
 /// A message without the credentials of any URL or connection string that it quotes.

@@ -59,7 +59,7 @@ impl Plan {
 }
 
 pub(crate) fn plan(ledger: &Ledger, policy: &CompactionPolicy, token: u64) -> Result<Option<Plan>> {
-    if !is_due_by_count(ledger, policy) && !is_over_threshold(ledger, policy)? {
+    if !is_due_by_count(&ledger.head, policy) && !is_over_threshold(ledger, policy)? {
         return Ok(None);
     }
     let backlog_end = backlog_end(ledger, policy.event_retention_size)?;
@@ -117,9 +117,18 @@ pub(super) fn is_over_threshold(ledger: &Ledger, policy: &CompactionPolicy) -> R
     policy.token_threshold.map_or(Ok(false), reaches)
 }
 
-fn is_due_by_count(ledger: &Ledger, policy: &CompactionPolicy) -> bool {
-    let progress = ledger.progress();
+fn is_due_by_count(head: &record::Head, policy: &CompactionPolicy) -> bool {
+    let progress = head.progress.unwrap_or_default();
     progress.draining || progress.new_invocations >= policy.compaction_interval as u64
+}
+
+/// Whether a compaction is due and not done, as far as the head alone can tell. One that only the
+/// token threshold makes due shows once an attempt at it has failed.
+#[cfg(feature = "server")]
+pub(crate) fn is_overdue(head: &record::Head, policy: &CompactionPolicy) -> bool {
+    let uncovered = head.last_seq.saturating_sub(head.progress.unwrap_or_default().covered);
+    let has_failed = head.attempts.is_some_and(|attempts| attempts.failures > 0);
+    (is_due_by_count(head, policy) || has_failed) && uncovered > policy.event_retention_size as u64
 }
 
 /// Whether a plan is worth a call. Where the prompt would still be over the threshold afterwards,
@@ -131,7 +140,7 @@ pub(super) fn is_worthwhile(
     urgent_only: bool,
 ) -> Result<bool> {
     let Some(threshold) = policy.token_threshold else { return Ok(true) };
-    if plan.has_more() || (!urgent_only && is_due_by_count(ledger, policy)) {
+    if plan.has_more() || (!urgent_only && is_due_by_count(&ledger.head, policy)) {
         return Ok(true);
     }
     let freed: u64 = plan.events.iter().map(|event| tokens::of_event(event)).sum();

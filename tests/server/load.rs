@@ -1,0 +1,107 @@
+//! Large requests take turns, and a call whose caller gives up is still accounted for.
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use hyper_util::rt::TokioExecutor;
+use longlog::{Bytes, Event, Seq};
+use tokio::task::JoinSet;
+use tokio_stream::StreamExt;
+use tonic::body::Body;
+use tonic::codegen::http::Request;
+use tonic::{Code, Status};
+use tower::ServiceExt;
+
+use crate::support::{AGES, KEY, Served, TestClock, api, eventually, session_ref};
+
+const LARGE_BYTES: usize = 300 << 10;
+
+/// Holds one append in the store, and sends one more than can wait for it, on one connection.
+async fn takes_turns(event: Event, entries: Vec<api::Entry>) {
+    let clock = TestClock::new();
+    let served = Served::with(|options, config| {
+        options.clock = Some(clock.clone());
+        config.in_flight_max_bytes = 1000;
+    });
+    let session = served.client().session_or_create(KEY).unwrap();
+    let first = clock.hold(move || session.append(event));
+
+    let (mut stub, mut calls) = (served.stub().await, JoinSet::new());
+    for _ in 0..129 {
+        // There is no such session, so each is answered as soon as it is let in.
+        let (mut stub, entries) = (stub.clone(), entries.clone());
+        let session = session_ref(("shop", "ada", "none"));
+        let request = api::AppendRequest { session, entries, ..Default::default() };
+        calls.spawn(async move { stub.append(request).await.unwrap_err() });
+    }
+    let refused = tokio::time::timeout(AGES, calls.join_next()).await.unwrap().unwrap().unwrap();
+    assert!(
+        refused.code() == Code::ResourceExhausted && refused.message().contains("wait for memory"),
+        "{refused}"
+    );
+    let small = stub.append(api::AppendRequest::default()).await.unwrap_err();
+    assert_eq!(small.code(), Code::InvalidArgument);
+
+    clock.release();
+    assert_eq!(first.join().unwrap().unwrap().last_seq, Seq(1));
+    let answers = tokio::time::timeout(AGES, calls.join_all()).await.unwrap();
+    assert_eq!(Vec::from_iter(answers.iter().map(Status::code)), [Code::NotFound; 128]);
+}
+
+fn entry(event: api::Event) -> api::Entry {
+    api::Entry { kind: Some(api::entry::Kind::Event(event)) }
+}
+
+#[tokio::test]
+async fn requests_of_many_bytes_wait_their_turn_and_small_ones_pass() {
+    let text = "x".repeat(LARGE_BYTES);
+    let sent = api::Event { content_type: "text/plain".into(), ..Default::default() };
+    let sent = api::Event { payload: Some(api::event::Payload::Text(text.clone())), ..sent };
+    takes_turns(Event::new("text/plain", text), vec![entry(sent)]).await;
+}
+
+#[tokio::test]
+async fn so_do_requests_of_many_items() {
+    let event = (0..1001).fold(Event::default(), |event, key| event.set(key.to_string(), 1));
+    let sent = api::Event { anchors: vec!["a".into(); 1001], ..Default::default() };
+    takes_turns(event, vec![entry(sent)]).await;
+}
+
+/// An append that announces a large message, and never sends it.
+fn unfinished(timeout: &str) -> Request<Body> {
+    let prefix = Bytes::from([&[0][..], &(LARGE_BYTES as u32).to_be_bytes()].concat());
+    let chunks = tokio_stream::once(Ok::<_, Infallible>(prefix)).chain(tokio_stream::pending());
+    let request = Request::post("/longlog.api.v1.Longlog/Append").header("grpc-timeout", timeout);
+    request.body(Body::new(axum::body::Body::from_stream(chunks))).unwrap()
+}
+
+#[tokio::test]
+async fn a_client_that_stops_halfway_loses_its_room() {
+    let served = Served::with(|_, config| {
+        (config.in_flight_max_bytes, config.stall_timeout) = (1000, Duration::from_secs(1));
+    });
+    let answer = served.channel().await.oneshot(unfinished("1M")).await.unwrap();
+    let status = Status::from_header_map(answer.headers()).unwrap();
+    assert!(status.message().contains("nothing more of the request"), "{status}");
+    let session = served.client().session_or_create(KEY).unwrap();
+    session.append(Event::new("image/png", vec![0; LARGE_BYTES])).unwrap();
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn calls_that_reach_their_deadline_or_are_cancelled_are_counted() {
+    let served = Served::new();
+    let count = |code| served.metric(&format!(r#"calls_total{{method="Append",code="{code}"}}"#));
+
+    // Unlike a channel, this client leaves the deadline to the server.
+    let mut client = hyper_util::client::legacy::Client::builder(TokioExecutor::new());
+    let mut request = unfinished("50m");
+    *request.uri_mut() = format!("{}{}", served.server.url(), request.uri()).parse().unwrap();
+    let answer = client.http2_only(true).build_http().request(request).await.unwrap();
+    assert_eq!(Status::from_header_map(answer.headers()).unwrap().code(), Code::DeadlineExceeded);
+    assert_eq!(count("DeadlineExceeded"), 1);
+
+    let call = tokio::spawn(served.channel().await.oneshot(unfinished("1H")));
+    eventually(|| served.metric("calls_in_progress") == 1);
+    call.abort();
+    eventually(|| count("Cancelled") == 1);
+}
