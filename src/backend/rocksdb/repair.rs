@@ -90,7 +90,7 @@ fn read_through(db: &DB) -> Result<u64> {
 fn keep_aside(directory: &Directory) -> Result<PathBuf> {
     let mut names = (1_u64..).map(|number| directory.path().join(format!("damaged-{number}")));
     let kept = names.find(|path| !path.exists()).expect("the numbers do not run out");
-    let own = [directory.format(), directory.guard()].into_iter().filter(|file| file.exists());
+    let own = directory::files(directory.path())?.into_iter().filter(|file| file.is_file());
     salvage::copy_files(&own.collect::<Vec<_>>(), &kept)?;
     salvage::copy_files(&directory::files(&directory.database())?, &kept.join("db"))?;
     salvage::copy_files(&journal::files(&directory.journal())?, &kept.join("journal"))?;
