@@ -80,6 +80,7 @@ class Store:
         key: _Key,
         state: Mapping[str, Any],
         keep_history: bool | None,
+        verbatim: bool,
         details: Mapping[str, object],
     ) -> Call[Session]: ...
     def session(self, key: _Key, create: bool) -> Call[Session]: ...
@@ -125,13 +126,20 @@ class Session:
     def edit(self, changes: Mapping[str, object]) -> Call[r.SessionInfo]: ...
     def delete(self) -> Call[bool]: ...
     def append(
-        self, entries: Sequence[r.Event | Step], expected: int | None, lease: r.Lease | None
+        self,
+        entries: Sequence[r.Event | Step],
+        expected: int | None,
+        lease: r.Lease | None,
+        discard_steps: bool,
     ) -> Call[r.Appended]: ...
+    def replace(
+        self, entries: Sequence[r.Event | Step], expected: int, lease: r.Lease | None
+    ) -> Call[Session]: ...
     def events(
         self,
-        from_seq: int | None,
-        to_seq: int | None,
+        span: _Span,
         tail: int | None,
+        pick: tuple[Sequence[int] | None, str | None, str | None],
         backward: bool,
         limit: int | None,
         only: Mapping[str, object],
@@ -196,6 +204,7 @@ class Sealed:
 @final
 class Reader:
     def next(self) -> Call[list[r.LoggedEvent]]: ...
+    def next_bare(self) -> Call[list[r.BareEvent]]: ...
 
 @final
 class Subscription:

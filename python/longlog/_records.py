@@ -46,6 +46,8 @@ class SessionInfo:
     """If history was switched on after the session was made: the first position that it keeps."""
     redactions: int = 0
     """A cache of its events holds only while this stays."""
+    verbatim: bool = False
+    """Whether it is never compacted."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -111,6 +113,10 @@ class Event:
     """The newest covered event under each anchor key survives pruning."""
     standing: Sequence[str] = ()
     """The newest event under each standing key stays in the prompt, word for word."""
+    key: str | None = None
+    """Files it for a read by `key_prefix`. It is indexed in the clear, so it must be no secret."""
+    rewinds_to: int | None = None
+    """Makes it a marker that undoes this position and all after it, but leaves the state."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -139,6 +145,7 @@ class LoggedEvent:
     rewinds_to: int | None
     """For a rewind's marker, the first position that it undoes."""
     redacted: bool = False
+    key: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -323,6 +330,11 @@ class Lease:
     invocation: str
     epoch: int
 
+    @classmethod
+    def shared(cls, invocation: str) -> Self:
+        """One that anyone may use and nothing fences. A step under it sets the status."""
+        return cls(invocation, 2**64 - 1)
+
 
 @dataclass(frozen=True, kw_only=True)
 class InvocationInfo:
@@ -430,6 +442,8 @@ class Piece:
     passages: list[Passage]
 
 
+BareEvent: TypeAlias = tuple[int, str | None, str, bytes]
+"""An event's position, key, content type and payload."""
 Numbered: TypeAlias = tuple[int, bytes]
 
 

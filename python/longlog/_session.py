@@ -62,15 +62,29 @@ class Session:
         return self._session.delete().wait()
 
     def append(
-        self, *entries: Event | Step, expected: int | None = None, lease: Lease | None = None
+        self,
+        *entries: Event | Step,
+        expected: int | None = None,
+        lease: Lease | None = None,
+        discard_steps: bool = False,
     ) -> Appended:
         """Commits events and checkpoints with their state changes, all or nothing, durably.
 
         An event whose id and content are already stored is a retry, and gets its first position.
         Raises `ConflictError` if the log does not end at `expected`, and `FencedError` if someone
-        else has claimed the lease's invocation.
+        else has claimed the lease's invocation. With `discard_steps`, an invocation that has ended
+        by then loses its saved states and its calls.
         """
-        return self._session.append(entries, expected, lease).wait()
+        return self._session.append(entries, expected, lease, discard_steps).wait()
+
+    def replace(
+        self, *entries: Event | Step, expected: int, lease: Lease | None = None
+    ) -> "Session":
+        """Replaces the whole log in one commit, and returns the new incarnation.
+
+        The title, labels and time to live stay. Raises `ConflictError` as `append` does.
+        """
+        return Session(self._connection, self._session.replace(entries, expected, lease).wait())
 
     def events(
         self,
@@ -78,15 +92,21 @@ class Session:
         to_seq: int | None = None,
         *,
         tail: int | None = None,
+        at: Sequence[int] | None = None,
+        key_prefix: str | None = None,
+        past_key: str | None = None,
         backward: bool = False,
         limit: int | None = None,
         **only: Unpack[Only],
     ) -> Iterator[LoggedEvent]:
         """The stored events, both ends included, a page at a time.
 
-        With `from_seq`, meeting a pruned position raises `PrunedError`.
+        With `from_seq`, meeting a pruned position raises `PrunedError`. In place of a range, `at`
+        names up to 1,000 positions, and `key_prefix` asks for the newest live event under each key
+        that begins with it, in the order of the keys, from after `past_key`.
         """
-        reader = self._session.events(from_seq, to_seq, tail, backward, limit, only)
+        pick = (at, key_prefix, past_key)
+        reader = self._session.events((from_seq, to_seq), tail, pick, backward, limit, only)
         while page := reader.next().wait():
             yield from page
 

@@ -75,6 +75,8 @@ class Only(TypedDict, total=False):
     """With this timestamp or a later one."""
     until: datetime | float | None
     """With a timestamp before this."""
+    live: bool
+    """Neither undone nor a rewind's marker."""
 
 
 class Details(TypedDict, total=False):

@@ -44,10 +44,15 @@ class Store:
         *,
         state: Mapping[str, Any] | None = None,
         keep_history: bool | None = None,
+        verbatim: bool = False,
         **details: Unpack[Details],
     ) -> Session:
-        """Makes a session, with a UUID if it has no id. Raises `SessionExistsError`."""
-        call = self._store.create_session((app, user, id), state or {}, keep_history, details)
+        """Makes a session, with a UUID if it has no id. Raises `SessionExistsError`.
+
+        A `verbatim` one is never compacted, for a log whose events refer to each other.
+        """
+        key = (app, user, id)
+        call = self._store.create_session(key, state or {}, keep_history, verbatim, details)
         return Session(self._connection, call.wait())
 
     def session(self, app: str, user: str, id: str, *, create: bool = False) -> Session:

@@ -11,6 +11,11 @@ class _Step:
 
 
 @dataclass(frozen=True)
+class Began(_Step):
+    """Under `Lease.shared`: the invocation is running, for the first time or again."""
+
+
+@dataclass(frozen=True)
 class AgentSaved(_Step):
     """An agent saved its state, and is not finished."""
 
@@ -61,6 +66,19 @@ class Failed(_Step):
     reason: str = ""
 
 
+@dataclass(frozen=True)
+class Abandoned(_Step):
+    """The invocation was given up."""
+
+
 Step: TypeAlias = (
-    AgentSaved | AgentFinished | CallStarted | CallFinished | Paused | Completed | Failed
+    Began
+    | AgentSaved
+    | AgentFinished
+    | CallStarted
+    | CallFinished
+    | Paused
+    | Completed
+    | Failed
+    | Abandoned
 )

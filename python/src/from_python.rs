@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use longlog::{
-    Call, CallResult, Edit, Epoch, Error, Event, Json, Lease, Point, Search, Selection, Seq,
-    StateDelta, Step, TokenUsage,
+    Append, Call, CallResult, Checkpoint, Edit, Epoch, Error, Event, Json, Lease, Point, Search,
+    Selection, Seq, StateDelta, Step, TokenUsage,
 };
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
@@ -90,6 +90,8 @@ pub fn event(object: &Any) -> PyResult<Event> {
     event.scope = field(object, "scope")?;
     event.anchors = field(object, "anchors")?;
     event.standing = field(object, "standing")?;
+    event.key = field(object, "key")?;
+    event.rewind = field::<Option<u64>>(object, "rewinds_to")?.map(|seq| Point::Seq(Seq(seq)));
     Ok(event)
 }
 
@@ -123,6 +125,8 @@ pub fn step(object: &Any) -> PyResult<Option<Step>> {
     let text = |name| field::<String>(object, name);
     let value = |name| json(&object.getattr(name)?);
     Ok(Some(match object.get_type().name()?.to_str()? {
+        "Began" => Step::Began,
+        "Abandoned" => Step::Abandoned,
         "AgentSaved" => Step::AgentSaved { agent: text("agent")?, state: value("state")? },
         "AgentFinished" => Step::AgentFinished { agent: text("agent")? },
         "CallStarted" => Step::CallStarted {
@@ -136,6 +140,26 @@ pub fn step(object: &Any) -> PyResult<Option<Step>> {
         "Failed" => Step::Failed { reason: text("reason")? },
         _ => return Ok(None),
     }))
+}
+
+/// Events and steps, the latter of the lease's invocation.
+pub fn append(entries: &[Any], under: Option<Any>) -> PyResult<Append> {
+    let mut append = Append::new();
+    append.lease = under.as_ref().map(lease).transpose()?;
+    for entry in entries {
+        append = match (step(entry)?, &append.lease) {
+            (None, _) => append.event(event(entry)?),
+            (Some(step), Some(lease)) => {
+                let checkpoint =
+                    Checkpoint::new(&lease.invocation, step).id(field::<String>(entry, "id")?);
+                append.checkpoint(checkpoint)
+            }
+            (Some(_), None) => {
+                return Err(PyTypeError::new_err("a step needs its invocation's lease"));
+            }
+        };
+    }
+    Ok(append)
 }
 
 pub fn lease(object: &Any) -> PyResult<Lease> {
@@ -182,6 +206,7 @@ pub fn selection(keywords: Keywords) -> PyResult<Selection> {
             "author" => only.author = value.extract()?,
             "tool" => only.tool = value.extract()?,
             "invocation" => only.invocation = value.extract()?,
+            "live" => only.live = value.extract()?,
             "since" => only.since = time(&value)?,
             "until" => only.until = time(&value)?,
             _ => {

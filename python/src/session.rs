@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use longlog::{
-    Append, Checkpoint, Epoch, Events, ExtractiveSummarizer, Read, Seq, Ticket, Viewer, limits,
+    Epoch, Events, ExtractiveSummarizer, LoggedEvent, Read, Seq, Ticket, Viewer, limits,
 };
 use parking_lot::Mutex;
 use pyo3::exceptions::PyTypeError;
@@ -44,39 +44,42 @@ impl Session {
         entries: Vec<Bound<'_, PyAny>>,
         expected: Option<u64>,
         lease: Option<Bound<'_, PyAny>>,
+        discard_steps: bool,
     ) -> PyResult<Call> {
-        let mut append = Append::new();
-        append.expected = expected.map(Seq);
-        append.lease = lease.as_ref().map(from_python::lease).transpose()?;
-        for entry in &entries {
-            append = match (from_python::step(entry)?, &append.lease) {
-                (None, _) => append.event(from_python::event(entry)?),
-                (Some(step), Some(lease)) => {
-                    let id: String = from_python::field(entry, "id")?;
-                    let checkpoint = Checkpoint::new(&lease.invocation, step).id(id);
-                    append.checkpoint(checkpoint)
-                }
-                (Some(_), None) => {
-                    return Err(PyTypeError::new_err("a step needs its invocation's lease"));
-                }
-            };
-        }
+        let mut append = from_python::append(&entries, lease)?;
+        (append.expected, append.discard_steps) = (expected.map(Seq), discard_steps);
         Ok(Call::on(&self.0, |session| session.append(append)))
+    }
+
+    fn replace(
+        &self,
+        entries: Vec<Bound<'_, PyAny>>,
+        expected: u64,
+        lease: Option<Bound<'_, PyAny>>,
+    ) -> PyResult<Call> {
+        let entries = from_python::append(&entries, lease)?.entries;
+        Ok(Call::on(&self.0, move |session| session.replace(Seq(expected), entries)))
     }
 
     fn events(
         &self,
-        from_seq: Option<u64>,
-        to_seq: Option<u64>,
+        span: Span,
         tail: Option<u64>,
+        pick: Pick,
         backward: bool,
         limit: Option<u64>,
         only: Keywords,
     ) -> PyResult<Reader> {
+        let ((from_seq, to_seq), (at, key_prefix, past_key)) = (span, pick);
         let mut read = Read::all();
         (read.from, read.to) = (from_seq.map(Seq), to_seq.map(Seq));
         (read.tail, read.backward, read.limit) = (tail, backward, limit);
         read.only = from_python::selection(only)?;
+        (read.key_prefix, read.past_key) = (key_prefix, past_key);
+        if let Some(at) = at {
+            read.limit = if at.is_empty() { Some(0) } else { limit };
+            read.at = at.into_iter().map(Seq).collect();
+        }
         Ok(Reader(Arc::new(Mutex::new((self.0.events(read), None)))))
     }
 
@@ -201,6 +204,9 @@ impl Session {
     }
 }
 
+/// Positions, or a prefix of keys and the key to go on from.
+type Pick = (Option<Vec<u64>>, Option<String>, Option<String>);
+
 /// Its branch and its isolated task.
 type Agent = (Option<String>, Option<String>);
 
@@ -216,22 +222,35 @@ pub struct Reader(Arc<Mutex<(Events, Option<longlog::Error>)>>);
 impl Reader {
     /// About a page of events; none at the end.
     fn next(&self) -> Call {
-        Call::on(&self.0, |reader| {
-            let (events, failure) = &mut *reader.lock();
-            let (mut page, mut bytes) = (Vec::new(), 0);
-            while page.len() < limits::PAGE_MAX_ENTRIES && bytes < limits::PAGE_MAX_BYTES {
-                match events.next() {
-                    Some(Ok(event)) => {
-                        bytes += event.payload.len();
-                        page.push(event);
-                    }
-                    Some(Err(error)) => *failure = Some(error),
-                    None => break,
-                }
-            }
-            failure.take_if(|_| page.is_empty()).map_or(Ok(page), Err)
+        Call::on(&self.0, |reader| next_page(reader))
+    }
+
+    /// The same as little more than payloads, which Python builds many times faster.
+    fn next_bare(&self) -> Call {
+        let bare =
+            |LoggedEvent { seq, event, .. }| (seq, event.key, event.content_type, event.payload);
+        Call::on(&self.0, move |reader| {
+            Ok(Vec::from_iter(next_page(reader)?.into_iter().map(bare)))
         })
     }
+}
+
+fn next_page(
+    reader: &Mutex<(Events, Option<longlog::Error>)>,
+) -> longlog::Result<Vec<LoggedEvent>> {
+    let (events, failure) = &mut *reader.lock();
+    let (mut page, mut bytes) = (Vec::new(), 0);
+    while page.len() < limits::PAGE_MAX_ENTRIES && bytes < limits::PAGE_MAX_BYTES {
+        match events.next() {
+            Some(Ok(event)) => {
+                bytes += event.payload.len();
+                page.push(event);
+            }
+            Some(Err(error)) => *failure = Some(error),
+            None => break,
+        }
+    }
+    failure.take_if(|_| page.is_empty()).map_or(Ok(page), Err)
 }
 
 #[pyclass(frozen, module = "longlog._native")]

@@ -49,10 +49,12 @@ impl Store {
         key: Key,
         state: &Bound<'_, PyAny>,
         keep_history: Option<bool>,
+        verbatim: bool,
         details: BTreeMap<String, Bound<'_, PyAny>>,
     ) -> PyResult<Call> {
         let mut new = NewSession::default().state(from_python::replacements(state)?);
         (new.keep_history, new.details) = (keep_history, from_python::edit(details)?);
+        new.verbatim = verbatim;
         Ok(Call::on(&self.0, |store| store.create_session(key, new)))
     }
 

@@ -115,7 +115,7 @@ macro_rules! tuples {
     )*};
 }
 
-tuples! { (A 0, B 1) (A 0, B 1, C 2) }
+tuples! { (A 0, B 1) (A 0, B 1, C 2) (A 0, B 1, C 2, D 3) }
 
 pub fn class<'py>(py: Python<'py>, name: &str) -> Object<'py> {
     static RECORDS: PyOnceLock<Py<PyModule>> = PyOnceLock::new();
@@ -146,7 +146,7 @@ records! {
     SessionInfo {
         key, incarnation, created_at, updated_at, last_seq, last_timestamp, covered_seq,
         unbroken_from, pruned_events, payload_bytes, unfinished_invocations, keep_history, title,
-        labels, ttl, kept_from, redactions
+        labels, ttl, kept_from, redactions, verbatim
     }
     SessionPage { sessions, next }
     Call { id, name, long_running }
@@ -229,7 +229,7 @@ impl ToPython for LoggedEvent {
             payload: event.payload, state_delta: replaced, state_remove: removed,
             calls: event.calls, results: event.results, usage: event.usage, scope: event.scope,
             anchors: event.anchors, standing: event.standing, rewound: self.rewound,
-            rewinds_to: self.rewinds_to, redacted: self.redacted
+            rewinds_to: self.rewinds_to, redacted: self.redacted, key: event.key
         }
         class(py, "LoggedEvent")?.call((), Some(&fields))
     }

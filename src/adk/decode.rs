@@ -33,6 +33,7 @@ pub fn event_from_json(json: &str) -> Result<Event> {
         usage: usage(&shape),
         anchors: anchors::of(&shape),
         standing: Vec::new(),
+        key: None,
         scope: scope(&shape).map(str::to_owned),
         invocation_id: named(&shape.invocation_id).map(str::to_owned),
         rewind: named(&shape.actions.rewind_before_invocation_id)

@@ -6,8 +6,11 @@ use crate::rules::session::target::Target;
 use crate::service::Unpublished;
 use crate::service::lifecycle::Publication;
 use crate::service::operations::DiscardDraft;
-use crate::types::append::{Append, Appended};
+use crate::types::append::{Append, Appended, Entry};
 use crate::types::error::Result;
+use crate::types::event::Seq;
+use crate::types::limits;
+use crate::types::session::{Edit, NewSession, SessionInfo};
 
 /// A session that nobody can see yet, from [`Store::draft_session`]. Dropping it discards it.
 ///
@@ -42,6 +45,47 @@ impl Draft {
         let info = self.store.run(&self.subject, publication.clone())?;
         self.published = true;
         Ok(self.store.attach(info.key, info.incarnation))
+    }
+}
+
+impl Session {
+    /// Replaces the whole log, in one commit, provided that it ends at `expected`. The result is a
+    /// new incarnation with the same name, title, labels and time to live, whose state is what its
+    /// events make it. The entries are a [`Draft`]'s, and their number has no limit.
+    ///
+    /// # Errors
+    /// [`Error::Conflict`](crate::Error::Conflict), and those of [`Session::append`].
+    pub fn replace(
+        &self,
+        expected: Seq,
+        entries: impl IntoIterator<Item = Entry>,
+    ) -> Result<Session> {
+        let SessionInfo { key, incarnation, title, labels, ttl, keep_history, verbatim, .. } =
+            self.info()?;
+        let labels = labels.into_iter().map(|(name, value)| (name, Some(value))).collect();
+        let details = Edit { title: Some(title), labels, ttl: Some(ttl), keep_history: false };
+        let new = NewSession {
+            keep_history: Some(keep_history),
+            verbatim,
+            details,
+            ..NewSession::default()
+        };
+        let draft = self.store.draft_session(key, new)?;
+        let (mut batch, mut bytes) = (Append::new(), 0);
+        for entry in entries {
+            bytes += entry.check()?;
+            batch.entries.push(entry);
+            if batch.entries.len() >= limits::PAGE_MAX_ENTRIES || bytes >= limits::PAGE_MAX_BYTES {
+                draft.append(std::mem::take(&mut batch))?;
+                bytes = 0;
+            }
+        }
+        draft.append(batch)?;
+        draft.publish(&Publication {
+            replace: Some(incarnation),
+            expected: Some(expected),
+            ..Publication::default()
+        })
     }
 }
 

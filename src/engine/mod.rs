@@ -173,6 +173,9 @@ impl Engine {
                 let mut ledger =
                     Ledger::new(view, key.partition(), Head::new(target, present), present);
                 head::initialize(&mut ledger, new)?;
+                if ledger.head.format > 0 {
+                    self.upgrade()?;
+                }
                 Ok(self.save(ledger, &key, None).info())
             }
             Err(Error::SessionNotFound { .. } | Error::SessionReplaced { .. }) => {

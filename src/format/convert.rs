@@ -26,6 +26,7 @@ impl Event {
             scope: self.scope.clone(),
             anchors: self.anchors.clone(),
             standing: self.standing.clone(),
+            key: self.key.clone(),
             rewind: self.rewind.clone().map(|point| record::Point {
                 before: Some(match point {
                     Point::Seq(seq) => Before::Seq(seq.0),
@@ -69,6 +70,7 @@ impl LoggedEvent {
             scope: record.scope,
             anchors: record.anchors,
             standing: record.standing,
+            key: record.key,
             rewind: record.rewind.and_then(|point| point.before).map(|before| match before {
                 Before::Seq(seq) => Point::Seq(Seq(seq)),
                 Before::Event(id) => Point::Event(id),

@@ -1,7 +1,8 @@
 //! The layout of keys: `space (1) | partition (16) | rest`.
 //!
 //! Names are length-prefixed and then hashed, so keys are short and bounded, and no name reaches
-//! a backend's own metadata. The records hold the names. Numbers are big-endian, to sort.
+//! a backend's own metadata; only an event's key, which must sort, stands as it is. The records
+//! hold the names. Numbers are big-endian, to sort.
 
 use std::fmt;
 use std::ops::Range;
@@ -30,6 +31,8 @@ pub(crate) enum Space {
     Draft = b'd',
     /// `Event`: inc, position.
     Event = b'e',
+    /// `Mark`: inc, an event's key, a zero, its position.
+    Filed = b'f',
     /// `Head`: nothing more.
     Head = b'h',
     /// `Invocation`: inc, digest of its id.
@@ -54,7 +57,7 @@ pub(crate) enum Space {
 
 impl Space {
     /// In key order.
-    pub const ALL: [Self; 18] = [
+    pub const ALL: [Self; 19] = [
         Self::AppState,
         Self::Listing,
         Self::UserState,
@@ -63,6 +66,7 @@ impl Space {
         Self::Checkpoint,
         Self::Draft,
         Self::Event,
+        Self::Filed,
         Self::Head,
         Self::Invocation,
         Self::Receipt,
@@ -102,6 +106,7 @@ impl Space {
             Self::Draft => "unpublished sessions",
             Self::Listing => "session index",
             Self::Event => "events",
+            Self::Filed => "event keys",
             Self::Receipt => "id receipts",
             Self::Rewind => "rewinds",
             Self::Summary => "summaries",
@@ -172,8 +177,8 @@ impl Partition {
     }
 }
 
-/// A record's key, or a bound of a range of them. Keys order as their bytes do, and none
-/// that this format writes is long enough to need an allocation.
+/// A record's key, or a bound of a range of them. Keys order as their bytes do, and only
+/// one with an event's key in it can be long enough to need an allocation.
 #[derive(PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) struct Key(SmallVec<[u8; 64]>);
 

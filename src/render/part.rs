@@ -6,7 +6,7 @@ use std::fmt;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::adk;
+use super::{adk, chat};
 use crate::types::event::Event;
 use crate::types::json::Json;
 use crate::types::line::Form;
@@ -84,7 +84,7 @@ pub(super) fn parts_with(
     event: &Event,
     read_json: fn(&RawValue) -> Vec<Part<'_>>,
 ) -> Vec<Part<'_>> {
-    if let Some(parts) = adk::parts(event) {
+    if let Some(parts) = adk::parts(event).or_else(|| chat::parts(event)) {
         return parts;
     }
     let results = event.results.iter().map(|result| Part::Result {

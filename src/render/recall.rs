@@ -1,7 +1,7 @@
 //! An event as text to search, and to read back.
 
 use super::part::{Part, parts};
-use super::{join, shown};
+use super::{adk, chat, join, shown};
 use crate::types::event::{Event, LoggedEvent};
 
 /// The tools by which an agent looks into its history, ADK's own included.
@@ -17,7 +17,7 @@ pub(crate) fn text(event: &LoggedEvent) -> String {
     let is_only_recall =
         |part: &Part| tool_of(part, event).is_none_or(|tool| TOOLS.contains(&tool));
     // Unless a framework's payload ties each value to its call, they stand or fall together.
-    let is_untied = event.content_type != super::adk::CONTENT_TYPE;
+    let is_untied = event.content_type != adk::CONTENT_TYPE && !chat::is_chat(event);
     if is_untied
         && parts.iter().any(|part| is_recall(part, event))
         && parts.iter().all(is_only_recall)

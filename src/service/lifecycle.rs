@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::report::Problem;
 use crate::rules::invocation::listing::InvocationInfo;
+use crate::types::event::Seq;
 use crate::types::session::{Incarnation, SessionInfo, SessionKey};
 use crate::types::state::State;
 
@@ -17,6 +18,8 @@ pub struct Publication {
     pub state: Option<State>,
     /// A session that it replaces, provided that this is unchanged since it was imported.
     pub replace: Option<Incarnation>,
+    /// With this, `replace` may name any session, provided that its log ends here.
+    pub expected: Option<Seq>,
 }
 
 /// What a sweep removes. By default, only sessions that have outlived a time to live of their own.

@@ -46,6 +46,10 @@ impl Operation for CreateSession {
     type Subject = Target;
     type Answer = SessionInfo;
     const TERMS: Terms = Terms::write("CreateSession").load(Load::Payload);
+
+    fn since(&self) -> u32 {
+        self.new.verbatim.into()
+    }
 }
 
 pub(crate) struct GetSession;
@@ -117,9 +121,12 @@ impl Operation for Append {
     }
 
     fn since(&self) -> u32 {
-        let stands =
-            |entry: &Entry| matches!(entry, Entry::Event(event) if !event.standing.is_empty());
-        self.entries.iter().any(stands).into()
+        let is_new = |entry: &Entry| match entry {
+            Entry::Event(event) => !event.standing.is_empty() || event.key.is_some(),
+            Entry::Checkpoint(_) => false,
+        };
+        let is_shared = self.lease.as_ref().is_some_and(Lease::is_shared);
+        (self.discard_steps || is_shared || self.entries.iter().any(is_new)).into()
     }
 
     fn identify(&mut self, ids: &(dyn IdSource + 'static)) {
@@ -132,8 +139,12 @@ impl Operation for Read {
     type Answer = Page;
     const TERMS: Terms = Terms::read("Read");
 
+    fn check(&self) -> Result<()> {
+        Read::check(self)
+    }
+
     fn since(&self) -> u32 {
-        (!self.only.is_everything()).into()
+        (self.is_pick() || !self.only.is_everything()).into()
     }
 }
 
@@ -419,12 +430,20 @@ impl Operation for CreateDraft {
     type Subject = Target;
     type Answer = SessionInfo;
     const TERMS: Terms = Terms::write("CreateDraft").load(Load::Payload);
+
+    fn since(&self) -> u32 {
+        self.0.since()
+    }
 }
 
 impl Operation for Publication {
     type Subject = Unpublished;
     type Answer = SessionInfo;
     const TERMS: Terms = Terms::write("PublishDraft").load(Load::Payload);
+
+    fn since(&self) -> u32 {
+        self.expected.is_some().into()
+    }
 }
 
 /// Answers whether it existed.

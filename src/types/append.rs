@@ -18,6 +18,8 @@ pub struct Append {
     /// The claim under which this is written. Checkpoints need one, unless they follow their
     /// invocation's [`Step::Began`] in the same append.
     pub lease: Option<Lease>,
+    /// If the lease's invocation has ended by then, removes its saved states and its calls.
+    pub discard_steps: bool,
 }
 
 /// One part of an [`Append`].
@@ -29,6 +31,16 @@ pub enum Entry {
     Event(Event),
     /// Stands after the events before it.
     Checkpoint(Checkpoint),
+}
+
+impl Entry {
+    /// Checks it against the limits, and returns roughly its size.
+    pub(crate) fn check(&self) -> Result<usize> {
+        match self {
+            Self::Event(event) => event.check(),
+            Self::Checkpoint(checkpoint) => checkpoint.check(),
+        }
+    }
 }
 
 impl Append {
@@ -94,10 +106,7 @@ impl Append {
     pub(crate) fn check(&self) -> Result<()> {
         let entries = self.entries.len();
         limits::check("the number of entries in an append", entries, limits::BATCH_MAX_ENTRIES)?;
-        let sizes = self.entries.iter().map(|entry| match entry {
-            Entry::Event(event) => event.check(),
-            Entry::Checkpoint(checkpoint) => checkpoint.check(),
-        });
+        let sizes = self.entries.iter().map(Entry::check);
         limits::check_bytes("an append", sizes.sum::<Result<_>>()?, limits::BATCH_MAX_BYTES)
     }
 }

@@ -53,6 +53,9 @@ pub struct Event {
     /// for word, within [`limits::STANDING_MAX_KEYS`] and [`limits::STANDING_MAX_BYTES`]. They do
     /// not count when a retry is told from a new event.
     pub standing: Vec<String>,
+    /// Files it for [`Read::keys`](crate::Read::keys). Unlike any other name, a key reaches the
+    /// backend's own indexes in the clear, so it must hold no secret.
+    pub key: Option<String>,
     /// Makes it a rewind marker. A framework that sets this gives the compensating state delta
     /// itself; [`Session::rewind`](crate::Session::rewind) computes one.
     pub rewind: Option<Point>,
@@ -149,6 +152,12 @@ impl Event {
         self
     }
 
+    /// Files it under a key.
+    pub fn key(mut self, key: impl Into<String>) -> Self {
+        self.key = Some(key.into());
+        self
+    }
+
     /// Roughly its bytes: what a page of events is measured in.
     pub(crate) fn size(&self) -> usize {
         /// More than a usual header takes, so that a page of events needs one page of records.
@@ -162,6 +171,9 @@ impl Event {
         limits::check_bytes("an event's payload", self.payload.len(), limits::PAYLOAD_MAX_BYTES)?;
         if self.timestamp.is_some_and(|seconds| !seconds.is_finite()) {
             return Err(Error::invalid("an event's timestamp must be a finite number"));
+        }
+        if self.key.as_ref().is_some_and(|key| key.contains('\0')) {
+            return Err(Error::invalid("an event's key must not hold a NUL"));
         }
         if !self.standing.is_empty() {
             limits::check_bytes(
@@ -185,6 +197,7 @@ impl Event {
         name("a content type", &self.content_type)?;
         self.invocation_id.iter().try_for_each(|id| name("an invocation's id", id))?;
         self.scope.iter().try_for_each(|scope| name("a scope", scope))?;
+        self.key.iter().try_for_each(|key| name("an event's key", key))?;
         self.anchors.iter().try_for_each(|key| name("an anchor key", key))?;
         self.standing.iter().try_for_each(|key| name("a standing key", key))?;
         self.usage

@@ -27,6 +27,17 @@ impl Lease {
     pub fn new(invocation: impl Into<String>, epoch: Epoch) -> Self {
         Self { invocation: invocation.into(), epoch }
     }
+
+    /// A lease that anyone may use and nothing fences, for a framework that settles by itself who
+    /// runs. A checkpoint under it sets the invocation's status, whatever that was, and begins the
+    /// invocation if it is new.
+    pub fn shared(invocation: impl Into<String>) -> Self {
+        Self::new(invocation, Epoch(u64::MAX))
+    }
+
+    pub(crate) fn is_shared(&self) -> bool {
+        self.epoch == Epoch(u64::MAX)
+    }
 }
 
 /// A request for an invocation's next epoch.

@@ -46,6 +46,8 @@ struct Line<'a> {
     anchors: &'a [String],
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     standing: &'a [String],
+    #[serde(skip_serializing_if = "Option::is_none")]
+    key: Option<&'a str>,
     #[serde(skip_serializing_if = "Not::not")]
     rewound: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -121,6 +123,7 @@ impl Serialize for LoggedEvent {
             scope: self.scope.as_deref(),
             anchors: &self.anchors,
             standing: &self.standing,
+            key: self.key.as_deref(),
             rewound: self.rewound,
             rewinds_to: self.rewinds_to,
             redacted: self.redacted,

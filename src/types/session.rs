@@ -58,6 +58,8 @@ pub struct NewSession {
     pub state: StateDelta,
     /// Whether covered events stay on disk. Unset, the store's options decide.
     pub keep_history: Option<bool>,
+    /// Never compacts it, for a log whose events refer to each other.
+    pub verbatim: bool,
     /// Its title, labels and time to live.
     pub details: Edit,
 }
@@ -168,6 +170,8 @@ pub struct SessionInfo {
     pub imported: Option<Imported>,
     /// How many redactions have changed it. A cache of its events holds only while this stays.
     pub redactions: u64,
+    /// Whether it is never compacted.
+    pub verbatim: bool,
 }
 
 /// Where an imported session came from.

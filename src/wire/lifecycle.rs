@@ -6,7 +6,7 @@ use crate::format::key::Key;
 use crate::service::lifecycle::{Expired, Expiry, Publication, RecordStats, Stats};
 use crate::service::report::{Activity, Problem, Progress, ServerInfo, Verification};
 
-message!(Publication = api::PublishDraftRequest { source, state, replace });
+message!(Publication = api::PublishDraftRequest { source, state, replace, expected as expected_last_seq });
 message!(Expiry = api::ExpireRequest { default_ttl, abandon_after, dry_run });
 message!(Expired = api::Expired { sessions, abandoned, spared, damaged });
 message!(Stats = api::Stats { sessions, payload_bytes, disk_bytes, records, largest });

@@ -14,7 +14,7 @@ use crate::types::event::{Call, CallResult, Event, LoggedEvent, Point, TokenUsag
 message! {
     Event = api::Event {
         id, invocation_id, author, timestamp, content_type, payload, state_delta, calls, results,
-        usage, scope, anchors, standing, rewind,
+        usage, scope, anchors, standing, key, rewind,
     }
 }
 message!(LoggedEvent = api::LoggedEvent { seq, event, rewound, rewinds_to, redacted });
@@ -24,13 +24,14 @@ message!(TokenUsage = api::TokenUsage { input_tokens, output_tokens, model });
 choice!(Point = api::Point, point { Seq, Event, Invocation });
 
 choice!(Entry = api::Entry, entry { Event, Checkpoint });
-message!(Append = api::AppendRequest { entries, expected as expected_last_seq, lease });
+message!(Append = api::AppendRequest { entries, expected as expected_last_seq, lease, discard_steps });
 message!(Appended = api::AppendResponse { positions, last_seq, lease });
 message!(Position = api::Position { id, seq, retried });
 
 message! {
     Read = api::ReadRequest {
         from as from_seq, to as to_seq, tail, backward, limit, skip_pruned, with_state, only,
+        at as at_seqs, key_prefix, past_key,
     }
 }
 

@@ -15,9 +15,9 @@ message!(Redacted = api::Redacted { events, withdrew_summaries, remaining_summar
 
 impl Wire<Option<api::Selection>> for Selection {
     fn to_wire(&self) -> Option<api::Selection> {
-        let Self { author, tool, invocation, since, until, viewer } = self;
+        let Self { author, tool, invocation, since, until, live, viewer } = self;
         (!self.is_everything())
-            .then(|| fill!(api::Selection { author, tool, invocation, since, until, viewer }))
+            .then(|| fill!(api::Selection { author, tool, invocation, since, until, live, viewer }))
     }
 
     fn from_wire(wire: Option<api::Selection>) -> Result<Self> {
@@ -25,6 +25,7 @@ impl Wire<Option<api::Selection>> for Selection {
         let (since, until, viewer) = (take!(wire.since), take!(wire.until), take!(wire.viewer));
         Ok(Self {
             author: wire.author,
+            live: wire.live,
             tool: wire.tool,
             invocation: wire.invocation,
             since,

@@ -11,7 +11,7 @@ use crate::types::state::{State, StateDelta};
 
 message!(SessionKey = api::SessionRef { app, user, id });
 message!(Imported = api::Imported { source, changed });
-message!(NewSession = api::CreateSessionRequest { state, keep_history, details });
+message!(NewSession = api::CreateSessionRequest { state, keep_history, verbatim, details });
 message!(SessionQuery = api::ListSessionsRequest { app, user, labels, page_size, after });
 message!(SessionPage = api::ListSessionsResponse { sessions, next });
 message!(Roster = api::Roster { sessions, states });
@@ -19,7 +19,7 @@ message! {
     SessionInfo = api::SessionInfo {
         key, incarnation, created_at, updated_at, last_seq, last_timestamp, covered_seq,
         unbroken_from, pruned_events, payload_bytes, unfinished_invocations, keep_history,
-        kept_from, title, labels, ttl, imported, redactions,
+        kept_from, title, labels, ttl, imported, redactions, verbatim,
     }
 }
 

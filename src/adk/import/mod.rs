@@ -208,7 +208,12 @@ impl<'a> Importer<'a> {
             Signature { updated: updated.map(|time| (time, events)), ..signer.sign(state) }
                 .to_string(),
         );
-        match draft.publish(&Publication { source, state: Some(state.clone()), replace }) {
+        match draft.publish(&Publication {
+            expected: None,
+            source,
+            state: Some(state.clone()),
+            replace,
+        }) {
             Ok(_) if replace.is_some() => Ok(Outcome::Extended { events }),
             Ok(_) => Ok(Outcome::Imported { events }),
             Err(Error::SessionExists { .. }) => Ok(Outcome::Skipped(Skip::Changed)),

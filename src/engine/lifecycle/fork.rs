@@ -9,7 +9,7 @@ use crate::format::record::{self, Head, Invocation, Receipt};
 use crate::ledger::view::View;
 use crate::ledger::{Keys, Ledger};
 use crate::rules::context::past;
-use crate::rules::log::rewind;
+use crate::rules::log::{filing, rewind};
 use crate::rules::recall::index;
 use crate::rules::session::target::Target;
 use crate::rules::state;
@@ -123,6 +123,7 @@ impl Child {
             Space::Baseline | Space::Event | Space::Rewind if key.position() > self.last_seq => {
                 return Ok(None);
             }
+            Space::Filed if filing::position(&key) > self.last_seq => return Ok(None),
             Space::Receipt if !self.inherits(&unframe(&key, &value)?) => return Ok(None),
             Space::Invocation => return Ok(self.invocation(adopted, unframe(&key, &value)?)),
             Space::Summary => {
@@ -176,6 +177,7 @@ impl Child {
             unfinished_count: parent.unfinished_count,
             keep_history: parent.keep_history,
             kept_from: parent.kept_from,
+            verbatim: parent.verbatim,
             indexed: parent.indexed,
             redactions: parent.redactions,
             forgotten: past::forgotten_up_to(parent, self.last_seq),

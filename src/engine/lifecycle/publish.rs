@@ -10,8 +10,9 @@ use crate::rules::state::replay::{add_baseline, state_at};
 use crate::rules::state::scope;
 use crate::service::lifecycle::Publication;
 use crate::types::error::{Error, Result};
+use crate::types::event::Seq;
 use crate::types::limits;
-use crate::types::session::SessionInfo;
+use crate::types::session::{SessionInfo, SessionKey};
 use crate::types::state::{Scope, State, StateDelta};
 
 impl Engine {
@@ -44,8 +45,8 @@ impl Engine {
             let sealed = view.get::<Head>(&draft_key)?.filter(|head| head.stage() == Stage::Sealed);
             let mut head =
                 sealed.ok_or_else(|| Error::SessionNotFound { key: draft.key.clone() })?;
-            if present.as_ref().is_some_and(|present| !may_replace(publication, present)) {
-                return Ok((Err(Error::SessionExists { key: draft.key.clone() }), Some(head)));
+            if let Some(refusal) = refusal(publication, draft.key.clone(), present.as_ref()) {
+                return Ok((Err(refusal), Some(head)));
             }
 
             let replaced = present.inspect(|present| retire(view, partition, present.clone()));
@@ -66,9 +67,22 @@ impl Engine {
     }
 }
 
-fn may_replace(publication: &Publication, present: &Head) -> bool {
-    publication.replace.is_some_and(|meant| meant.0 == present.incarnation)
-        && present.is_as_imported()
+/// Why a draft may not take its name from the session that has it now, if it may not.
+fn refusal(publication: &Publication, key: SessionKey, present: Option<&Head>) -> Option<Error> {
+    let is_meant =
+        |head: &Head| publication.replace.is_some_and(|meant| meant.0 == head.incarnation);
+    match (present, publication.expected) {
+        (None, None) => None,
+        (None, Some(_)) => Some(Error::SessionNotFound { key }),
+        (Some(head), None) => {
+            (!is_meant(head) || !head.is_as_imported()).then_some(Error::SessionExists { key })
+        }
+        (Some(head), Some(_)) if !is_meant(head) => Some(Error::SessionReplaced { key }),
+        (Some(head), Some(expected)) => {
+            let actual = Seq(head.last_seq);
+            (actual != expected).then_some(Error::Conflict { expected, actual })
+        }
+    }
 }
 
 /// Makes the state `wanted`, in a way that replay agrees with. Keys that no event set must have

@@ -91,7 +91,8 @@ pub(crate) fn commit(
 
 /// Whether no rival summary, rewind, redaction or deletion has come since the plan.
 fn holds(ledger: &Ledger, terms: &Terms) -> bool {
-    terms.incarnation == ledger.head.incarnation
+    !ledger.head.verbatim
+        && terms.incarnation == ledger.head.incarnation
         && terms.last_rewind == ledger.head.last_rewind
         && terms.redactions == ledger.head.redactions
         && terms.first_seq == *ledger.uncovered().start()

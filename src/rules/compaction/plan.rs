@@ -59,7 +59,9 @@ impl Plan {
 }
 
 pub(crate) fn plan(ledger: &Ledger, policy: &CompactionPolicy, token: u64) -> Result<Option<Plan>> {
-    if !is_due_by_count(&ledger.head, policy) && !is_over_threshold(ledger, policy)? {
+    if ledger.head.verbatim
+        || (!is_due_by_count(&ledger.head, policy) && !is_over_threshold(ledger, policy)?)
+    {
         return Ok(None);
     }
     let backlog_end = backlog_end(ledger, policy.event_retention_size)?;
@@ -128,7 +130,9 @@ fn is_due_by_count(head: &record::Head, policy: &CompactionPolicy) -> bool {
 pub(crate) fn is_overdue(head: &record::Head, policy: &CompactionPolicy) -> bool {
     let uncovered = head.last_seq.saturating_sub(head.progress.unwrap_or_default().covered);
     let has_failed = head.attempts.is_some_and(|attempts| attempts.failures > 0);
-    (is_due_by_count(head, policy) || has_failed) && uncovered > policy.event_retention_size as u64
+    !head.verbatim
+        && (is_due_by_count(head, policy) || has_failed)
+        && uncovered > policy.event_retention_size as u64
 }
 
 /// Whether a plan is worth a call. Where the prompt would still be over the threshold afterwards,

@@ -11,7 +11,7 @@ use crate::format::record::{Carry, Invocation, Phase, Pins, Task};
 use crate::ledger::Ledger;
 use crate::rules::context::standing;
 use crate::rules::invocation::stored as invocations;
-use crate::rules::log::stored;
+use crate::rules::log::{filing, stored};
 use crate::rules::recall::index;
 use crate::types::error::Result;
 use crate::types::event::LoggedEvent;
@@ -21,6 +21,9 @@ const CATCH_UP_POSITIONS: u64 = 4096;
 
 /// Stops keeping history, and removes one batch of it. Returns how many events went.
 pub(crate) fn prune(ledger: &mut Ledger) -> Result<u64> {
+    if ledger.head.verbatim {
+        return Ok(0);
+    }
     ledger.head.kept_from = 0;
     if std::mem::take(&mut ledger.head.keep_history)
         && let Some(oldest) = summary::live(ledger)?.first()
@@ -60,7 +63,8 @@ pub(crate) fn enforce(ledger: &mut Ledger, newly_covered: u64) -> Result<u64> {
 
     let (pins, events, checkpoints) = judge.verdict();
     checkpoints.into_iter().for_each(|key| ledger.view.delete(key));
-    for (seq, payload_bytes) in &events {
+    for (seq, (payload_bytes, key)) in &events {
+        key.iter().for_each(|key| ledger.view.delete(filing::entry(ledger.keys, key, *seq)));
         ledger.view.delete(ledger.keys.at(Space::Event, *seq));
         ledger.head.payload_bytes = ledger.head.payload_bytes.saturating_sub(*payload_bytes);
     }
@@ -83,6 +87,9 @@ fn needs_its_records(invocation: &Invocation, covered: u64) -> bool {
         || (invocation.phase() == Phase::Completed && invocation.last_seq > covered)
 }
 
+/// Events by their positions, each with the size of its payload, and its key.
+type Doomed = BTreeMap<u64, (u64, Option<String>)>;
+
 struct Judge<'a, 'r> {
     ledger: &'a Ledger<'a, 'r>,
     /// The next overlap, the carried calls, the anchors and the standing events.
@@ -90,8 +97,7 @@ struct Judge<'a, 'r> {
     tasks: BTreeMap<String, Task>,
     /// Whether each invocation met so far needs its records.
     invocations: BTreeMap<String, bool>,
-    /// Position to payload size.
-    doomed_events: BTreeMap<u64, u64>,
+    doomed_events: Doomed,
     doomed_checkpoints: Vec<Key>,
 }
 
@@ -135,7 +141,8 @@ impl<'a, 'r> Judge<'a, 'r> {
         for event in events {
             let event = event?;
             if !self.is_pinned(&event)? {
-                self.doomed_events.insert(event.seq.0, event.payload.len() as u64);
+                self.doomed_events
+                    .insert(event.seq.0, (event.payload.len() as u64, event.event.key));
             }
         }
         Ok(())
@@ -185,7 +192,7 @@ impl<'a, 'r> Judge<'a, 'r> {
         Ok(())
     }
 
-    fn verdict(self) -> (Pins, BTreeMap<u64, u64>, Vec<Key>) {
+    fn verdict(self) -> (Pins, Doomed, Vec<Key>) {
         let invocations =
             self.invocations.into_iter().filter_map(|(id, needs)| needs.then_some(id));
         let pins = Pins {

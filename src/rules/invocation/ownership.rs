@@ -16,11 +16,13 @@ pub(crate) struct Writer<'a> {
     /// The lease of an earlier attempt that this one repeats, to check in the same way.
     regranted: Vec<Lease>,
     owned: HashSet<String>,
+    shared: Option<&'a Lease>,
 }
 
 impl<'a> Writer<'a> {
     pub fn new(lease: Option<&'a Lease>) -> Self {
-        Self { unchecked: lease, regranted: Vec::new(), owned: HashSet::new() }
+        let shared = lease.filter(|lease| lease.is_shared());
+        Self { unchecked: lease, regranted: Vec::new(), owned: HashSet::new(), shared }
     }
 
     /// Takes back a lease that an earlier attempt of this append was granted.
@@ -32,12 +34,16 @@ impl<'a> Writer<'a> {
     /// Checks and renews the writer's leases. Only new writes need that: a retry applies nothing.
     pub fn admit(&mut self, ledger: &mut Ledger) -> Result<()> {
         for lease in self.regranted.drain(..).chain(self.unchecked.take().cloned()) {
-            let mut invocation = leased(ledger, &lease)?;
-            if !invocation.is_unfinished() {
+            let mut invocation = match lease.is_shared() {
+                true => known_or_new(ledger, &lease.invocation)?,
+                false => leased(ledger, &lease)?,
+            };
+            if invocation.is_unfinished() {
+                extend(ledger, &mut invocation);
+                stored::put(ledger, &invocation);
+            } else if !lease.is_shared() {
                 return Err(invocation.refusal(ledger.present));
             }
-            extend(ledger, &mut invocation);
-            stored::put(ledger, &invocation);
             self.owned.insert(lease.invocation);
         }
         Ok(())
@@ -76,6 +82,10 @@ impl<'a> Writer<'a> {
         checkpoint: &record::Checkpoint,
     ) -> Result<Option<Lease>> {
         let id = &checkpoint.invocation_id;
+        if let Some(shared) = self.shared.filter(|lease| lease.invocation == *id) {
+            self.admit(ledger)?;
+            return impose(ledger, checkpoint).map(|()| Some(shared.clone()));
+        }
         let mut invocation = known_or_new(ledger, id)?;
         let repeats_end =
             !invocation.is_unfinished() && checkpoint.phase() == Some(invocation.phase());
@@ -86,8 +96,7 @@ impl<'a> Writer<'a> {
 
         let begins = checkpoint.step() == record::Step::Began;
         if begins && !invocation.is_begun() {
-            (invocation.began_after, invocation.resumed) = (ledger.head.last_seq, false);
-            invocation.epoch += 1;
+            open(ledger, &mut invocation);
             self.owned.insert(id.clone());
         } else if !invocation.is_begun() {
             return Err(Error::InvocationNotFound { id: id.clone() });
@@ -113,6 +122,36 @@ impl<'a> Writer<'a> {
         stored::push(ledger, &mut invocation, checkpoint);
         Ok(Some(lease_on(&invocation)))
     }
+}
+
+fn open(ledger: &Ledger, invocation: &mut Invocation) {
+    (invocation.began_after, invocation.resumed) = (ledger.head.last_seq, false);
+    invocation.epoch += 1;
+}
+
+/// Stores a checkpoint under a shared lease, unless it only says what is so already.
+fn impose(ledger: &mut Ledger, checkpoint: &record::Checkpoint) -> Result<()> {
+    let id = &checkpoint.invocation_id;
+    let step = |step| Checkpoint::new(id, step).to_record();
+    let mut invocation = known_or_new(ledger, id)?;
+    extend(ledger, &mut invocation);
+    if !invocation.is_begun() {
+        open(ledger, &mut invocation);
+        stored::push(ledger, &mut invocation, &step(Step::Began));
+    }
+    let phase = checkpoint.phase();
+    if phase == Some(invocation.phase()) && checkpoint.label == invocation.reason {
+        return Ok(());
+    }
+    // Once retention has let an ended run go, there is nothing to go on from.
+    if !invocation.is_unfinished()
+        && (phase.is_none() || !stored::has_beginning(ledger, &invocation)?)
+    {
+        return Err(invocation.refusal(ledger.present));
+    }
+    let resumed = (phase == Some(Phase::Active)).then(|| step(Step::Resumed));
+    stored::push(ledger, &mut invocation, resumed.as_ref().unwrap_or(checkpoint));
+    Ok(())
 }
 
 pub(crate) fn claim(ledger: &mut Ledger, claim: &Claim) -> Result<Lease> {
@@ -162,6 +201,9 @@ fn hand_over(ledger: &mut Ledger, invocation: &mut Invocation, step: Step) {
 
 /// The invocation, provided that the lease is still the newest on it.
 fn leased(ledger: &Ledger, lease: &Lease) -> Result<Invocation> {
+    if lease.is_shared() {
+        return stored::begun(ledger, &lease.invocation);
+    }
     match stored::get(ledger, &lease.invocation)?.filter(|invocation| invocation.epoch > 0) {
         None => Err(Error::InvocationNotFound { id: lease.invocation.clone() }),
         Some(invocation) if invocation.epoch != lease.epoch.0 || !invocation.is_begun() => {

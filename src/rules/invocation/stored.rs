@@ -2,6 +2,8 @@
 
 use std::ops::RangeInclusive;
 
+use itertools::Itertools;
+
 use crate::format::key::{Key, Space};
 use crate::format::record::{self, Invocation, Mark, Phase};
 use crate::ledger::Ledger;
@@ -139,4 +141,21 @@ pub(crate) fn events(
     };
     let events = log::stored::forward(ledger, invocation.event_span(up_to))?;
     Ok(events.filter(move |event| event.as_ref().map_or(true, is_its)))
+}
+
+/// Whether retention has left it its first checkpoint.
+pub(super) fn has_beginning(ledger: &Ledger, invocation: &Invocation) -> Result<bool> {
+    let first = checkpoints(ledger, invocation).next().transpose()?;
+    Ok(first.is_some_and(|(_, first)| first.step() == record::Step::Began))
+}
+
+/// Leaves an invocation that has ended only the checkpoints that changed its status.
+pub(crate) fn discard_steps(ledger: &mut Ledger, id: &str) -> Result<()> {
+    let Some(ended) = get(ledger, id)?.filter(|it| it.is_begun() && !it.is_unfinished()) else {
+        return Ok(());
+    };
+    let steps =
+        checkpoints(ledger, &ended).filter_map_ok(|(key, it)| it.phase().is_none().then_some(key));
+    steps.collect::<Result<Vec<_>>>()?.into_iter().for_each(|key| ledger.view.delete(key));
+    Ok(())
 }

@@ -3,14 +3,14 @@
 use std::collections::BTreeSet;
 
 use super::receipt::{Borrowed, Identity};
-use super::rewind;
 use super::undone::Undone;
+use super::{filing, rewind};
 use crate::format::key::{Key, Space};
 use crate::format::record;
 use crate::ledger::{Keys, Ledger};
 use crate::rules::context::standing;
 use crate::rules::invocation::ownership::Writer;
-use crate::rules::state;
+use crate::rules::{invocation, state};
 use crate::types::append::{Append, Appended, Entry, Position};
 use crate::types::clock::IdSource;
 use crate::types::error::{Error, Result};
@@ -152,6 +152,9 @@ impl<'a> Prepared<'a> {
                 }
             }
         }
+        if let Some(lease) = self.append.lease.as_ref().filter(|_| self.append.discard_steps) {
+            invocation::stored::discard_steps(ledger, &lease.invocation)?;
+        }
         ledger.touched = ledger.view.is_changed() && !self.items.is_empty();
         Ok(Appended { positions, last_seq: Seq(ledger.head.last_seq), lease })
     }
@@ -200,6 +203,10 @@ pub(super) fn push(ledger: &mut Ledger, mut event: record::Event, identity: &Ide
         ledger.view.put(ledger.keys.at(Space::Rewind, seq), &record::Rewind { first_seq });
     }
     ledger.view.put(ledger.keys.at(Space::Event, seq), &event);
+    if let Some(key) = &event.key {
+        ledger.view.put(filing::entry(ledger.keys, key, seq), &record::Mark {});
+        ledger.require_new_format();
+    }
     identity.record(ledger, 0);
     state::scope::apply(ledger, &event.state_delta);
     Seq(seq)

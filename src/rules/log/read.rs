@@ -2,11 +2,14 @@
 
 use std::ops::RangeInclusive;
 
+use itertools::Itertools;
+
 use super::selection::Selection;
-use super::stored;
+use super::undone::Undone;
+use super::{filing, stored};
 use crate::ledger::Ledger;
 use crate::rules::state;
-use crate::types::error::Result;
+use crate::types::error::{Error, Result};
 use crate::types::event::{LoggedEvent, Seq};
 use crate::types::limits;
 use crate::types::session::SessionInfo;
@@ -32,6 +35,14 @@ pub struct Read {
     pub with_state: bool,
     /// Which events to give. A page may then be empty before the last.
     pub only: Selection,
+    /// If there are any, reads these positions in place of a range: at most 1,000, in the log's
+    /// order. One that holds no event is passed over.
+    pub at: Vec<Seq>,
+    /// Reads by [key](crate::Event::key) in place of a range: for each key that begins with this,
+    /// in the order of the keys, its newest live event.
+    pub key_prefix: Option<String>,
+    /// With `key_prefix`, only the keys that come after this one in the read's direction.
+    pub past_key: Option<String>,
 }
 
 impl Read {
@@ -48,6 +59,17 @@ impl Read {
     /// The newest events, oldest first.
     pub fn tail(count: u64) -> Self {
         Self { tail: Some(count), ..Self::default() }
+    }
+
+    /// The events at some positions.
+    pub fn at(positions: impl IntoIterator<Item = Seq>) -> Self {
+        let at = Vec::from_iter(positions);
+        Self { limit: at.is_empty().then_some(0), at, ..Self::default() }
+    }
+
+    /// The newest live event under each key that has a prefix.
+    pub fn keys(prefix: impl Into<String>) -> Self {
+        Self { key_prefix: Some(prefix.into()), ..Self::default() }
     }
 
     /// Up to and including a position.
@@ -72,6 +94,38 @@ impl Read {
     pub fn with_state(mut self) -> Self {
         self.with_state = true;
         self
+    }
+
+    /// Whether it names its events, by position or by key.
+    pub(crate) fn is_pick(&self) -> bool {
+        !self.at.is_empty() || self.key_prefix.is_some()
+    }
+
+    pub(crate) fn check(&self) -> Result<()> {
+        limits::check("the number of positions to read", self.at.len(), limits::PAGE_MAX_ENTRIES)?;
+        self.key_prefix
+            .iter()
+            .chain(&self.past_key)
+            .try_for_each(|it| limits::check_name("a key", it))?;
+        let is_range = self.from.or(self.to).is_some() || self.tail.is_some();
+        if [is_range, !self.at.is_empty(), self.key_prefix.is_some()]
+            .into_iter()
+            .filter(|it| *it)
+            .count()
+            > 1
+        {
+            return Err(Error::invalid(
+                "a read takes a range, positions or keys, but only one of them",
+            ));
+        }
+        if self.past_key.is_some() && self.key_prefix.is_none() {
+            return Err(Error::invalid("past_key needs a key_prefix, which may be empty"));
+        }
+        Ok(())
+    }
+
+    fn page_size(&self) -> usize {
+        self.limit.unwrap_or(u64::MAX).min(limits::PAGE_MAX_ENTRIES as u64) as usize
     }
 
     /// Its first so many positions and the rest, if it gives all between its two ends.
@@ -109,13 +163,28 @@ pub struct Page {
 }
 
 pub(crate) fn page(ledger: &Ledger, read: &Read) -> Result<Page> {
-    let Read { backward, .. } = *read;
-    let skip_pruned = read.skip_pruned || read.from.is_none();
-    let limit = read.limit.unwrap_or(u64::MAX);
-    let size = limit.min(limits::PAGE_MAX_ENTRIES as u64) as usize;
+    let (events, rest) = if read.is_pick() { pick(ledger, read)? } else { scan(ledger, read)? };
+    let limit = read.limit.map(|limit| limit - events.len() as u64);
+    let next = rest.filter(|_| limit != Some(0)).map(|rest| Read {
+        limit,
+        backward: read.backward,
+        only: read.only.clone(),
+        ..rest
+    });
+    let state = read.with_state.then(|| state::scope::merged(ledger)).transpose()?;
+    Ok(Page { session: ledger.head.info(), events, state, next })
+}
 
-    let (mut low, mut high) = read.span(ledger.head.last_seq).into_inner();
-    let expected = if read.only.is_everything() { size } else { limits::PAGE_MAX_ENTRIES };
+/// A page of a range, and what is left of that.
+fn scan(ledger: &Ledger, read: &Read) -> Result<(Vec<LoggedEvent>, Option<Read>)> {
+    let (backward, size) = (read.backward, read.page_size());
+    let skip_pruned = read.skip_pruned || read.from.is_none();
+    let mut span = read.span(ledger.head.last_seq);
+    if read.only.live {
+        span = Undone::load(ledger, *span.start())?.trim(span);
+    }
+    let (mut low, mut high) = span.into_inner();
+    let expected = if read.only.is_narrow() { limits::PAGE_MAX_ENTRIES } else { size };
     let mut stored = stored::events(ledger, low..=high, backward, expected)?;
     let (mut events, mut bytes) = (Vec::new(), 0);
     while low <= high && events.len() < size && bytes < limits::PAGE_MAX_BYTES {
@@ -137,16 +206,49 @@ pub(crate) fn page(ledger: &Ledger, read: &Read) -> Result<Page> {
         }
     }
 
-    let remaining = limit - events.len() as u64;
     let (from, to) = if backward { (high, low) } else { (low, high) };
-    let next = (low <= high && remaining > 0).then(|| Read {
-        to: Some(Seq(to)),
-        limit: read.limit.and(Some(remaining)),
-        backward,
-        skip_pruned,
-        only: read.only.clone(),
-        ..Read::from_seq(Seq(from))
-    });
-    let state = read.with_state.then(|| state::scope::merged(ledger)).transpose()?;
-    Ok(Page { session: ledger.head.info(), events, state, next })
+    let rest = Read { skip_pruned, ..Read::from_seq(Seq(from)).to(Seq(to)) };
+    Ok((events, (low <= high).then_some(rest)))
+}
+
+/// A page of the events that a read names, and what is left of them.
+fn pick(ledger: &Ledger, read: &Read) -> Result<(Vec<LoggedEvent>, Option<Read>)> {
+    /// Few enough that little is fetched in vain when a page fills up.
+    const BATCH: usize = 256;
+    let (undone, size) = (Undone::load(ledger, 1)?, read.page_size());
+    let mut positions = Vec::from_iter(read.at.iter().map(|seq| seq.0).sorted().dedup());
+    if let Some(prefix) = &read.key_prefix {
+        let keys = (prefix.as_str(), read.past_key.as_deref());
+        positions = filing::newest(ledger, keys, read.backward, &undone, size)?;
+    } else if read.backward {
+        positions.reverse();
+    }
+
+    let batches = positions.chunks(BATCH).map(|batch| stored::many(ledger, batch, &undone));
+    let mut stored = batches.flatten_ok();
+    let (mut events, mut bytes, mut done, mut past_key) = (Vec::new(), 0, 0, None);
+    while events.len() < size
+        && bytes < limits::PAGE_MAX_BYTES
+        && let Some(found) = stored.next().transpose()?
+    {
+        done += 1;
+        match found {
+            Some(event) => {
+                (bytes, past_key) = (bytes + event.size(), event.key.clone());
+                events.extend(read.only.admits(ledger, &event)?.then_some(event));
+            }
+            None if read.key_prefix.is_some() => {
+                return Err(stored::missing(ledger, positions[done - 1]));
+            }
+            None => {}
+        }
+    }
+    let rest = match &read.key_prefix {
+        Some(prefix) => (done < positions.len() || done == size)
+            .then(|| Read { past_key, ..Read::keys(prefix) }),
+        None => {
+            (done < positions.len()).then(|| Read::at(positions[done..].iter().copied().map(Seq)))
+        }
+    };
+    Ok((events, rest))
 }

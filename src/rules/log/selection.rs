@@ -22,6 +22,8 @@ pub struct Selection {
     pub since: Option<SystemTime>,
     /// With a timestamp before this.
     pub until: Option<SystemTime>,
+    /// Neither undone nor a rewind's marker.
+    pub live: bool,
     /// For the adapters: only what one agent may see.
     #[doc(hidden)]
     pub viewer: Option<Viewer>,
@@ -50,6 +52,11 @@ impl Selection {
         *self == Self::default()
     }
 
+    /// Whether it may well pass over most events.
+    pub(crate) fn is_narrow(&self) -> bool {
+        *self != Self { live: self.live, ..Self::default() }
+    }
+
     pub(crate) fn shows(&self, event: &LoggedEvent) -> bool {
         self.viewer.as_ref().is_none_or(|viewer| {
             event.is_live()
@@ -64,6 +71,7 @@ impl Selection {
             && (self.invocation.is_none() || self.invocation == event.invocation_id)
             && self.since.is_none_or(|since| seconds(since) <= time)
             && self.until.is_none_or(|until| time < seconds(until))
+            && (!self.live || event.is_live())
             && self.shows(event)
             && self.tool.as_ref().map_or(Ok(true), |tool| uses(ledger, event, tool))?)
     }

@@ -4,7 +4,8 @@ use std::collections::HashSet;
 use std::ops::RangeInclusive;
 
 use super::undone::Undone;
-use crate::format::key::Space;
+use crate::format::frame::unframe;
+use crate::format::key::{Key, Space};
 use crate::format::record;
 use crate::ledger::Ledger;
 use crate::types::error::{Error, Result};
@@ -32,9 +33,9 @@ pub(crate) fn events(
             return event.map(Ok);
         }
         match if backward { due.next_back() } else { due.next() } {
-            Some(seq) if event.as_ref().is_none_or(|event| event.seq.0 != seq) => Some(Err(
-                Error::corrupt(format!("event {seq} of {} is missing", ledger.head.key())),
-            )),
+            Some(seq) if event.as_ref().is_none_or(|event| event.seq.0 != seq) => {
+                Some(Err(missing(ledger, seq)))
+            }
             _ => event.map(Ok),
         }
     }))
@@ -77,6 +78,22 @@ pub(crate) fn at(ledger: &Ledger, seq: u64, undone: &Undone) -> Result<Option<Lo
     Ok(record.map(|record| logged(seq, record, undone)))
 }
 
+/// The events at some positions, in one round trip. Only retention may have removed one.
+pub(super) fn many(
+    ledger: &Ledger,
+    positions: &[u64],
+    undone: &Undone,
+) -> Result<Vec<Option<LoggedEvent>>> {
+    let keys = Vec::from_iter(positions.iter().map(|seq| ledger.keys.at(Space::Event, *seq)));
+    let unbroken = ledger.progress().last_pruned + 1..=ledger.head.last_seq;
+    let decode = |(key, value): (&Key, Option<_>)| match (key.position(), value) {
+        (seq, Some(value)) => Ok(Some(logged(seq, unframe(key, &value)?, undone))),
+        (seq, None) if unbroken.contains(&seq) => Err(missing(ledger, seq)),
+        _ => Ok(None),
+    };
+    keys.iter().zip(ledger.view.get_many_raw(&keys)?).map(decode).collect()
+}
+
 /// The live events before one that make the calls which it answers, newest first.
 pub(crate) fn callers(ledger: &Ledger, event: &Event, seq: u64) -> Result<Vec<LoggedEvent>> {
     /// How far back a call is looked for.
@@ -97,6 +114,10 @@ pub(crate) fn callers(ledger: &Ledger, event: &Event, seq: u64) -> Result<Vec<Lo
 
 pub(crate) fn pruned(ledger: &Ledger, seq: u64) -> Error {
     Error::Pruned { requested: Seq(seq), oldest: Seq(ledger.progress().last_pruned + 1) }
+}
+
+pub(super) fn missing(ledger: &Ledger, seq: u64) -> Error {
+    Error::corrupt(format!("event {seq} of {} is missing", ledger.head.key()))
 }
 
 pub(crate) fn past_the_end(ledger: &Ledger, seq: u64) -> Error {

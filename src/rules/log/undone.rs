@@ -1,6 +1,6 @@
 //! Which positions rewinds have undone.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 use crate::format::key::Space;
 use crate::format::record::Rewind;
@@ -35,6 +35,14 @@ impl Undone {
     /// Whether the event at a position is neither undone nor a marker.
     pub fn is_live(&self, seq: u64) -> bool {
         self.reaching(seq).is_none_or(|range| seq < range.start)
+    }
+
+    /// A span without what is undone at its two ends.
+    pub fn trim(&self, span: RangeInclusive<u64>) -> RangeInclusive<u64> {
+        let around = |seq: u64| self.reaching(seq).filter(|range| range.start <= seq);
+        let (low, high) = span.into_inner();
+        around(low).map_or(low, |range| range.end + 1)
+            ..=around(high).map_or(high, |range| range.start - 1)
     }
 
     /// How many positions from `first` on are undone, or markers.

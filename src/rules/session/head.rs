@@ -67,6 +67,7 @@ impl Head {
             labels: self.labels.clone(),
             ttl: self.ttl_micros.map(Duration::from_micros),
             redactions: self.redactions,
+            verbatim: self.verbatim,
             imported: self.import.as_ref().map(|import| Imported {
                 source: import.source.clone(),
                 changed: !self.is_as_imported(),
@@ -79,6 +80,10 @@ impl Head {
 pub(crate) fn initialize(ledger: &mut Ledger, new: &NewSession) -> Result<()> {
     limits::check_bytes("the initial state", new.state.check()?, limits::BATCH_MAX_BYTES)?;
     ledger.head.keep_history = new.keep_history.unwrap_or_default() || new.details.keep_history;
+    if new.verbatim {
+        (ledger.head.verbatim, ledger.head.keep_history) = (true, true);
+        ledger.require_new_format();
+    }
     state::replay::add_baseline(ledger, 0, &new.state)?;
     edit(ledger, &new.details)
 }

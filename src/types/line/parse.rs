@@ -60,6 +60,7 @@ fn event(fields: &mut Fields) -> Result<Event> {
         scope: fields.take("scope")?,
         anchors: fields.take("anchors")?.unwrap_or_default(),
         standing: fields.take("standing")?.unwrap_or_default(),
+        key: fields.take("key")?,
         ..payload(fields)?
     })
 }

@@ -1,10 +1,13 @@
 //! A session's events, against its head, its receipts and its rewinds.
 
+use itertools::Itertools;
+
 use super::Audit;
 use crate::format::frame::unframe;
 use crate::format::key::{Key, Space};
 use crate::format::record::{Event, Invocation, Receipt, Rewind};
 use crate::ledger::view::View;
+use crate::rules::log::filing;
 use crate::rules::log::undone::Undone;
 use crate::types::error::Result;
 
@@ -14,6 +17,7 @@ impl Audit<'_, '_> {
         let undone = Undone::load(ledger, 1)?;
         let (mut due, mut stored, mut payload_bytes) =
             (progress.last_pruned.saturating_add(1), 0_u64, 0);
+        let mut with_keys = 0;
         let mut rows = ledger.view.rows(ledger.keys.all(Space::Event));
         while let Some(page) = rows.next_page()? {
             let decoded =
@@ -21,13 +25,14 @@ impl Audit<'_, '_> {
             let events: Vec<(u64, Event)> = decoded.collect::<Result<_>>()?;
             let mut related = View::new(self.reader);
             related.prefetch(
-                events.iter().flat_map(|(_, event)| self.related_keys(event)).collect(),
+                events.iter().flat_map(|(seq, event)| self.related_keys(*seq, event)).collect(),
             )?;
             for (seq, event) in &events {
                 self.gap(due, seq.saturating_sub(1).min(head.last_seq));
                 self.event(*seq, event, undone.is_live(*seq), &related)?;
                 due = due.max(seq.saturating_add(1));
                 stored += 1;
+                with_keys += u64::from(event.key.is_some());
                 payload_bytes += event.payload.len() as u64;
             }
             (self.pulse)()?;
@@ -39,6 +44,11 @@ impl Audit<'_, '_> {
             stored,
         );
         self.counter("the payload bytes", head.payload_bytes, payload_bytes);
+        let filed =
+            ledger.view.rows(ledger.keys.all(Space::Filed)).process_results(|it| it.count())?;
+        if filed as u64 > with_keys {
+            self.report("the index of keys has an entry without an event");
+        }
         Ok(())
     }
 
@@ -50,11 +60,12 @@ impl Audit<'_, '_> {
         }
     }
 
-    /// The keys of an event's receipt and of its invocation.
-    fn related_keys(&self, event: &Event) -> impl Iterator<Item = Key> {
+    /// The keys of an event's receipt, of its invocation, and of its entry in the index of keys.
+    fn related_keys(&self, seq: u64, event: &Event) -> impl Iterator<Item = Key> {
         let keys = self.ledger.keys;
         let invocation = invocation_of(event).map(|id| keys.named(Space::Invocation, id));
-        invocation.into_iter().chain([keys.named(Space::Receipt, &event.id)])
+        let filed = event.key.as_ref().map(|key| filing::entry(keys, key, seq));
+        invocation.into_iter().chain([keys.named(Space::Receipt, &event.id)]).chain(filed)
     }
 
     fn event(&self, seq: u64, event: &Event, is_live: bool, related: &View) -> Result<()> {
@@ -82,6 +93,11 @@ impl Audit<'_, '_> {
             && related.get::<Invocation>(&keys.named(Space::Invocation, id))?.is_none()
         {
             self.report(format_args!("the record of invocation {id:?} is missing"));
+        }
+        if let Some(key) = &event.key
+            && related.get_raw(&filing::entry(keys, key, seq))?.is_none()
+        {
+            self.report(format_args!("event {seq} is missing from the index of keys"));
         }
         if let Some(first_seq) = event.rewinds_to
             && related.get(&keys.at(Space::Rewind, seq))? != Some(Rewind { first_seq })

@@ -136,7 +136,7 @@ fn check_record(space: Space, key: &Key, value: &Bytes) -> Result<()> {
         Space::Summary => {
             unframe::<record::Summary>(key, value).map(|summary| summary.last_seq == key.position())
         }
-        Space::Listing | Space::Unfinished => decodes::<record::Mark>(key, value),
+        Space::Listing | Space::Unfinished | Space::Filed => decodes::<record::Mark>(key, value),
         Space::Erasure => decodes::<record::Erasure>(key, value),
         Space::Baseline => decodes::<record::Baseline>(key, value),
         Space::Checkpoint => decodes::<record::Checkpoint>(key, value),
