@@ -192,3 +192,71 @@ fn file<'a>(kind: &str, block: &Object<'a>) -> Option<File<'a>> {
     let class = if class == "screenshot" { "image" } else { class };
     Some(File { name, media_type: media_type.unwrap_or_else(|| format!("{class}/*")), data })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn described(content_type: &str, json: &str) -> String {
+        Event::new(content_type, json.to_owned()).describe()
+    }
+
+    #[test]
+    fn each_shape_reads_as_a_conversation() {
+        let [chat, anthropic, langchain] = MESSAGES;
+        let call = r#"Wait. → find {"n":1}"#;
+        for (content_type, json, expected) in [
+            (
+                chat,
+                r#"{"role":"assistant","content":"Wait.","tool_calls":[{"id":"c","function":{"name":"find","arguments":"{\"n\":1}"}}]}"#,
+                call,
+            ),
+            (chat, r#"{"role":"tool","tool_call_id":"c","content":"Found."}"#, "← c Found."),
+            (
+                chat,
+                r#"{"content":[{"type":"image_url","image_url":{"url":"data:image/png;base64,AAAA"}}]}"#,
+                "[image/png, 3 B]",
+            ),
+            (
+                anthropic,
+                r#"{"content":[{"type":"thinking","thinking":"Wait."},{"type":"tool_use","name":"find","input":{"n":1}}]}"#,
+                call,
+            ),
+            (
+                anthropic,
+                r#"{"content":[{"type":"tool_result","tool_use_id":"c","content":[{"type":"text","text":"See."},{"type":"image","source":{"type":"base64","media_type":"image/gif","data":"AAAA"}}]}]}"#,
+                "← c See. [image/gif, 3 B]",
+            ),
+            (
+                langchain,
+                r#"{"content":[{"type":"text","text":"Wait."},{"type":"tool_use","name":"find","input":{"n":1}}],"tool_calls":[{"name":"find","args":{"n":1}}]}"#,
+                call,
+            ),
+            (langchain, r#"{"content":[{"type":"novel","n":1}]}"#, r#"{"type":"novel","n":1}"#),
+            (
+                OPENAI_ITEMS,
+                r#"[{"type":"reasoning","summary":[{"text":"Wait."}]},{"type":"function_call","name":"find","arguments":"{\"n\":1}"}]"#,
+                call,
+            ),
+            (
+                OPENAI_ITEMS,
+                r#"[{"type":"function_call_result","callId":"c","name":"find","output":{"type":"text","text":"Found."}}]"#,
+                "← find Found.",
+            ),
+            (
+                OPENAI_ITEMS,
+                r#"[{"role":"user","content":[{"type":"input_file","file_id":"f1"}]}]"#,
+                "[f1, file/*]",
+            ),
+            (
+                CLAUDE_ENTRY,
+                r#"{"type":"user","message":{"role":"user","content":"Hello."}}"#,
+                "Hello.",
+            ),
+            (CLAUDE_ENTRY, r#"{"type":"tag"}"#, "[tag]"),
+            ("application/vnd.langgraph.writes+json", "{}", "[LangGraph writes]"),
+        ] {
+            assert_eq!(described(content_type, json), expected, "{json}");
+        }
+    }
+}

@@ -126,6 +126,9 @@ fn expire(shared: &Shared) {
         Ok(expired) => {
             let (sessions, abandoned) = (expired.sessions.len(), expired.abandoned.len());
             shared.metrics.expired_sessions.inc_by(sessions as u64);
+            for problem in &expired.damaged {
+                tracing::warn!(%problem, "a sweep passed over damage");
+            }
             tracing::info!(sessions, abandoned, spared = expired.spared, "a sweep has ended");
         }
         Err(Error::Closed) => {}

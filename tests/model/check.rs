@@ -149,6 +149,8 @@ impl Session {
         let stored: Vec<_> = session.events(Read::all()).collect::<Result<_>>()?;
         same_events("the log", &stored, self.log.iter().filter(|record| !record.pruned))?;
 
+        self.check_picks(session)?;
+
         let mut gone =
             self.log.iter().filter(|it| it.pruned && it.is_live() && it.given.scope.is_none());
         holds(
@@ -173,6 +175,16 @@ impl Session {
             .enumerate()
             .filter(|(age, (_, run))| *age < 4 || run.is_unfinished());
         recent.map(|(_, run)| run).try_for_each(|(id, run)| self.check_replay(session, id, run))
+    }
+
+    fn check_picks(&self, session: &longlog::Session) -> Checked {
+        let read = |read| session.events(read).collect::<Result<Vec<_>>>();
+        let live = self.log.iter().filter(|record| !record.pruned && record.is_live());
+        let filed = BTreeMap::from_iter(live.filter_map(|it| Some((it.given.key.as_ref()?, it))));
+        same_events("the newest under each key", &read(Read::keys(""))?, filed.into_values())?;
+        let some = self.log.iter().rev().step_by(3).take(4);
+        let picked = read(Read::at(some.clone().map(|record| Seq(record.seq))).backward())?;
+        same_events("the events at some positions", &picked, some.filter(|record| !record.pruned))
     }
 
     fn check_info(&self, info: &SessionInfo) -> Checked {

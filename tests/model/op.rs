@@ -111,7 +111,7 @@ pub(super) enum Rarest {
 pub(super) struct Sketch {
     pub role: Role,
     pub change: Option<Change>,
-    /// Chooses an author, a scope, an anchor, a token count, a timestamp and a standing key.
+    /// Chooses an author, a scope, an anchor, a token count, a timestamp and its keys.
     pub extras: u16,
 }
 

@@ -245,6 +245,7 @@ impl Script {
         event.scope = (scope == 7).then(|| task.clone());
         event.anchors.extend((anchor > 5).then(|| format!("anchor{anchor}")));
         event.usage = (usage > 5).then(|| TokenUsage::new(u64::from(usage) * 7, 3));
+        event.key = (usage % 3 == 1).then(|| "k".repeat(usize::from(time % 3)));
         event.timestamp = (time > 5).then(|| f64::from(time) / 3.0);
         let call = |pick| name(&["c0", "c1", "c2", &task], pick);
         match sketch.role {

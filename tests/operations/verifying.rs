@@ -172,6 +172,17 @@ fn records_that_disagree_are_named_though_their_checksums_hold() {
 }
 
 #[test]
+fn an_index_of_keys_that_differs_from_the_log_is_named() {
+    let patient = Patient::new();
+    let session = patient.store.session(KEPT).unwrap();
+    let seq = session.append(Event::default().key("k")).unwrap().last_seq;
+    patient.sql("TRUNCATE sound; INSERT INTO sound TABLE longlog_records");
+    let delete = |condition: &str| format!("DELETE FROM longlog_records WHERE {condition}");
+    patient.assert_named(&delete("space = 'f'"), &["missing from the index of keys"]);
+    patient.assert_named(&delete(&patient.at(KEPT, 'e', seq.0)), &["an entry without an event"]);
+}
+
+#[test]
 fn a_head_from_an_earlier_day_is_named() {
     let patient = Patient::new();
     let session = patient.store.session(PRUNED).unwrap();
