@@ -1,0 +1,186 @@
+"""One value as bytes: readable JSON where that is exact, and otherwise the serializer's own."""
+
+import base64
+import marshal
+from typing import Any, NamedTuple
+
+from langchain_core import messages
+from langchain_core.messages import BaseMessage
+from langgraph.checkpoint.serde.base import SerializerProtocol
+from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
+from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
+from pydantic_core import from_json, to_json
+
+from longlog._records import Call, Event, LoggedEvent, TokenUsage
+from longlog.errors import InvalidError
+
+MESSAGE = "application/vnd.langchain.message+json"
+ALIAS = "application/vnd.langgraph.alias+json"
+"""A message that was stored before it had its id."""
+CHECKPOINT = "application/vnd.langgraph.checkpoint+json"
+WRITES = "application/vnd.langgraph.writes+json"
+CHUNK = "application/vnd.langgraph.chunk+json"
+REDACTED = "application/json"
+"""The saver never writes this type, and a redaction leaves it."""
+_VALUE = "application/vnd.langgraph.value+json"
+_SERIALIZED = "application/vnd.langgraph.value; type="
+_ENCRYPTED = "application/vnd.langgraph.encrypted; cipher="
+
+_CLASSES: dict[str, type[BaseMessage]] = {
+    cls.model_fields["type"].default: cls
+    for cls in (
+        messages.HumanMessage,
+        messages.AIMessage,
+        messages.AIMessageChunk,
+        messages.ToolMessage,
+        messages.SystemMessage,
+        messages.ChatMessage,
+    )
+}
+_FIELDS = {cls: frozenset(cls.model_fields) for cls in _CLASSES.values()}
+_AUTHORS = {"human": "user", "ai": "assistant", "AIMessageChunk": "assistant"}
+
+
+class Blob(NamedTuple):
+    """What an event holds, before any encryption. Equal values give equal blobs."""
+
+    content_type: str
+    payload: bytes
+
+
+class Codec:
+    def __init__(self, serde: SerializerProtocol) -> None:
+        # A cipher gives other bytes each time, so it comes last, when repeats have been found.
+        self._cipher = serde.cipher if type(serde) is EncryptedSerializer else None
+        self._serde = serde.serde if type(serde) is EncryptedSerializer else serde
+        self.may_use_json = type(self._serde) is JsonPlusSerializer
+        """Any other serializer is given every value, since it may be there to hide them."""
+
+    def dump(self, value: object) -> Blob:
+        if not self.may_use_json:
+            return self._serialize(value)
+        if isinstance(value, BaseMessage):
+            return Blob(MESSAGE, exact_json(fields_of(value)) or self._with_outline(value))
+        return Blob(_VALUE, text) if (text := exact_json(value)) else self._serialize(value)
+
+    def load(self, blob: Blob) -> Any:
+        """A new object each time, which the caller may change."""
+        content_type, payload = blob
+        if content_type == MESSAGE:
+            fields = from_json(payload)
+            if "serialized" in fields:
+                return self.from_text(fields["serialized"])
+            return _message(fields)
+        if content_type.startswith(_SERIALIZED):
+            return self._serde.loads_typed((content_type.removeprefix(_SERIALIZED), payload))
+        return from_json(payload)
+
+    def to_text(self, value: object) -> list[str]:
+        """The serializer's type and bytes, for a place in JSON."""
+        kind, payload = self._serde.dumps_typed(value)
+        return [kind, base64.b64encode(payload).decode()]
+
+    def from_text(self, text: list[str]) -> Any:
+        return self._serde.loads_typed((text[0], base64.b64decode(text[1])))
+
+    def event(self, blob: Blob, key: str | None = None) -> Event:
+        content_type, payload = blob
+        if self._cipher:
+            name, payload = self._cipher.encrypt(payload)
+            content_type = f"{_ENCRYPTED}{name}; of={content_type}"
+        elif content_type == MESSAGE:
+            return _message_event(payload)
+        return Event("langgraph", payload, content_type=content_type, key=key)
+
+    def blob(self, content_type: str, payload: bytes) -> Blob:
+        """What `event` was given."""
+        if not content_type.startswith(_ENCRYPTED):
+            return Blob(content_type, payload)
+        if not self._cipher:
+            raise InvalidError("this thread is encrypted; give the saver its EncryptedSerializer")
+        name, _, content_type = content_type.removeprefix(_ENCRYPTED).partition("; of=")
+        return Blob(content_type, self._cipher.decrypt(name, payload))
+
+    def _serialize(self, value: object) -> Blob:
+        kind, payload = self._serde.dumps_typed(value)
+        return Blob(_SERIALIZED + kind, bytes(payload))
+
+    def _with_outline(self, message: BaseMessage) -> bytes:
+        """The serializer's bytes, beside enough of the message for a person or a search."""
+        names = ("type", "name", "content", "tool_calls", "tool_call_id", "usage_metadata")
+        outline = {name: it for name in names if exact_json(it := getattr(message, name, None))}
+        return to_json({**outline, "serialized": self.to_text(message)})
+
+
+def exact_json(value: object) -> bytes | None:
+    """The value as JSON, if that gives the same types back."""
+    try:
+        # It refuses subclasses, such as an enum that is equal to its string.
+        marshal.dumps(value)  # type: ignore[arg-type]
+        text = to_json(value)
+        return text if from_json(text) == value else None
+    except ValueError:
+        return None
+
+
+def fields_of(message: BaseMessage) -> object:
+    """All that there is to one of LangChain's own messages. For any other, the message itself."""
+    return message.__dict__ if type(message) in _FIELDS and not message.model_extra else message
+
+
+def copy_of(message: BaseMessage) -> object:
+    """Its fields, safe from later edits, or `None` if they cannot be had cheaply."""
+    try:
+        return marshal.loads(marshal.dumps(fields_of(message)))  # type: ignore[arg-type]
+    except ValueError:
+        return None
+
+
+def with_id(message: Blob, id: str | None) -> Blob:
+    return Blob(MESSAGE, to_json({**from_json(message.payload), "id": id}))
+
+
+def stand_in(redacted: LoggedEvent) -> Blob:
+    """What is left of a redacted event. A call stays a call, so that its result still pairs."""
+    if redacted.author == "langgraph":
+        return Blob(_VALUE, redacted.payload)
+    fields = {"content": redacted.content, "id": redacted.id, "type": "ai"}
+    if redacted.results:
+        fields |= {"type": "tool", "tool_call_id": redacted.results[0].id}
+    elif redacted.calls:
+        fields["tool_calls"] = [{"id": it.id, "name": it.name, "args": {}} for it in redacted.calls]
+    else:
+        fields["type"] = {"user": "human", "system": "system"}.get(redacted.author, "ai")
+    return Blob(MESSAGE, to_json(_message(fields).__dict__))
+
+
+def _message(fields: dict[str, Any]) -> BaseMessage:
+    cls = _CLASSES[fields["type"]]
+    if fields.keys() != _FIELDS[cls]:
+        # Another version of LangChain wrote it.
+        return cls(**fields)
+    # It was valid when it was stored, and validation would be most of the time of a load.
+    message = cls.__new__(cls)
+    message.__setstate__(
+        {"__dict__": fields, "__pydantic_fields_set__": set(fields), "__pydantic_extra__": {}, "__pydantic_private__": None}
+    )
+    return message
+
+
+def _message_event(payload: bytes) -> Event:
+    fields = from_json(payload)
+    kind, answered, usage = fields["type"], fields.get("tool_call_id"), fields.get("usage_metadata")
+    model = fields.get("response_metadata", {}).get("model_name")
+    return Event(
+        _name((answered and fields.get("name")) or _AUTHORS.get(kind, kind)),
+        payload,
+        content_type=MESSAGE,
+        calls=[Call(_name(it["id"]), _name(it["name"])) for it in fields.get("tool_calls") or ()],
+        results=[_name(answered)] if answered else (),
+        usage=usage and TokenUsage(usage["input_tokens"], usage["output_tokens"], _name(model)),
+    )
+
+
+def _name(name: object) -> str:
+    """A header only describes its message, so it gives way to the store's limit on names."""
+    return str(name or "")[:256]

@@ -1,0 +1,113 @@
+"""One incarnation of a thread's session, and as much of it as this process has seen."""
+
+from collections.abc import Callable
+from typing import Any
+
+from pydantic_core import from_json
+
+from longlog import _native, steps
+from longlog._records import BareEvent, SessionInfo
+from longlog.errors import InvalidError
+from longlog.langgraph._codec import CHECKPOINT, REDACTED, Codec
+from longlog.langgraph._shelf import Shape, Shelf
+from longlog.langgraph._steps import Step, namespace_key, step_key
+from longlog.langgraph._work import Work
+
+BUDGET_BYTES = 128 << 20
+"""What a saver keeps in memory, beside the thread that it is working on."""
+# Parsed JSON takes about this many times the memory of its text.
+_PARSED = 8
+
+
+class Memory:
+    """Readers take no lock. That is safe because what is known of a step only ever grows."""
+
+    def __init__(self, session: _native.Session, info: SessionInfo) -> None:
+        self.session, self.shelf = session, Shelf()
+        self.identity = (info.incarnation, info.redactions)
+        self.last_seq = info.last_seq
+        self.era = 0
+        """Counts the times that another writer has been noticed."""
+        self.run: tuple[str, steps.Step] | None = None
+        """The invocation that was last written to, and the status that it was given."""
+        self._steps: dict[str, Step] = {}
+        self._record_bytes = 0
+        self._first_size = 0
+
+    @property
+    def size(self) -> int:
+        return self.shelf.size + self._record_bytes * _PARSED
+
+    def is_bloated(self) -> bool:
+        """Whether to start afresh. Its first load was the live state, which it must hold anyway."""
+        self._first_size = self._first_size or self.size
+        return self.size > max(BUDGET_BYTES, 2 * self._first_size)
+
+    def notice(self, last_seq: int) -> None:
+        """Takes note of where the log ends, by the store's word."""
+        if last_seq > self.last_seq:
+            self.era, self.last_seq, self.run = self.era + 1, last_seq, None
+
+    def step(self, key: str) -> Step:
+        return self._steps.get(key) or self._steps.setdefault(key, Step(key))
+
+    def whole(self, ns: str, id: str) -> Step | None:
+        """A checkpoint with all its writes, if that takes no read."""
+        step = self._steps.get(step_key(ns, id))
+        return step if step and step.whole_in == self.era else None
+
+    def learn(self, position: int, key: str, content_type: str, payload: bytes) -> Step:
+        step = self.step(key[: key.rindex(" ") + 1])
+        if content_type == REDACTED:
+            raise InvalidError(
+                f"event {position} of thread {self.session.key.id!r} was a checkpoint's own "
+                "record, and has been redacted; the thread can only be deleted"
+            )
+        if position > step.position and content_type == CHECKPOINT:
+            step.record, step.position = from_json(payload), position
+        elif position not in step.calls and content_type != CHECKPOINT:
+            step.calls[position] = from_json(payload)
+        else:
+            return step
+        self._record_bytes += len(payload)
+        return step
+
+    def find(self, codec: Codec, ns: str, id: str | None) -> Work[Step | None]:
+        """The checkpoint with an id, or without one the namespace's greatest."""
+        if id and (step := self.whole(ns, id)):
+            return step
+        found = yield from self.walk(codec, step_key(ns, id) if id else namespace_key(ns), count=1)
+        return next((step for step in found if not id or step.id == id), None)
+
+    def walk(
+        self,
+        codec: Codec,
+        prefix: str,
+        past: str | None = None,
+        count: int | None = None,
+        is_wanted: Callable[[Step], Any] = lambda step: True,
+    ) -> Work[list[Step]]:
+        """Reads checkpoints backward, from before the key `past`, until `count` are wanted."""
+        found: list[Step] = []
+        era, limit = self.era, 4 * (count or 250)
+        while len(found) != count:
+            pick = (None, prefix, past)
+            reader = self.session.events((None, None), None, pick, True, limit, {})
+            page: list[BareEvent] = yield reader.next_bare()
+            if not page:
+                break
+            for position, key, content_type, payload in page:
+                past, blob = key or "", codec.blob(content_type, payload)
+                step = self.learn(position, past, *blob)
+                if blob.content_type == CHECKPOINT:
+                    step.whole_in = era
+                    if len(found) != count and is_wanted(step):
+                        found.append(step)
+            limit *= 4
+        return found
+
+    def known(self) -> list[Step]:
+        return list(self._steps.values())
+
+    def fetch(self, codec: Codec, shapes: list[Shape]) -> Work[None]:
+        return self.shelf.fetch(self.session, codec, shapes)

@@ -1,0 +1,293 @@
+"""LangGraph's interface. Each call is one piece of work, which blocks or is awaited."""
+
+import builtins
+import os
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from datetime import timedelta
+from typing import Any, Self, Unpack
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import (
+    BaseCheckpointSaver,
+    ChannelVersions,
+    Checkpoint,
+    CheckpointMetadata,
+    CheckpointTuple,
+    DeltaChannelHistory,
+    get_checkpoint_id,
+    get_checkpoint_metadata,
+)
+from langgraph.checkpoint.serde.base import SerializerProtocol
+
+from longlog._settings import Settings
+from longlog._store import Store
+from longlog.errors import InvalidError
+from longlog.langgraph import _history, _writing
+from longlog.langgraph._codec import Codec
+from longlog.langgraph._memory import Memory
+from longlog.langgraph._thread import Thread, Threads, name_of
+from longlog.langgraph._work import Work, block, drive
+
+
+class LonglogSaver(BaseCheckpointSaver[int]):
+    """Keeps each thread as a session, in which each message is stored once.
+
+    One object serves `invoke` and `ainvoke`, from any thread or event loop.
+    """
+
+    def __init__(
+        self,
+        store: str | os.PathLike[str] | Store,
+        *,
+        app: str = "langgraph",
+        user: str = "default",
+        serde: SerializerProtocol | None = None,
+        **settings: Unpack[Settings],
+    ) -> None:
+        """`store` is a location or an open store. The sessions belong to `app` and `user`."""
+        super().__init__(serde=serde)
+        self._own = (
+            None
+            if isinstance(store, Store)
+            else Store(store, **{"lease": timedelta(minutes=10), **settings})
+        )
+        self._threads = Threads((self._own or store)._connection, app, user)
+
+    def close(self) -> None:
+        """Closes the store, unless that was given open."""
+        if self._own:
+            self._own.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self.close()
+
+    def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        return block(self._get(config))
+
+    async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        return await drive(self._get(config))
+
+    def list(
+        self,
+        config: RunnableConfig | None,
+        *,
+        filter: dict[str, Any] | None = None,
+        before: RunnableConfig | None = None,
+        limit: int | None = None,
+    ) -> Iterator[CheckpointTuple]:
+        for load in block(self._list(config, filter, before, limit)):
+            yield block(load)
+
+    async def alist(
+        self,
+        config: RunnableConfig | None,
+        *,
+        filter: dict[str, Any] | None = None,
+        before: RunnableConfig | None = None,
+        limit: int | None = None,
+    ) -> AsyncIterator[CheckpointTuple]:
+        for load in await drive(self._list(config, filter, before, limit)):
+            yield await drive(load)
+
+    def get_delta_channel_history(
+        self, *, config: RunnableConfig, channels: Sequence[str]
+    ) -> Mapping[str, DeltaChannelHistory]:
+        return block(self._deltas(config, channels))
+
+    async def aget_delta_channel_history(
+        self, *, config: RunnableConfig, channels: Sequence[str]
+    ) -> Mapping[str, DeltaChannelHistory]:
+        return await drive(self._deltas(config, channels))
+
+    def put(
+        self,
+        config: RunnableConfig,
+        checkpoint: Checkpoint,
+        metadata: CheckpointMetadata,
+        new_versions: ChannelVersions,
+    ) -> RunnableConfig:
+        thread = self._thread(config)
+        with thread.lock:
+            return block(self._put(thread, config, checkpoint, metadata, new_versions))
+
+    async def aput(
+        self,
+        config: RunnableConfig,
+        checkpoint: Checkpoint,
+        metadata: CheckpointMetadata,
+        new_versions: ChannelVersions,
+    ) -> RunnableConfig:
+        thread = self._thread(config)
+        async with thread.async_lock:
+            return await drive(self._put(thread, config, checkpoint, metadata, new_versions))
+
+    def put_writes(
+        self,
+        config: RunnableConfig,
+        writes: Sequence[tuple[str, Any]],
+        task_id: str,
+        task_path: str = "",
+    ) -> None:
+        thread = self._thread(config)
+        with thread.lock:
+            block(self._put_writes(thread, config, writes, (task_id, task_path)))
+
+    async def aput_writes(
+        self,
+        config: RunnableConfig,
+        writes: Sequence[tuple[str, Any]],
+        task_id: str,
+        task_path: str = "",
+    ) -> None:
+        thread = self._thread(config)
+        async with thread.async_lock:
+            await drive(self._put_writes(thread, config, writes, (task_id, task_path)))
+
+    def delete_thread(self, thread_id: str) -> None:
+        block(self._threads[thread_id].delete())
+
+    async def adelete_thread(self, thread_id: str) -> None:
+        await drive(self._threads[thread_id].delete())
+
+    def copy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
+        """Copies all history. Raises `SessionExistsError` if the target has any."""
+        block(self._threads[source_thread_id].copy(name_of(target_thread_id)))
+
+    async def acopy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
+        await drive(self._threads[source_thread_id].copy(name_of(target_thread_id)))
+
+    def prune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
+        """`keep_latest` also keeps the checkpoints that a delta channel is rebuilt from."""
+        block(self._prune(thread_ids, strategy))
+
+    async def aprune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
+        await drive(self._prune(thread_ids, strategy))
+
+    def delete_for_runs(self, run_ids: Sequence[str]) -> None:
+        """Reads every checkpoint of every thread, to find those with such a `run_id`."""
+        block(self._delete_for_runs(run_ids))
+
+    async def adelete_for_runs(self, run_ids: Sequence[str]) -> None:
+        await drive(self._delete_for_runs(run_ids))
+
+    def get_next_version(self, current: Any, channel: None) -> Any:
+        # A thread that was copied from a stock saver has text, and versions must stay comparable.
+        if isinstance(current, str):
+            return f"{int(current.partition('.')[0]) + 1:032}"
+        return (current or 0) + 1
+
+    def _thread(self, config: RunnableConfig) -> Thread:
+        return self._threads[config["configurable"]["thread_id"]]
+
+    def _get(self, config: RunnableConfig) -> Work[CheckpointTuple | None]:
+        codec, thread_id = Codec(self.serde), config["configurable"]["thread_id"]
+
+        def get(memory: Memory) -> Work[CheckpointTuple | None]:
+            step = yield from memory.find(codec, *_place(config))
+            return step and (yield from _history.checkpoint(memory, codec, thread_id, step))
+
+        found = yield from self._thread(config).read(get)
+        return found._replace(config=config) if found and get_checkpoint_id(config) else found
+
+    def _list(
+        self,
+        config: RunnableConfig | None,
+        filter: dict[str, Any] | None,
+        before: RunnableConfig | None,
+        limit: int | None,
+    ) -> Work[builtins.list[Work[CheckpointTuple]]]:
+        """The work of loading each match, since a caller may want only the first few."""
+        codec, given = Codec(self.serde), config["configurable"] if config else {}
+        where = (
+            given.get("checkpoint_ns"),
+            given.get("checkpoint_id"),
+            get_checkpoint_id(before) if before else None,
+        )
+        limit = None if limit is None else max(limit, 0)
+        found: builtins.list[tuple[str, Work[CheckpointTuple]]] = []
+
+        def search(thread: Thread, thread_id: object) -> Work[None]:
+            def match(memory: Memory) -> Work[None]:
+                for step in (
+                    yield from _history.matching(memory, codec, where, filter or {}, limit)
+                ):
+                    found.append((step.id, _history.checkpoint(memory, codec, thread_id, step)))
+
+            return thread.read(match)
+
+        if config:
+            yield from search(self._thread(config), given["thread_id"])
+        else:
+            for id in (yield from self._threads.ids()):
+                yield from search(self._threads.passing(id), id)
+                found.sort(key=lambda match: match[0], reverse=True)
+                del found[len(found) if limit is None else limit :]
+        return [load for _, load in found]
+
+    def _deltas(
+        self, config: RunnableConfig, channels: Sequence[str]
+    ) -> Work[dict[str, DeltaChannelHistory]]:
+        codec = Codec(self.serde)
+
+        def rebuild(memory: Memory) -> Work[dict[str, DeltaChannelHistory] | None]:
+            step = yield from memory.find(codec, *_place(config))
+            return step and (yield from _history.deltas(memory, codec, step, channels))
+
+        found = yield from self._thread(config).read(rebuild)
+        return found or {channel: {"writes": []} for channel in channels}
+
+    def _put(
+        self,
+        thread: Thread,
+        config: RunnableConfig,
+        checkpoint: Checkpoint,
+        metadata: CheckpointMetadata,
+        changed: ChannelVersions,
+    ) -> Work[RunnableConfig]:
+        codec, place = Codec(self.serde), _place(config)
+        metadata = get_checkpoint_metadata(config, metadata)
+        begun = yield from thread.write(
+            lambda memory: _writing.put(memory, codec, place, checkpoint, metadata, changed)
+        )
+        if begun:
+            yield from thread.supersede(begun)
+        return _history.address(config["configurable"]["thread_id"], place[0], checkpoint["id"])
+
+    def _put_writes(
+        self,
+        thread: Thread,
+        config: RunnableConfig,
+        writes: Sequence[tuple[str, Any]],
+        task: tuple[str, str],
+    ) -> Work[None]:
+        codec, place = (
+            Codec(self.serde),
+            (_place(config)[0], config["configurable"]["checkpoint_id"]),
+        )
+        return thread.write(lambda memory: _writing.put_writes(memory, codec, place, task, writes))
+
+    def _prune(self, thread_ids: Sequence[str], strategy: str) -> Work[None]:
+        if strategy not in ("keep_latest", "delete"):
+            raise InvalidError(f"the strategy is 'keep_latest' or 'delete', and not {strategy!r}")
+        for thread in map(self._threads.__getitem__, thread_ids):
+            yield from (
+                thread.delete() if strategy == "delete" else thread.keep_latest(Codec(self.serde))
+            )
+
+    def _delete_for_runs(self, run_ids: Sequence[str]) -> Work[None]:
+        runs = {str(id) for id in run_ids}
+        for id in (yield from self._threads.ids()) if runs else ():
+            yield from self._threads.passing(id).delete_runs(Codec(self.serde), runs)
+
+
+def _place(config: RunnableConfig) -> tuple[str, str | None]:
+    return config["configurable"].get("checkpoint_ns") or "", get_checkpoint_id(config)

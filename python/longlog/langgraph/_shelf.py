@@ -1,0 +1,298 @@
+"""A thread's values, each stored once as an event, and the shapes that refer to them.
+
+A shape is JSON: a number, a boolean or null, a list of shapes, or an object with one of these keys:
+
+    at        the position of an event
+    each      a list of such positions, in which -N stands for those in the chunk at N
+    dict      an object of shapes
+    send      a node, and the shape of its argument
+    snapshot  the shape of a delta channel's value
+
+No text of a user's stands in a shape, so that redacting one leaves its checkpoints whole.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeAlias
+
+from langchain_core.messages import BaseMessage
+from langgraph.checkpoint.serde.types import _DeltaSnapshot
+from langgraph.types import Send
+from pydantic_core import from_json, to_json
+
+from longlog import _native
+from longlog._records import BareEvent, Event, LoggedEvent
+from longlog.errors import CorruptError
+from longlog.langgraph import _codec
+from longlog.langgraph._codec import ALIAS, CHUNK, MESSAGE, REDACTED, Blob, Codec
+from longlog.langgraph._work import Work
+
+Shape: TypeAlias = Any
+
+_POSITIONS_PER_READ = 1000
+# A list of no more items stands in its shape whole.
+_SHORT = 16
+# How far into a value a message is looked for.
+_DEPTH_MAX = 5
+# An item of a list that is smaller, on average, costs more as an event than it does in each copy.
+_ITEM_MIN_BYTES = 128
+# What an event takes in memory beside its payload, which is held twice.
+_OVERHEAD_BYTES = 600
+
+
+class Shelf:
+    """The events of one incarnation that have been read or written. None of them ever changes."""
+
+    def __init__(self) -> None:
+        self.blobs: dict[int, Blob] = {}
+        self.positions: dict[Blob, int] = {}
+        self.messages: dict[str | None, tuple[object, int]] = {}
+        """By id, the fields and position of a message as last seen. It saves serializing."""
+        self.size = 0
+
+    def add(self, position: int, blob: Blob) -> None:
+        self.blobs[position], self.positions[blob] = blob, position
+        self.size += 2 * len(blob.payload) + _OVERHEAD_BYTES
+
+    def fetch(self, session: _native.Session, codec: Codec, shapes: list[Shape]) -> Work[None]:
+        """Reads what these shapes refer to, unless it is here."""
+        wanted = [item for shape in shapes for item in _references(shape)]
+        while wanted:
+            if missing := {abs(item) for item in wanted}.difference(self.blobs):
+                yield from self._read(session, codec, sorted(missing))
+            wanted = [inner for item in wanted if item < 0 for inner in self._chunk(item)]
+
+    def value(self, shape: Shape, codec: Codec) -> Any:
+        """New objects for a shape that has been fetched."""
+        match shape:
+            case {"each": items}:
+                return [self._load(position, codec) for position in self.unpack(items)]
+            case {"at": position}:
+                return self._load(position, codec)
+            case {"dict": members}:
+                return {name: self.value(member, codec) for name, member in members.items()}
+            case {"send": [node, argument]}:
+                return Send(node, self.value(argument, codec))
+            case {"snapshot": inner}:
+                return _DeltaSnapshot(self.value(inner, codec))
+            case list():
+                return [self.value(item, codec) for item in shape]
+        return shape
+
+    def unpack(self, items: list[int]) -> list[int]:
+        if min(items, default=0) >= 0:
+            return items
+        return [
+            it for item in items for it in (self.unpack(self._chunk(item)) if item < 0 else (item,))
+        ]
+
+    def _chunk(self, item: int) -> list[int]:
+        items = from_json(self.blobs[-item].payload)
+        if not isinstance(items, list):
+            raise CorruptError(f"event {-item} held a part of a list, and has been redacted")
+        return items
+
+    def _load(self, position: int, codec: Codec) -> Any:
+        value = codec.load(self.blobs[position])
+        # Its bytes may be other ones each time, so they would not tell that it is stored.
+        if not codec.may_use_json and isinstance(value, BaseMessage):
+            self.messages[value.id] = (_codec.copy_of(value), position)
+        return value
+
+    def _read(self, session: _native.Session, codec: Codec, positions: list[int]) -> Work[None]:
+        events: list[BareEvent] = yield from _pick(session, positions, _native.Reader.next_bare)
+        if len(events) < len(positions):
+            raise CorruptError(f"thread {session.key.id!r} refers to events that it does not have")
+        found = {seq: codec.blob(content_type, payload) for seq, _, content_type, payload in events}
+        if redacted := [seq for seq, blob in found.items() if blob.content_type == REDACTED]:
+            headers: list[LoggedEvent] = yield from _pick(session, redacted, _native.Reader.next)
+            found |= {event.seq: _codec.stand_in(event) for event in headers}
+        aliases = {
+            seq: from_json(it.payload) for seq, it in found.items() if it.content_type == ALIAS
+        }
+        for seq in found.keys() - aliases.keys():
+            self.add(seq, found[seq])
+        yield from self.fetch(session, codec, [{"at": alias["of"]} for alias in aliases.values()])
+        for seq, alias in aliases.items():
+            self.add(seq, _codec.with_id(self.blobs[alias["of"]], alias["id"]))
+            self.positions.pop(self.blobs[alias["of"]], None)
+
+
+class Batch:
+    """The events of one append, each at the position that it is to have."""
+
+    def __init__(self, shelf: Shelf, codec: Codec, last_seq: int) -> None:
+        self.events: list[Event] = []
+        self.expected, self.codec = last_seq, codec
+        self._shelf, self._new = shelf, Shelf()
+        self._named: list[Blob] = []
+
+    def shelve(self) -> None:
+        """Once the append has been stored."""
+        for position, blob in self._new.blobs.items():
+            self._shelf.add(position, blob)
+        self._shelf.messages.update(self._new.messages)
+        for blob in self._named:
+            # The next message with these words is another one.
+            self._shelf.positions.pop(blob, None)
+            self._shelf.messages.pop(None, None)
+
+    def push(self, blob: Blob, key: str | None = None) -> int:
+        self.events.append(self.codec.event(blob, key))
+        return self.expected + len(self.events)
+
+    def shape(self, value: Any, depth: int = 0) -> Shape:
+        """Adds the events that a value needs and the thread lacks."""
+        if self.codec.may_use_json and _is_trivial(value):
+            return [] if type(value) is list else value
+        if type(value) is list and _is_itemized(value):
+            return self._each(self._items(value))
+        if _holds_message(value, depth):
+            if type(value) is dict:
+                return {"dict": {name: self.shape(it, depth + 1) for name, it in value.items()}}
+            if type(value) is list:
+                return [self.shape(item, depth + 1) for item in value]
+            if type(value) is Send:
+                return {"send": [value.node, self.shape(value.arg, depth + 1)]}
+            if type(value) is _DeltaSnapshot:
+                return {"snapshot": self.shape(value.value, depth + 1)}
+        return {"at": self._items([value])[0]}
+
+    def copy(self, shape: Shape, source: Shelf) -> Shape:
+        """The shape of a value of another incarnation's, which is never decoded."""
+        match shape:
+            case {"each": items}:
+                return self._each([self._store(source.blobs[it]) for it in source.unpack(items)])
+            case {"at": position}:
+                return {"at": self._store(source.blobs[position])}
+            case {"dict": members}:
+                return {"dict": {name: self.copy(it, source) for name, it in members.items()}}
+            case {"send": [node, argument]}:
+                return {"send": [node, self.copy(argument, source)]}
+            case {"snapshot": inner}:
+                return {"snapshot": self.copy(inner, source)}
+            case list():
+                return [self.copy(item, source) for item in shape]
+        return shape
+
+    def _items(self, values: list[Any]) -> list[int]:
+        positions, known = [], self._shelf.messages
+        for value in values:
+            # Not `isinstance`, which pydantic makes slow.
+            if BaseMessage not in type(value).__mro__:
+                positions.append(self._store(self.codec.dump(value)))
+            # Neither its id nor its identity would show an edit in place.
+            elif (seen := known.get(value.id)) and _is_equal(seen[0], value):
+                positions.append(seen[1])
+            else:
+                positions.append(self._message(value))
+        return positions
+
+    def _message(self, message: BaseMessage) -> int:
+        # Another thread may be giving it its id, so all that follows comes from one copy.
+        message = message.model_copy()
+        blob, fields = self.codec.dump(message), _codec.copy_of(message)
+        if not self._find(blob) and blob.content_type == MESSAGE and message.id and fields:
+            nameless = _codec.with_id(blob, None)
+            if original := self._find(nameless):
+                alias = to_json({"of": original, "id": message.id})
+                self._new.add(self.push(Blob(ALIAS, alias)), blob)
+                self._named.append(nameless)
+        position = self._store(blob)
+        self._new.messages[message.id] = (fields, position)
+        return position
+
+    def _find(self, blob: Blob) -> int | None:
+        return self._shelf.positions.get(blob) or self._new.positions.get(blob)
+
+    def _store(self, blob: Blob) -> int:
+        if not (position := self._find(blob)):
+            self._new.add(position := self.push(blob), blob)
+        return position
+
+    def _each(self, positions: list[int]) -> Shape:
+        return {"each": self._pack(positions)}
+
+    def _pack(self, items: list[int]) -> list[int]:
+        """A chunk's end depends on its last item, so an edit changes only the chunks near it."""
+        if len(items) <= _SHORT:
+            return items
+        chunks, start = [], 0
+        for end, item in enumerate(items, 1):
+            size = end - start
+            if size >= _SHORT // 2 and (item * 0x9E3779B1 >> 16 & 15 == 0 or size > 8 * _SHORT):
+                chunks.append(-self._store(Blob(CHUNK, to_json(items[start:end]))))
+                start = end
+        return self._pack(chunks) + items[start:]
+
+
+def _pick(
+    session: _native.Session,
+    positions: list[int],
+    next_page: Callable[[_native.Reader], _native.Call[list[Any]]],
+) -> Work[list[Any]]:
+    found: list[Any] = []
+    for start in range(0, len(positions), _POSITIONS_PER_READ):
+        some = positions[start : start + _POSITIONS_PER_READ]
+        reader = session.events((None, None), None, (some, None, None), False, None, {})
+        while len(found) < start + len(some) and (page := (yield next_page(reader))):
+            found += page
+    return found
+
+
+def _references(shape: Shape) -> Iterable[int]:
+    match shape:
+        case {"each": list(items)}:
+            return items
+        case {"at": position}:
+            return (position,)
+        case {"dict": members}:
+            return _references(list(members.values()))
+        case {"send": [_, inner]} | {"snapshot": inner}:
+            return _references(inner)
+        case list():
+            return [position for item in shape for position in _references(item)]
+    return ()
+
+
+def _is_equal(fields: object, message: BaseMessage) -> bool:
+    try:
+        return bool(fields == message.__dict__) and not message.__pydantic_extra__
+    except ValueError:  # An array has no truth value.
+        return False
+
+
+def _is_trivial(value: object) -> bool:
+    if type(value) is float:
+        return math.isfinite(value)
+    if type(value) is int:
+        return abs(value) < 1 << 31
+    return value is None or type(value) is bool or (type(value) is list and not value)
+
+
+def _is_itemized(values: list[Any]) -> bool:
+    """Whether its items are worth an event each, so that the next step's list can share them."""
+    ends = values[:4] + values[-4:]
+    if any(isinstance(value, BaseMessage) for value in ends):
+        return True
+    if len(values) <= _SHORT or any(_holds_message(value, 1) for value in ends):
+        return False
+    return sum(len(repr(value)) for value in ends) >= _ITEM_MIN_BYTES * len(ends)
+
+
+def _holds_message(value: object, depth: int) -> bool:
+    if isinstance(value, BaseMessage):
+        return True
+    return depth < _DEPTH_MAX and any(_holds_message(it, depth + 1) for it in _parts(value))
+
+
+def _parts(value: Any) -> Iterator[object]:
+    """Those that a shape can stand for."""
+    if type(value) is list:
+        yield from value[:_SHORT]
+    elif type(value) is dict and len(value) <= 256 and all(type(it) is str for it in value):
+        yield from value.values()
+    elif type(value) is Send and getattr(value, "timeout", None) is None:
+        yield value.arg
+    elif type(value) is _DeltaSnapshot:
+        yield value.value

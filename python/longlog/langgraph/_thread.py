@@ -1,0 +1,187 @@
+"""A LangGraph thread as one session, and the threads that a saver remembers."""
+
+import asyncio
+import contextlib
+import threading
+import weakref
+from collections import OrderedDict
+from collections.abc import Callable, Collection
+from typing import TypeVar
+
+from longlog import errors, steps
+from longlog._connection import Connection
+from longlog._records import InvocationInfo, Lease, SessionInfo, SessionKey, SessionPage
+from longlog.langgraph import _history, _writing
+from longlog.langgraph._codec import Codec
+from longlog.langgraph._history import record_of
+from longlog.langgraph._memory import BUDGET_BYTES, Memory
+from longlog.langgraph._steps import Step, outline
+from longlog.langgraph._work import Work
+
+T = TypeVar("T")
+
+_THREADS_MAX = 4096
+_OVERTAKEN = (errors.ConflictError, errors.SessionNotFoundError, errors.SessionReplacedError)
+
+
+class Thread:
+    """Its writers take turns only to spare each other conflicts. `expected` keeps them right."""
+
+    def __init__(self, connection: Connection, key: SessionKey) -> None:
+        self._connection, self.key = connection, key
+        self.memory: Memory | None = None
+        self.lock = threading.Lock()
+        self._locks: weakref.WeakValueDictionary[object, asyncio.Lock] = (
+            weakref.WeakValueDictionary()
+        )
+
+    @property
+    def async_lock(self) -> asyncio.Lock:
+        return self._locks.setdefault(asyncio.get_running_loop(), asyncio.Lock())
+
+    def read(self, query: Callable[[Memory], Work[T]]) -> Work[T | None]:
+        """`None` if there is no such thread."""
+        while memory := (yield from self._refresh()):
+            with contextlib.suppress(*_OVERTAKEN):
+                return (yield from query(memory))
+        return None
+
+    def write(self, change: Callable[[Memory], Work[T]]) -> Work[T]:
+        store = self._connection.store
+        memory = self.memory if self.memory and not self.memory.is_bloated() else None
+        while True:
+            if memory := memory or (yield from self._refresh()):
+                with contextlib.suppress(*_OVERTAKEN):
+                    return (yield from change(memory))
+                memory = None
+            else:
+                with contextlib.suppress(errors.SessionExistsError):
+                    yield store.create_session(self.key, {}, True, True, {})
+
+    def supersede(self, run: str) -> Work[None]:
+        """Gives up the runs that a new one has left behind. One that still writes comes back."""
+        store = self._connection.store
+        unfinished: list[InvocationInfo]
+        unfinished, _ = yield store.invocation_page(True, self.key, None)
+        for other in unfinished:
+            if other.id != run:
+                session = store.attach(self.key, other.incarnation)
+                with contextlib.suppress(*_OVERTAKEN):
+                    yield session.append([steps.Abandoned()], None, Lease.shared(other.id), False)
+
+    def delete(self) -> Work[None]:
+        self.memory = None
+        yield self._connection.store.attach(self.key, None).delete()
+
+    def copy(self, target: str) -> Work[None]:
+        with contextlib.suppress(errors.SessionNotFoundError):
+            yield self._connection.store.attach(self.key, None).fork(target, (None, None, None))
+
+    def keep_latest(self, codec: Codec) -> Work[None]:
+        def choose(memory: Memory, stored: list[Step]) -> Work[list[Step]]:
+            kept = list({record_of(step)["ns"]: step for step in reversed(stored)}.values())
+            for step in kept.copy():
+                kept += yield from _history.ancestors(memory, codec, step, _deltas(step, codec))
+            return kept
+
+        return self._thin(codec, choose)
+
+    def delete_runs(self, codec: Codec, runs: Collection[str]) -> Work[None]:
+        def is_doomed(step: Step) -> bool:
+            return outline(record_of(step)["metadata"], codec).get("run_id") in runs
+
+        def choose(memory: Memory, stored: list[Step]) -> Work[list[Step]]:
+            doomed = {step.key for step in stored if is_doomed(step)}
+            kept = [step for step in stored if step.key not in doomed]
+            for step in kept if doomed else ():
+                record = record_of(step)
+                parent = memory.whole(record["ns"], record["parent"] or "")
+                if parent and parent.key in doomed and _deltas(step, codec):
+                    raise errors.InvalidError(
+                        f"thread {self.key.id!r} has a delta channel that is rebuilt from these "
+                        "runs; delete its later runs too, or the thread"
+                    )
+            yield from ()
+            return kept
+
+        return self._thin(codec, choose)
+
+    def _thin(
+        self, codec: Codec, choose: Callable[[Memory, list[Step]], Work[list[Step]]]
+    ) -> Work[None]:
+        def thin(memory: Memory) -> Work[None]:
+            last_seq = memory.last_seq
+            stored = yield from memory.walk(codec, "")
+            kept = yield from choose(memory, stored)
+            if len(kept) < len(stored):
+                # A run in progress may have writes whose checkpoint is still to come.
+                newest = max(step.id for step in stored)
+                early = [it for it in memory.known() if it.calls and it.id > newest]
+                yield from _writing.replace(memory, codec, kept + early, last_seq)
+
+        yield from self.read(thin)
+
+    def _refresh(self) -> Work[Memory | None]:
+        store = self._connection.store
+        try:
+            info: SessionInfo = yield store.attach(self.key, None).info()
+        except errors.SessionNotFoundError:
+            self.memory = None
+            return None
+        if not info.verbatim:
+            raise errors.InvalidError(f"session {'/'.join(self.key)!r} is no LangGraph thread")
+        memory = self.memory
+        identity = (info.incarnation, info.redactions)
+        if not memory or memory.identity != identity or memory.is_bloated():
+            memory = self.memory = Memory(store.attach(self.key, info.incarnation), info)
+        memory.notice(info.last_seq)
+        return memory
+
+
+class Threads:
+    """The threads that were used last, within a budget. Copies of a saver share them."""
+
+    def __init__(self, connection: Connection, app: str, user: str) -> None:
+        self._connection, self._owner = connection, (app, user)
+        self._recent: OrderedDict[str, tuple[Thread, int]] = OrderedDict()
+        """Each with its size when it was last asked for."""
+        self._size = 0
+        self._lock = threading.Lock()
+
+    def __getitem__(self, thread_id: object) -> Thread:
+        id = name_of(thread_id)
+        with self._lock:
+            thread, counted = self._recent.pop(id, None) or (self.passing(id), 0)
+            self._size -= counted
+            while self._size > BUDGET_BYTES or len(self._recent) >= _THREADS_MAX:
+                self._size -= self._recent.popitem(last=False)[1][1]
+            size = memory.size if (memory := thread.memory) else 0
+            self._recent[id], self._size = (thread, size), self._size + size
+        return thread
+
+    def passing(self, id: str) -> Thread:
+        """One that is not remembered, so that a pass over all does not push the busy ones out."""
+        return Thread(self._connection, SessionKey(*self._owner, id))
+
+    def ids(self) -> Work[list[str]]:
+        found, after = {}, None
+        while True:
+            page: SessionPage = yield self._connection.store.session_page(
+                *self._owner, {}, 1000, after
+            )
+            found |= {info.key.id: None for info in page.sessions if info.verbatim}
+            if (after := page.next) is None:
+                return list(found)
+
+
+def name_of(thread_id: object) -> str:
+    if not (id := str(thread_id)):
+        raise errors.InvalidError("a thread's id must not be empty")
+    return id
+
+
+def _deltas(step: Step, codec: Codec) -> set[str]:
+    """The delta channels that a checkpoint holds no value of."""
+    record = record_of(step)
+    counted = outline(record["metadata"], codec).get("counters_since_delta_snapshot") or ()
+    return set(counted).difference(record["values"])

@@ -1,0 +1,147 @@
+"""What `put` and `put_writes` append, and what a pruned thread is replaced with."""
+
+import dataclasses
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from langgraph.checkpoint.base import Checkpoint, CheckpointMetadata
+from pydantic_core import to_json
+
+from longlog import steps
+from longlog._records import Lease
+from longlog.langgraph._codec import CHECKPOINT, WRITES, Blob, Codec
+from longlog.langgraph._history import record_of
+from longlog.langgraph._memory import Memory
+from longlog.langgraph._shelf import Batch, Shelf
+from longlog.langgraph._steps import Record, Step, Writes, inline, is_last, outline, step_key
+from longlog.langgraph._work import Work
+
+# Values past these go ahead of their record, in appends of their own.
+_APPEND_MAX_EVENTS, _APPEND_MAX_BYTES = 10_000, 128 << 20
+
+
+def put(
+    memory: Memory,
+    codec: Codec,
+    place: tuple[str, str | None],
+    checkpoint: Checkpoint,
+    metadata: CheckpointMetadata,
+    changed: Collection[str],
+) -> Work[str | None]:
+    """Returns the id of the run that it begins, if that may leave others unfinished."""
+    ns, parent_id = place
+    parent = (yield from _acquainted(memory, codec, ns, parent_id)) if parent_id else None
+    earlier = parent.record if parent else None
+    versions = outline(earlier["checkpoint"], codec)["channel_versions"] if earlier else {}
+
+    batch, values = Batch(memory.shelf, codec, memory.last_seq), {}
+    for name, version in checkpoint["channel_versions"].items():
+        if earlier and name not in changed and versions.get(name) == version:
+            if name in earlier["values"]:
+                values[name] = earlier["values"][name]
+        elif name in checkpoint["channel_values"]:
+            values[name] = batch.shape(checkpoint["channel_values"][name])
+
+    goes_on = earlier and not earlier["is_last"] and metadata.get("source") not in ("input", "fork")
+    run = None if ns else earlier["run"] if earlier and goes_on else checkpoint["id"]
+    rest = {name: value for name, value in checkpoint.items() if name != "channel_values"}
+    record = Record(
+        ns=ns,
+        parent=parent_id,
+        run=run,
+        is_last=is_last(checkpoint),
+        checkpoint=inline(rest, codec),
+        metadata=inline(dict(metadata), codec),
+        values=values,
+    )
+    was_idle = memory.run is not None and memory.run[1] == steps.Completed()
+    step = memory.step(step_key(ns, checkpoint["id"]))
+    outcome = dataclasses.replace(step, record=record)
+    yield from _append(memory, batch, outcome, step.key + "c", Blob(CHECKPOINT, to_json(record)))
+    if parent:
+        parent.has_child = True
+    return run if run == checkpoint["id"] and batch.expected and not was_idle else None
+
+
+def put_writes(
+    memory: Memory,
+    codec: Codec,
+    place: tuple[str, str],
+    task: tuple[str, str],
+    writes: Sequence[tuple[str, Any]],
+) -> Work[None]:
+    step = memory.step(step_key(*place))
+    if not memory.shelf.blobs:
+        yield from _acquainted(memory, codec, *place)
+    batch = Batch(memory.shelf, codec, memory.last_seq)
+    values = [(channel, batch.shape(value)) for channel, value in writes]
+    call = Writes(task=task[0], path=task[1], values=values)
+    position = batch.expected + len(batch.events) + 1
+    outcome = dataclasses.replace(step, calls={**step.calls, position: call})
+    yield from _append(
+        memory, batch, outcome, f"{step.key}w{position}", Blob(WRITES, to_json(call))
+    )
+
+
+def replace(memory: Memory, codec: Codec, kept: list[Step], last_seq: int) -> Work[None]:
+    """Leaves the thread only these steps, unless it has been written to since `last_seq`."""
+    batch, source = Batch(Shelf(), codec, 0), memory.shelf
+    for step in sorted(kept, key=lambda step: step.id):
+        calls = [call for _, call in sorted(step.calls.copy().items())]
+        yield from memory.fetch(
+            codec, [*step.shapes(), *(v for c in calls for _, v in c["values"])]
+        )
+        if record := step.record:
+            values = {name: batch.copy(shape, source) for name, shape in record["values"].items()}
+            batch.push(Blob(CHECKPOINT, to_json({**record, "values": values})), step.key + "c")
+        for call in calls:
+            written = [(channel, batch.copy(shape, source)) for channel, shape in call["values"]]
+            key = f"{step.key}w{len(batch.events) + 1}"
+            batch.push(Blob(WRITES, to_json({**call, "values": written})), key)
+    roots = [step for step in kept if step.record and step.record["run"]]
+    if newest := max(roots, key=lambda step: step.id, default=None):
+        lease = Lease.shared(record_of(newest)["run"] or "")
+        yield memory.session.replace(
+            [*batch.events, steps.Began(), newest.status()], last_seq, lease
+        )
+    else:
+        yield memory.session.replace(batch.events, last_seq, None)
+
+
+def _acquainted(memory: Memory, codec: Codec, ns: str, id: str) -> Work[Step | None]:
+    """A checkpoint, with its values on the shelf, so that they are not stored again."""
+    if (known := memory.step(step_key(ns, id))).record:
+        return known
+    if step := (yield from memory.find(codec, ns, id)):
+        yield from memory.fetch(codec, step.shapes())
+        if not codec.may_use_json:
+            memory.shelf.value(step.shapes(), codec)
+    return step
+
+
+def _append(memory: Memory, batch: Batch, outcome: Step, key: str, record: Blob) -> Work[None]:
+    """`outcome` is the step as the record leaves it."""
+    position, run = batch.push(record, key), memory.run
+    if outcome.record and outcome.record["run"] and not outcome.has_child:
+        run = (outcome.record["run"], outcome.status())
+        lease: Lease | None = Lease.shared(run[0])
+    else:
+        # A subgraph's, or too early or too late to say how the run stands.
+        lease = Lease.shared(run[0]) if run and run[1] != steps.Completed() else None
+    status = [run[1]] if run and run != memory.run else []
+
+    start, size = 0, 0
+    for end, event in enumerate(batch.events):
+        size += len(event.content)
+        if end - start == _APPEND_MAX_EVENTS or size > _APPEND_MAX_BYTES:
+            yield memory.session.append(
+                batch.events[start:end], batch.expected + start, None, False
+            )
+            start, size = end, len(event.content)
+    yield memory.session.append(
+        [*batch.events[start:], *status], batch.expected + start, lease, False
+    )
+
+    batch.shelve()
+    memory.learn(position, key, *record)
+    memory.run, memory.last_seq = run, max(memory.last_seq, position)
