@@ -37,6 +37,7 @@ lint:
 	.venv/bin/ruff check
 	.venv/bin/ruff format --check
 	.venv/bin/mypy
+	scripts/notices.py --check
 
 test-rust:
 	scripts/setup.sh build postgres nginx

@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use parking_lot::Mutex;
 
 /// Enough to open a store, and to commit and flush a little.
-const MIN_BYTES: u64 = 2 << 20;
+const MIN_BYTES: u64 = 512 << 10;
 const FOR_TABLES_MAX_BYTES: u64 = 256 << 20;
 
 pub(super) struct Reserve {

@@ -55,7 +55,7 @@ pub enum Command {
     Redact(remove::Redact),
     /// Delete the sessions whose time to live has run out
     Expire(remove::Expire),
-    /// Import Google ADK's session files and SQLite databases
+    /// Import the sessions of Google ADK or the OpenAI Agents SDK
     Import(transfer::Import),
     /// Print a session as Google ADK's session JSON
     Export(transfer::Export),
@@ -77,6 +77,8 @@ pub enum Command {
     Repair,
     /// Share the store with other processes, over gRPC
     Serve(Box<serve::Args>),
+    /// Print the licences of the software in this program
+    Licenses,
 }
 
 impl Command {
@@ -109,6 +111,9 @@ impl Command {
             Self::Backup(command) => command.run(&mut shell),
             Self::Restore(command) => command.run(&mut shell),
             Self::Copy(command) => command.run(&mut shell),
+            Self::Licenses => {
+                Ok(shell.out.line(include_str!("../../../THIRD-PARTY-NOTICES.txt"))?)
+            }
             Self::Repair => maintain::repair(&mut shell),
             Self::Serve(arguments) => {
                 serve::run(&shell.location, shell.options.clone(), *arguments)
@@ -121,6 +126,7 @@ impl Command {
     pub fn is_read(&self) -> bool {
         match self {
             Self::Resume(command) => !command.claims(),
+            Self::Licenses => true,
             Self::Log(_) | Self::State(_) | Self::Context(_) | Self::Export(_) => true,
             Self::Search(_) | Self::Invocations(_) | Self::Sessions(_) | Self::Stats(_) => true,
             _ => false,
