@@ -6,6 +6,8 @@ pub(crate) mod draft;
 pub(crate) mod events;
 #[cfg(feature = "__fuzzing")]
 mod fuzzing;
+#[cfg(feature = "server")]
+mod history;
 mod indexer;
 mod maintenance;
 mod recall;

@@ -5,6 +5,7 @@ use super::feed::LocalFeed;
 use crate::format::key::Space;
 use crate::rules::compaction::attempts::{self, Claimed};
 use crate::rules::compaction::commit::{self, Compacted};
+use crate::rules::compaction::history::{self, LoggedSummary};
 use crate::rules::compaction::plan::{self, Plan};
 use crate::rules::compaction::retention;
 use crate::rules::context::past;
@@ -12,6 +13,7 @@ use crate::rules::context::prompt::{self, Context, Prompt};
 use crate::rules::context::working_set::{self, WorkingSet};
 use crate::rules::invocation::listing::{InvocationPage, InvocationQuery};
 use crate::rules::invocation::replay::Replay;
+use crate::rules::invocation::trail::{self, CheckpointPage};
 use crate::rules::invocation::{self, ownership};
 use crate::rules::log::append::Prepared;
 use crate::rules::log::read::{self, Page, Read};
@@ -169,6 +171,12 @@ impl Perform for op::GetWorkingSet {
     }
 }
 
+impl Perform for op::ListSummaries {
+    fn perform(&self, engine: &Engine, target: &Target) -> Result<Vec<LoggedSummary>> {
+        engine.inspect(target, |ledger| history::list(ledger, self.from, self.to, self.limit))
+    }
+}
+
 impl Perform for op::PlanCompaction {
     fn perform(&self, engine: &Engine, target: &Target) -> Result<Option<Plan>> {
         engine.inspect(target, |ledger| plan::plan(ledger, &self.policy, engine.token()))
@@ -249,6 +257,14 @@ impl Perform for InvocationQuery {
 impl Perform for op::ReplayInvocation {
     fn perform(&self, engine: &Engine, target: &Target) -> Result<Replay> {
         engine.inspect(target, |ledger| invocation::replay::replay(ledger, &self.invocation))
+    }
+}
+
+impl Perform for op::ListCheckpoints {
+    fn perform(&self, engine: &Engine, target: &Target) -> Result<CheckpointPage> {
+        engine.inspect(target, |ledger| {
+            trail::page(ledger, &self.invocation, self.after.as_ref(), self.page_size)
+        })
     }
 }
 

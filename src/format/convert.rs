@@ -3,6 +3,7 @@
 use super::record::point::Before;
 use super::record::{self, Assignment};
 use crate::types::checkpoint::{Checkpoint, Step};
+use crate::types::error::{Error, Result};
 use crate::types::event::{Call, CallResult, Event, LoggedEvent, Point, Seq, TokenUsage};
 use crate::types::json::Json;
 use crate::types::state::{Scope, StateDelta};
@@ -121,6 +122,27 @@ impl Checkpoint {
             label: label.to_owned(),
             value: value.to_owned(),
         }
+    }
+
+    pub(crate) fn from_record(record: record::Checkpoint) -> Result<Self> {
+        use record::Step as Kind;
+        let kind = record.step();
+        let record::Checkpoint { invocation_id, subject, label, value, .. } = record;
+        let value = Json::trusted(value);
+        let step = match kind {
+            Kind::Began => Step::Began,
+            Kind::AgentSaved => Step::AgentSaved { agent: subject, state: value },
+            Kind::AgentFinished => Step::AgentFinished { agent: subject },
+            Kind::CallStarted => Step::CallStarted { call: subject, tool: label, arguments: value },
+            Kind::CallFinished => Step::CallFinished { call: subject, result: value },
+            Kind::Paused => Step::Paused { reason: label },
+            Kind::Resumed => Step::Resumed,
+            Kind::Completed => Step::Completed,
+            Kind::Failed => Step::Failed { reason: label },
+            Kind::Abandoned => Step::Abandoned,
+            Kind::Unknown => return Err(Error::corrupt("a checkpoint has no step")),
+        };
+        Ok(Self::new(invocation_id, step))
     }
 }
 

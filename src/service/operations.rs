@@ -11,6 +11,7 @@ use super::report::{ServerInfo, Verification};
 use super::{Access, App, Load, Operation, Terms, Unpublished, Visible, WholeStore};
 use crate::rules::compaction::attempts::{Claimed, Setback};
 use crate::rules::compaction::commit::Compacted;
+use crate::rules::compaction::history::LoggedSummary;
 use crate::rules::compaction::plan::Plan;
 use crate::rules::compaction::ticket::Ticket;
 use crate::rules::context::filter::Filter;
@@ -18,11 +19,12 @@ use crate::rules::context::prompt::{Context, Prompt};
 use crate::rules::context::working_set::WorkingSet;
 use crate::rules::invocation::listing::{InvocationPage, InvocationQuery};
 use crate::rules::invocation::replay::Replay;
+use crate::rules::invocation::trail::CheckpointPage;
 use crate::rules::log::read::{Page, Read};
 use crate::rules::recall::hit::Hit;
 use crate::rules::recall::search::Search;
 use crate::rules::redaction::{Redacted, Redaction};
-use crate::rules::session::listing::{SessionPage, SessionQuery};
+use crate::rules::session::listing::{Cursor, SessionPage, SessionQuery};
 use crate::rules::session::roster::Roster;
 use crate::rules::session::target::Target;
 use crate::types::append::{Append, Appended, Entry, Position};
@@ -249,6 +251,19 @@ impl Operation for GetWorkingSet {
     const TERMS: Terms = Terms::read("GetWorkingSet");
 }
 
+#[cfg_attr(not(feature = "client"), allow(dead_code, reason = "only the inspector asks"))]
+pub(crate) struct ListSummaries {
+    pub from: Seq,
+    pub to: Seq,
+    pub limit: usize,
+}
+
+impl Operation for ListSummaries {
+    type Subject = Target;
+    type Answer = Vec<LoggedSummary>;
+    const TERMS: Terms = Terms::read("ListSummaries").since(1);
+}
+
 /// The answer's plan is not [finished](Plan::finish).
 pub(crate) struct PlanCompaction {
     pub policy: CompactionPolicy,
@@ -384,6 +399,19 @@ impl Operation for ReplayInvocation {
     type Subject = Target;
     type Answer = Replay;
     const TERMS: Terms = Terms::read("ReplayInvocation");
+}
+
+#[cfg_attr(not(feature = "client"), allow(dead_code, reason = "only the inspector asks"))]
+pub(crate) struct ListCheckpoints {
+    pub invocation: String,
+    pub after: Option<Cursor>,
+    pub page_size: usize,
+}
+
+impl Operation for ListCheckpoints {
+    type Subject = Target;
+    type Answer = CheckpointPage;
+    const TERMS: Terms = Terms::read("ListCheckpoints").since(1);
 }
 
 impl Operation for Claim {

@@ -6,6 +6,7 @@ use super::Wire;
 use super::api::{self, prompt_item};
 use crate::rules::compaction::attempts::{Claimed, Setback};
 use crate::rules::compaction::commit::Compacted;
+use crate::rules::compaction::history::LoggedSummary;
 use crate::rules::compaction::plan::Plan;
 use crate::rules::compaction::summary::Summary;
 use crate::rules::compaction::ticket::Ticket;
@@ -37,6 +38,9 @@ impl Wire<api::Summary> for Summary {
         })
     }
 }
+
+required!(Summary = api::Summary);
+message!(LoggedSummary = api::LoggedSummary { summary, window_from, committed_after, absorbed });
 
 variants! {
     PromptItem = prompt_item::Kind { Summary { text }, Bridge { text }, Event { event }, NoResult { call, text } }

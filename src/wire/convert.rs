@@ -202,6 +202,7 @@ scalar!(usize = u64, |size| *size as u64, |size| Ok(size.try_into().unwrap_or(us
 required!(usize = u64);
 
 scalar!(Seq = u64, |seq| seq.0, |seq| Ok(Seq(seq)));
+required!(Seq = u64);
 scalar!(Epoch = u64, |epoch| epoch.0, |epoch| Ok(Epoch(epoch)));
 scalar!(Incarnation = u64, |incarnation| incarnation.0, |number| Ok(Incarnation(number)));
 scalar!(Json = String, |json| json.as_str().to_owned(), |text| Json::parse(&text));

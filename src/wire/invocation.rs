@@ -4,6 +4,7 @@ use super::Wire;
 use super::api::{self, checkpoint};
 use crate::rules::invocation::listing::{InvocationInfo, InvocationPage, InvocationQuery};
 use crate::rules::invocation::replay::{CompletedCall, PendingCall, Replay};
+use crate::rules::invocation::trail::{CheckpointPage, LoggedCheckpoint};
 use crate::types::checkpoint::{Checkpoint, Step};
 use crate::types::lease::{Claim, Lease, Status};
 
@@ -21,6 +22,11 @@ variants! {
         Failed { reason },
         Abandoned {},
     }
+}
+
+message!(LoggedCheckpoint = api::LoggedCheckpoint { after_seq, checkpoint });
+message! {
+    CheckpointPage = api::ListCheckpointsResponse { invocation, began_after, last_seq, checkpoints, next }
 }
 
 message!(Lease = api::Lease { invocation, epoch });

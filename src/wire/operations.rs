@@ -6,6 +6,7 @@ use prost::Message;
 
 use super::api::erase_request::Subject;
 use super::{Parted, Wire, api, field, with_defaults};
+use crate::rules::compaction::history::LoggedSummary;
 use crate::rules::compaction::plan::Plan;
 use crate::rules::context::filter::Filter;
 use crate::rules::invocation::listing::InvocationQuery;
@@ -17,6 +18,7 @@ use crate::service::lifecycle::{Expiry, Publication};
 use crate::service::{App, Operation, Unpublished, Visible, WholeStore, operations as op};
 use crate::types::append::Append;
 use crate::types::error::{Error, Result};
+use crate::types::event::Seq;
 use crate::types::lease::Claim;
 use crate::types::options::Options;
 use crate::types::session::Edit;
@@ -213,6 +215,13 @@ remote!(op::GetWorkingSet: api::SessionRequest[session] => api::WorkingSet);
 message!(op::GetLeanWorkingSet = api::SessionRequest {});
 remote!(op::GetLeanWorkingSet: api::SessionRequest[session] => api::WorkingSet);
 
+message!(op::ListSummaries = api::ListSummariesRequest { from as from_seq, to as to_seq, limit });
+only_field!(Vec<LoggedSummary> = api::ListSummariesResponse { summaries });
+remote! {
+    op::ListSummaries: api::ListSummariesRequest[session] => api::ListSummariesResponse,
+    or |_| Self { from: Seq(0), to: Seq(u64::MAX), limit: 100 }
+}
+
 message!(op::PlanCompaction = api::PlanCompactionRequest { policy, with_text });
 only_field!(Option<Plan> = api::PlanCompactionResponse { plan });
 remote! {
@@ -253,6 +262,12 @@ remote! {
 
 message!(op::ReplayInvocation = api::InvocationRequest { invocation });
 remote!(op::ReplayInvocation: api::InvocationRequest[session] => api::Replay);
+
+message!(op::ListCheckpoints = api::ListCheckpointsRequest { invocation, after, page_size });
+remote! {
+    op::ListCheckpoints: api::ListCheckpointsRequest[session] => api::ListCheckpointsResponse,
+    or |_| Self { invocation: String::new(), after: None, page_size: 100 }
+}
 
 remote!(Claim: api::ResumeInvocationRequest[session] => api::Lease);
 

@@ -41,6 +41,7 @@ macro_rules! parted {
 }
 
 parted!(api::Context { summaries, events, prompt });
+parted!(api::ListSummariesResponse { summaries });
 parted!(api::Prompt { items });
 parted!(api::Roster { sessions, states });
 parted!(api::SearchResponse { hits });
@@ -56,6 +57,7 @@ impl Parted for api::DeleteResponse {}
 impl Parted for api::DumpResponse {}
 impl Parted for api::EraseResponse {}
 impl Parted for api::Lease {}
+impl Parted for api::ListCheckpointsResponse {}
 impl Parted for api::ListInvocationsResponse {}
 impl Parted for api::ListSessionsResponse {}
 impl Parted for api::PlanCompactionResponse {}

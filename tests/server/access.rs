@@ -80,6 +80,7 @@ async fn every_call_is_checked_against_its_token() {
         WRITERS: claim_compaction(ClaimCompactionRequest { session: session() });
         WRITERS: release_compaction(ReleaseCompactionRequest { session: session() });
         READERS: get_working_set(SessionRequest { session: session() });
+        READERS: list_summaries(ListSummariesRequest { session: session() });
         READERS: plan_compaction(PlanCompactionRequest { session: session() });
         WRITERS: commit_compaction(CommitCompactionRequest { session: session() });
         WRITERS: prune(SessionRequest { session: session() });
@@ -89,6 +90,7 @@ async fn every_call_is_checked_against_its_token() {
         READERS: list_invocations(ListInvocationsRequest { app: Some(app()) });
         ANYONE: list_invocations(ListInvocationsRequest {});
         READERS: replay_invocation(InvocationRequest { session: session() });
+        READERS: list_checkpoints(ListCheckpointsRequest { session: session() });
         WRITERS: resume_invocation(ResumeInvocationRequest { session: session() });
         WRITERS: abandon_invocation(InvocationRequest { session: session() });
         WRITERS: renew_lease(LeaseRequest { session: session() });

@@ -4,6 +4,7 @@ pub(crate) mod attempts;
 pub(crate) mod carry;
 pub(crate) mod commit;
 mod cut;
+pub(crate) mod history;
 pub(crate) mod plan;
 pub(crate) mod retention;
 pub(crate) mod snapshot;

@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 
-use super::places::{InOrder, of_all, of_user};
+use super::places::{InOrder, end_of_app, of_all, of_user};
 use crate::format::key::{Key, KeyRange};
 use crate::ledger::view::View;
 use crate::types::error::{Error, Result};
@@ -90,6 +90,12 @@ pub struct Cursor(Key);
 impl Cursor {
     pub(crate) fn after(key: Key) -> Self {
         Self(key)
+    }
+
+    /// In the listing of all sessions, where the next app's begin.
+    #[cfg_attr(not(feature = "server"), allow(dead_code, reason = "only the inspector skips"))]
+    pub(crate) fn past_app(app: &str) -> Self {
+        Self(end_of_app(app))
     }
 
     /// The part of a listing's range that lies past the cursor.

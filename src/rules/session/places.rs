@@ -29,6 +29,11 @@ pub(super) fn of_all(label: Label) -> Key {
     listing(&[], label)
 }
 
+/// The last place that an app's sessions can have in the listing of all.
+pub(super) fn end_of_app(app: &str) -> Key {
+    of_all(None).name(app).bytes(&[u8::MAX; PLACE_BYTES])
+}
+
 pub(super) fn of_user(app: &str, user: &str, label: Label) -> Key {
     listing(&["user", app, user], label)
 }
