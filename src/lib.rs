@@ -21,6 +21,8 @@ mod backend;
 mod client;
 mod engine;
 mod format;
+#[cfg(feature = "server")]
+mod inspector;
 mod ledger;
 mod render;
 mod rules;

@@ -3,8 +3,9 @@
 use std::path::{Path, PathBuf};
 
 /// From the top. Folders that stand side by side do not use each other.
-const LAYERS: [&[&str]; 11] = [
+const LAYERS: [&[&str]; 12] = [
     &["adk", "server"],
+    &["inspector"],
     &["api"],
     &["client", "summarizers"],
     &["wire", "engine"],

@@ -3,6 +3,7 @@
 mod commands;
 mod serve;
 mod terminal;
+mod ui;
 mod view;
 
 use std::io::{self, Write};

@@ -24,6 +24,9 @@ pub struct Args {
     /// Serve Prometheus metrics at http://ADDRESS/metrics, and /healthz, without a token
     #[arg(long, value_name = "ADDRESS", value_parser = address)]
     metrics_listen: Option<SocketAddr>,
+    /// Also serve the inspector's pages, on the same port and under the same tokens
+    #[arg(long)]
+    ui: bool,
     #[command(flatten)]
     security: Security,
     #[command(flatten)]
@@ -174,9 +177,9 @@ fn announce(server: &Server) -> io::Result<()> {
 
 impl Args {
     fn into_config(self) -> Result<Config, Box<dyn Error>> {
-        let Self { listen, metrics_listen, security, chores, limits } = self;
+        let Self { listen, metrics_listen, ui, security, chores, limits } = self;
         let mut config = Config::default();
-        (config.listen, config.metrics_listen) = (listen, metrics_listen);
+        (config.listen, config.metrics_listen, config.ui) = (listen, metrics_listen, ui);
 
         config.tokens =
             security.tokens.as_deref().map(Token::read_all).transpose()?.unwrap_or_default();
@@ -204,7 +207,7 @@ impl Args {
     }
 }
 
-fn address(text: &str) -> Result<SocketAddr, String> {
+pub fn address(text: &str) -> Result<SocketAddr, String> {
     let hint = |fault: &dyn std::fmt::Display| {
         format!("{fault}; expected HOST:PORT, such as 127.0.0.1:7464")
     };

@@ -27,6 +27,8 @@ pub struct Config {
     pub tls: Option<Tls>,
     /// Where to serve `/metrics` and `/healthz`, over plain HTTP and to anyone. Nowhere by default.
     pub metrics_listen: Option<SocketAddr>,
+    /// Also serves the inspector's pages, on the same port and under the same tokens. Off by default.
+    pub ui: bool,
     /// Calls in progress, past which one is refused. Each has a thread. 512 by default.
     pub calls_max: usize,
     /// The same for subscriptions, which are counted apart. 1,024 by default.
@@ -59,6 +61,7 @@ impl Default for Config {
             allow_anonymous: false,
             tls: None,
             metrics_listen: None,
+            ui: false,
             calls_max: 512,
             subscriptions_max: 1024,
             // The rest is for protobuf's tags and lengths.
@@ -84,6 +87,13 @@ impl Config {
     /// [`Error::Invalid`] if the store would be open to the network, and that was not asked for;
     /// or for a limit that makes no sense, the process's on open files included.
     pub fn check(&self) -> Result<()> {
+        if !self.is_local() && self.tokens.is_empty() && self.ui {
+            return Err(Error::invalid(format!(
+                "without tokens the inspector listens on loopback only; \
+                 to offer it on {}, run `longlog serve --ui --tokens FILE`",
+                self.listen
+            )));
+        }
         if !self.is_local() && self.tokens.is_empty() && !self.allow_anonymous {
             return Err(Error::invalid(format!(
                 "anyone who can reach {} could read and erase every session; \

@@ -53,6 +53,6 @@ fn read(Tls { certificate, key }: &Tls) -> Result<TlsAcceptor> {
         .map_err(|error| {
             Error::invalid(format!("cannot use {certificate:?} with the key {key:?}: {error}"))
         })?;
-    config.alpn_protocols = vec![b"h2".to_vec()];
+    config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
     Ok(Arc::new(config).into())
 }

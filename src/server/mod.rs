@@ -24,6 +24,8 @@ mod intake;
 mod load;
 mod metrics;
 mod operations;
+mod origin;
+mod pages;
 mod route;
 mod serving;
 mod site;
@@ -33,6 +35,7 @@ mod token;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::thread::JoinHandle;
+use std::time::Duration;
 
 pub use config::{Config, Tls};
 pub use token::{Apps, Token};
@@ -59,8 +62,17 @@ pub struct Server {
     thread: Option<JoinHandle<()>>,
 }
 
+enum Role {
+    Server,
+    /// It has only the inspector's pages: no calls, and no background work.
+    Inspector {
+        location: Option<String>,
+    },
+}
+
 struct Shared {
     store: Store,
+    role: Role,
     /// Without its tokens, which are in the keyring.
     config: Config,
     keyring: Keyring,
@@ -81,7 +93,7 @@ impl Server {
     /// # Errors
     /// Those of [`Config::check`]; [`Error::Invalid`](crate::Error::Invalid) for an address, a
     /// certificate or a key that cannot be used.
-    pub fn start(store: Store, mut config: Config) -> Result<Self> {
+    pub fn start(store: Store, config: Config) -> Result<Self> {
         config.check()?;
         if !config.is_local() && config.tls.is_none() {
             tracing::warn!("without TLS, tokens and sessions cross the network in the clear");
@@ -89,11 +101,27 @@ impl Server {
         if !store.options().remote_owners {
             tracing::warn!("without remote_owners, a restart ends the leases of live clients");
         }
+        Self::launch(store, config, Role::Server)
+    }
+
+    /// For `longlog ui`. The commands that the pages offer name the store by `location`.
+    #[doc(hidden)]
+    #[allow(clippy::missing_errors_doc, reason = "no part of the API")]
+    pub fn inspect(store: Store, listen: SocketAddr, location: Option<String>) -> Result<Self> {
+        // A page that is cut short loses nothing.
+        let stop_timeout = Duration::from_secs(1);
+        let config = Config { listen, ui: true, stop_timeout, ..Config::default() };
+        config.check()?;
+        Self::launch(store, config, Role::Inspector { location })
+    }
+
+    fn launch(store: Store, mut config: Config, role: Role) -> Result<Self> {
         let identity = config.tls.clone().map(Identity::new).transpose()?;
         let listeners = Listeners::bind(&config)?;
         let (address, metrics_address) = listeners.addresses();
         let shared = Arc::new(Shared {
             store,
+            role,
             keyring: Keyring::new(std::mem::take(&mut config.tokens)),
             identity,
             calls: Slots::new(config.calls_max, "calls at once"),

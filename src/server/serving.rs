@@ -6,16 +6,22 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
+use axum::Router;
+use axum::extract::Request;
+use axum::http::header::CONTENT_TYPE;
+use axum::http::{StatusCode, Version};
+use axum::response::{IntoResponse, Response};
 use tokio::net::TcpStream;
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 use tonic::service::Routes;
 use tonic_health::server::HealthReporter;
+use tower::ServiceExt;
 
 use super::accept::{Budget, Listener};
 use super::gate::Gate;
 use super::site::Site;
-use super::{Config, Shared, chores, metrics};
+use super::{Config, Role, Shared, chores, metrics, pages};
 use crate::types::error::{Error, Result};
 use crate::wire::api;
 
@@ -23,6 +29,7 @@ use crate::wire::api;
 const LINGER: Duration = Duration::from_secs(2);
 /// One thread checks the health, one counts, and one sweeps.
 const CHORE_THREADS: usize = 3;
+const NO_PAGES: &str = "This port speaks gRPC. For web pages, start the server with --ui.\n";
 
 /// The request to stop, for threads to look at and tasks to wait for.
 #[derive(Default)]
@@ -89,8 +96,14 @@ pub(super) fn spawn(shared: Arc<Shared>, listeners: Listeners) -> Result<JoinHan
 
 /// Returns when the stop was asked for.
 async fn serve(shared: Arc<Shared>, Listeners { grpc, metrics }: Listeners) -> Instant {
-    let (routes, health) = routes(&shared);
-    chores::start(&shared, health);
+    let calls = matches!(shared.role, Role::Server).then(|| {
+        let (calls, health) = calls(&shared);
+        chores::start(&shared, health);
+        calls
+    });
+    let for_requests = Arc::clone(&shared);
+    let routes =
+        Router::new().fallback(move |it| route(Arc::clone(&for_requests), calls.clone(), it));
     if let Some(listener) = metrics {
         // It answers to the very end, so that a stop can be watched.
         let site = Site::for_probes(metrics::routes(Arc::clone(&shared)));
@@ -132,8 +145,23 @@ async fn serve_client(shared: Arc<Shared>, site: Site, stream: TcpStream) {
     }
 }
 
+async fn route(shared: Arc<Shared>, calls: Option<Router>, request: Request) -> Response {
+    match calls {
+        Some(calls) if is_grpc(&request) => calls.oneshot(request).await.into_response(),
+        _ if shared.config.ui => pages::answer(shared, request).await,
+        _ => (StatusCode::NOT_FOUND, NO_PAGES).into_response(),
+    }
+}
+
+/// No web page can make a browser send this to another site, so calls need no check of their origin.
+fn is_grpc(request: &Request) -> bool {
+    let media_type = request.headers().get(CONTENT_TYPE);
+    request.version() == Version::HTTP_2
+        && media_type.is_some_and(|it| it.as_bytes().starts_with(b"application/grpc"))
+}
+
 /// Health and reflection say nothing of any session, so they need no token.
-fn routes(shared: &Arc<Shared>) -> (axum::Router, HealthReporter) {
+fn calls(shared: &Arc<Shared>) -> (Router, HealthReporter) {
     let (reporter, health) = tonic_health::server::health_reporter();
     let reflection = || {
         tonic_reflection::server::Builder::configure()

@@ -20,6 +20,8 @@ use super::load::WAITING_MAX;
 const PING_INTERVAL: Duration = Duration::from_secs(60);
 /// A connection that asks for nothing in this time gives its place up.
 const FIRST_REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
+/// HTTP/1.1 has no pings, so a connection that is idle this long gives its place up.
+const NEXT_REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 /// For a request that was on its way when the connection was told to close.
 const LAST_CALL: Duration = Duration::from_secs(1);
 /// What a request can send before it is read.
@@ -36,7 +38,9 @@ pub(super) struct Site {
 
 impl Site {
     pub fn for_calls(routes: Router) -> Self {
-        let mut protocol = Builder::new(TokioExecutor::new()).http2_only();
+        let mut protocol = Builder::new(TokioExecutor::new());
+        // Browsers speak HTTP/2 only under TLS.
+        protocol.http1().timer(TokioTimer::new()).header_read_timeout(NEXT_REQUEST_TIMEOUT);
         protocol
             .http2()
             .timer(TokioTimer::new())

@@ -176,6 +176,17 @@ impl Keyring {
         found.cloned().ok_or_else(|| denied("the server does not know this token"))
     }
 
+    /// The grant whose [pass](Grant::pass) this is.
+    pub fn find_by_pass(&self, pass: &str) -> Option<Arc<Grant>> {
+        let shown = Some(blake3::Hash::from_hex(pass).ok()?);
+        let tokens = self.tokens.read();
+        tokens.iter().map(|token| &token.grant).find(|grant| grant.pass() == shown).cloned()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.tokens.read().is_empty()
+    }
+
     /// Whether its holder would get the same grant now.
     pub fn still_has(&self, grant: &Grant) -> bool {
         let tokens = self.tokens.read();
@@ -194,6 +205,15 @@ pub(super) struct Grant {
 }
 
 impl Grant {
+    pub fn is_anonymous(&self) -> bool {
+        self.hash.is_none()
+    }
+
+    /// What a browser keeps in place of the secret. It opens the inspector's pages, and no call.
+    pub fn pass(&self) -> Option<blake3::Hash> {
+        Some(blake3::derive_key("longlog inspector pass", self.hash?.as_bytes()).into())
+    }
+
     pub fn covers(&self, app: &str) -> bool {
         match &self.apps {
             Apps::All => true,

@@ -13,6 +13,7 @@ mod credentials;
 #[cfg(feature = "cli")]
 mod descriptors;
 mod foreign;
+mod inspector;
 mod load;
 mod maintenance;
 mod nginx;

@@ -17,7 +17,7 @@ mod transfer;
 
 pub use self::shell::Globals;
 use self::shell::Shell;
-use crate::{Result, serve};
+use crate::{Result, serve, ui};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -75,6 +75,8 @@ pub enum Command {
     Copy(backup::Copy),
     /// Bring back a directory store that has lost acknowledged writes
     Repair,
+    /// Look at the store in a browser
+    Ui(ui::Args),
     /// Share the store with other processes, over gRPC
     Serve(Box<serve::Args>),
 }
@@ -110,6 +112,7 @@ impl Command {
             Self::Restore(command) => command.run(&mut shell),
             Self::Copy(command) => command.run(&mut shell),
             Self::Repair => maintain::repair(&mut shell),
+            Self::Ui(arguments) => ui::run(shell.open()?, &shell.location, arguments),
             Self::Serve(arguments) => {
                 serve::run(&shell.location, shell.options.clone(), *arguments)
             }

@@ -1,0 +1,241 @@
+// Every page is whole without this. It adds local times, keys, copying, and live updates, for
+// which it fetches a page again and changes what differs. It makes no markup of its own.
+
+const $ = (selector, root = document) => root.querySelector(selector);
+const $$ = (selector, root = document) => [...root.querySelectorAll(selector)];
+const pause = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
+const succeeds = (promise) => promise?.then(() => true, () => false);
+
+// The least time between two updates of a busy session, and between two tries of a lost server.
+const UPDATE_MS = 250;
+const RETRY_MS = 2000;
+const LOST = "The inspector or its store does not answer. This page goes on once they are back.";
+
+// Times
+
+const UNITS = [["day", 86400], ["hour", 3600], ["minute", 60]];
+const relative = new Intl.RelativeTimeFormat("en", { numeric: "auto" });
+const today = new Intl.DateTimeFormat(undefined, { timeStyle: "medium" });
+const dated = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium" });
+
+function age(date) {
+  const seconds = (Date.now() - date) / 1000;
+  const [unit, length] = UNITS.find(([, length]) => seconds >= length) ?? [];
+  return unit ? relative.format(-Math.floor(seconds / length), unit) : "just now";
+}
+
+function localize(root) {
+  for (const time of $$("time", root)) {
+    const date = new Date(time.dateTime);
+    if (Number.isNaN(date.getTime())) continue;
+    const clock = date.toDateString() === new Date().toDateString() ? today : dated;
+    const text = time.matches(".age") ? age(date) : clock.format(date);
+    time.title = dated.format(date);
+    if (time.textContent !== text) time.textContent = text;
+  }
+}
+
+// Fetching
+
+async function fetchPage(address, signal) {
+  const response = await fetch(address, { signal });
+  const page = new DOMParser().parseFromString(await response.text(), "text/html");
+  localize(page);
+  return { response, page };
+}
+
+// Nodes that stay keep their focus, their selection, their scroll and whether they are open.
+function morph(node, fresh) {
+  if (node.nodeType !== Node.ELEMENT_NODE) {
+    if (node.data !== fresh.data) node.data = fresh.data;
+    return;
+  }
+  if (node.id === "live") return;
+  for (const name of node.getAttributeNames()) {
+    if (name !== "open" && !fresh.hasAttribute(name)) node.removeAttribute(name);
+  }
+  for (const { name, value } of fresh.attributes) {
+    if (node.getAttribute(name) !== value) node.setAttribute(name, value);
+  }
+  if (node.id !== "chart") morphChildren(node, fresh);
+}
+
+function morphChildren(parent, fresh) {
+  const kind = (node) => `${node.nodeName}#${node.id}`;
+  const spare = Map.groupBy(parent.childNodes, kind);
+  const children = [...fresh.childNodes].map((child) => {
+    const kept = spare.get(kind(child))?.shift();
+    if (kept) morph(kept, child);
+    return kept ?? child;
+  });
+  for (const node of [...spare.values()].flat()) node.remove();
+  children.forEach((child, at) => {
+    if (parent.childNodes[at] !== child) parent.insertBefore(child, parent.childNodes[at] ?? null);
+  });
+}
+
+function setBusy(isBusy) {
+  document.documentElement.classList.toggle("busy", isBusy);
+}
+
+// A session's page
+
+let drawn;
+let showing;
+let listening;
+let isGoing = false;
+
+async function drawChart() {
+  const chart = $("#chart");
+  const wanted = chart && chart.dataset.source + chart.dataset.version;
+  if (!chart || drawn === wanted) return;
+  drawn = wanted;
+  const { response, page } = await fetchPage(chart.dataset.source).catch(() => ({}));
+  if (drawn !== wanted) return;
+  if (response?.ok) return morphChildren(chart, $("#chart", page));
+  drawn = undefined;
+  $(".loading a", chart)?.replaceChildren("The chart did not load. Open it to see why.");
+}
+
+function isAtEnd() {
+  const { top } = $("#end").getBoundingClientRect();
+  return top > 0 && top < innerHeight + 40;
+}
+
+function reveal(block) {
+  const query = new URLSearchParams(location.search);
+  const chosen = $("#timeline [aria-current]");
+  if (chosen) chosen.scrollIntoView({ block });
+  else if (query.has("from")) $("#timeline > *").scrollIntoView({ block: "nearest" });
+  else $("#end").scrollIntoView({ block: "nearest" });
+}
+
+// Shows the page at the present address. A later call overtakes an earlier one.
+async function show() {
+  showing?.abort();
+  showing = new AbortController();
+  const { response, page } = await fetchPage(location.href, showing.signal);
+  if (response.status >= 500) throw new Error(response.statusText);
+  if (!response.ok) return location.reload();
+  document.title = page.title;
+  // A prompt changes at its end, so whoever has scrolled there stays there.
+  const view = $("#view");
+  const follows = view.scrollTop > 0 && view.scrollTop + view.clientHeight >= view.scrollHeight - 2;
+  morph($("main"), $("main", page));
+  if (follows && $(".prompt")) view.scrollTop = view.scrollHeight;
+}
+
+async function go(address) {
+  if (address) history.pushState(null, "", address);
+  isGoing = true;
+  setBusy(true);
+  try {
+    await show();
+    reveal("nearest");
+    drawChart();
+  } catch (error) {
+    if (error.name === "AbortError") return;
+    location.reload();
+  }
+  isGoing = false;
+  setBusy(false);
+}
+
+function setLive(state, words) {
+  Object.assign($("#live"), { className: state, textContent: words });
+  $("#notice").textContent = state === "lost" ? LOST : "";
+}
+
+async function update() {
+  const follows = isAtEnd() && !$("#timeline [aria-current]");
+  await show();
+  if (follows) $("#end").scrollIntoView({ block: "nearest" });
+  await drawChart();
+}
+
+// A hidden tab lets go of its connection, since a browser has only six for one server.
+async function stayLive() {
+  document.addEventListener("visibilitychange", () => listening?.abort());
+  for (setLive("on", "Live"); ; await pause(UPDATE_MS)) {
+    if (document.hidden) continue;
+    try {
+      listening = new AbortController();
+      const { status } = await fetch($("main").dataset.changes, { signal: listening.signal });
+      if (status >= 500) throw new Error(status);
+      if (status !== 204 && !isGoing) await update();
+    } catch (error) {
+      if (error.name === "AbortError") continue;
+      setLive("lost", "Reconnecting");
+      do await pause(RETRY_MS);
+      while (!(await succeeds(update())));
+      setLive("on", "Live");
+    }
+  }
+}
+
+// The mouse and the keys
+
+async function copy(button) {
+  const code = $("code", button.parentElement);
+  getSelection().selectAllChildren(code);
+  // A page without TLS has no clipboard, except on loopback.
+  const copied = await succeeds(navigator.clipboard?.writeText(code.textContent));
+  button.textContent = copied ? "Copied" : "Press Ctrl+C";
+  await pause(RETRY_MS);
+  button.textContent = "Copy";
+}
+
+function onClick(event) {
+  const { target } = event;
+  if (event.ctrlKey || event.metaKey || event.shiftKey || event.altKey) return;
+  if (target.matches("[data-copy]")) return copy(target);
+  const isPlain = !target.closest("a, summary, button") && getSelection().isCollapsed;
+  const point = isPlain && target.closest(".point");
+  const link = point ? $(":scope > [data-stop]", point) : target.closest("a[href]:not([download])");
+  if (!link) return;
+  const address = new URL(link.getAttribute("href"), location.href);
+  if (address.hash) return;
+  if (!$("main[data-changes]") || address.pathname !== location.pathname) return setBusy(true);
+  event.preventDefault();
+  // The keys go on from the event that was chosen last, however it was chosen.
+  if (link.matches("[data-stop]")) link.focus({ preventScroll: true });
+  else if (document.activeElement.matches("[data-stop]")) document.activeElement.blur();
+  go(address);
+}
+
+// In a list this moves the focus. In a timeline it also chooses the event.
+function step(by) {
+  const stops = $$("[data-stop]");
+  const focused = stops.indexOf(document.activeElement);
+  const at = focused >= 0 ? focused : stops.indexOf($("[aria-current] > [data-stop]"));
+  const stop = at >= 0 ? stops[at + by] : stops.at($("#timeline") ? -1 : 0);
+  stop?.focus();
+  if (stop?.matches(".seq")) stop.click();
+}
+
+function onKey(event) {
+  const { key, target } = event;
+  if (target.matches("input")) return key === "Escape" && target.blur();
+  if (event.ctrlKey || event.metaKey || event.altKey) return;
+  if (key === "j" || key === "k") return step(key === "j" ? 1 : -1);
+  const control = $$("[data-key]").find((each) => each.dataset.key === key);
+  if (!control) return;
+  event.preventDefault();
+  if (control.matches("input")) control.focus();
+  else control.click();
+}
+
+document.addEventListener("click", onClick);
+document.addEventListener("keydown", onKey);
+document.addEventListener("submit", () => setBusy(true));
+addEventListener("pageshow", () => setBusy(false));
+localize(document);
+setInterval(() => localize(document), 30_000);
+
+if ($("main[data-changes]")) {
+  addEventListener("popstate", () => go());
+  history.scrollRestoration = "manual";
+  reveal("center");
+  drawChart();
+  stayLive();
+}

@@ -1,0 +1,6 @@
+//! The markup that pages share. `maud` escapes all that is put into it, and nothing here opts out.
+
+pub(super) mod command;
+pub(super) mod json;
+pub(super) mod layout;
+pub(super) mod text;

@@ -1,0 +1,347 @@
+//! What happened: events as a conversation, each summary over the events that it covers.
+
+use std::collections::HashSet;
+
+use maud::{Markup, html};
+
+use super::exchange::{Answer, Exchange, Exchanges, Piece, pieces};
+use super::stretch::{Bound, Stretch};
+use super::{SHOWN_MAX, content};
+use crate::api::session::Session;
+use crate::inspector::address::{Address, Invocation, Timeline, View};
+use crate::inspector::html::{json, layout, text};
+use crate::render::part::Part;
+use crate::render::speaker;
+use crate::rules::compaction::history::LoggedSummary;
+use crate::types::error::Result;
+use crate::types::event::{LoggedEvent, Seq};
+use crate::types::session::{SessionInfo, SessionKey};
+
+/// How far past either end of the page the other half of a call is looked for.
+const MARGIN_EVENTS: u64 = 50;
+const SUMMARIES_MAX: usize = 200;
+
+pub fn render(
+    session: &Session,
+    info: &SessionInfo,
+    stretch: &Stretch,
+    address: &Timeline,
+) -> Result<Markup> {
+    let (key, first, last) = (session.key(), stretch.first, stretch.last);
+    let before = Stretch::read(session, Bound::To(Seq(first.0 - 1)), MARGIN_EVENTS)?;
+    let after = Stretch::read(session, Bound::From(Seq(last.0 + 1)), MARGIN_EVENTS)?;
+    let mut summaries = session.summaries(first, last, SUMMARIES_MAX)?;
+    summaries.reverse();
+
+    let exchanges =
+        Exchanges::among([&before, stretch, &after].into_iter().flat_map(|it| &it.events));
+    let overlap = summaries.iter().flat_map(|it| &it.summary.overlap).map(|event| event.seq);
+    let rows = Rows {
+        key,
+        address,
+        stretch,
+        rowless: rowless(stretch, &exchanges),
+        exchanges,
+        overlap: overlap.collect(),
+        sees_the_end: after.last >= info.last_seq,
+    };
+    let uncovered = summaries.last().map_or(first, |it| Seq(it.summary.last_seq.0 + 1));
+    let starts = summaries.iter().map(|it| Seq(it.summary.last_seq.0 + 1));
+    let page =
+        |from, to| Timeline { from, to, view: address.view, ..Timeline::default() }.link_in(key);
+    Ok(html! {
+        section #timeline aria-label="Timeline" {
+            @if first.0 > 1 {
+                nav #earlier .pager aria-label="Earlier events" {
+                    a.button href=(page(Some(1), None)) { "Start" }
+                    a.button href=(page(None, Some(first.0 - 1))) data-key="[" { "Earlier events" }
+                }
+            }
+            @for (start, logged) in [first].into_iter().chain(starts).zip(&summaries) {
+                section.chapter.covered id={ "s" (logged.summary.last_seq) } {
+                    (summary(logged))
+                    (rows.between(start, logged.summary.last_seq.min(last)))
+                }
+            }
+            @if uncovered <= last {
+                section #uncovered .chapter {
+                    @if info.covered_seq.0 > 0 { h2 { "Not summarized yet" } }
+                    (rows.between(uncovered, last))
+                }
+            }
+            @if last < info.last_seq {
+                nav #later .pager aria-label="Later events" {
+                    a.button href=(page(Some(last.0 + 1), None)) data-key="]" { "Later events" }
+                    a.button href=(page(None, None)) { "Newest" }
+                }
+            } @else if last.0 == 0 {
+                (layout::blank("No events yet", html! {
+                    p { "Run the agent. Its events appear here as they are stored." }
+                }))
+            }
+            div #end {}
+        }
+    })
+}
+
+fn summary(LoggedSummary { summary, window_from, absorbed, .. }: &LoggedSummary) -> Markup {
+    html! {
+        header.summary {
+            div.meta {
+                h2 { "Summary of " (text::span(summary.first_seq, summary.last_seq)) }
+                (text::age(summary.created_at))
+                @if *window_from > summary.first_seq {
+                    span.tag {
+                        "rolls up the summaries before event " (text::number(window_from.0))
+                    }
+                }
+                @if *absorbed { span.tag { "since rolled up" } }
+            }
+            (text::prose(&summary.text))
+            @if let (Some(first), Some(last)) = (summary.overlap.first(), summary.overlap.last()) {
+                @let span = text::span(first.seq, last.seq);
+                (content::quiet("Overlap", &format!("written with {span} in view"), html! {
+                    @for event in summary.overlap.iter().take(SHOWN_MAX) {
+                        p.meta {
+                            span.id { (event.seq) } b { (speaker(event)) }
+                            span { (content::glimpse(&event.describe())) }
+                        }
+                    }
+                }))
+            }
+        }
+    }
+}
+
+/// The events that need no row: each has only results, which the row before shows with their calls.
+fn rowless<'a>(stretch: &'a Stretch, exchanges: &Exchanges<'a>) -> HashSet<Seq> {
+    let (mut rowless, mut previous_row) = (HashSet::new(), None);
+    for event in &stretch.events {
+        let is_shown_above = |call: &str| {
+            exchanges.answered_by(event, call).is_some_and(|it| Some(it.caller.seq) == previous_row)
+        };
+        let needs_no_row = event.results.first().is_some_and(|first| is_shown_above(&first.id))
+            && event.state_delta.is_empty()
+            && !event.redacted
+            && (pieces(event).iter())
+                .all(|piece| matches!(piece, Piece::Result { call, .. } if is_shown_above(call)));
+        if needs_no_row {
+            rowless.insert(event.seq);
+        } else {
+            previous_row = Some(event.seq);
+        }
+    }
+    rowless
+}
+
+struct Rows<'a> {
+    key: &'a SessionKey,
+    address: &'a Timeline,
+    stretch: &'a Stretch,
+    exchanges: Exchanges<'a>,
+    rowless: HashSet<Seq>,
+    /// The events that a later summary was also given.
+    overlap: HashSet<Seq>,
+    /// Whether a call without a result here has none at all.
+    sees_the_end: bool,
+}
+
+impl<'a> Rows<'a> {
+    fn between(&self, first: Seq, last: Seq) -> Markup {
+        let events = self.stretch.between(first, last);
+        let earlier = [None].into_iter().chain(events.iter().map(Some));
+        let after = |event: Option<&LoggedEvent>| event.map_or(first.0, |event| event.seq.0 + 1);
+        html! {
+            ol {
+                @for (previous, event) in earlier.zip(events) {
+                    (pruned(after(previous), event.seq.0 - 1))
+                    @if !self.rowless.contains(&event.seq) {
+                        @if let Some(id) = new_invocation(previous, event) {
+                            @let link = Invocation::named(id).link_in(self.key);
+                            li.invocation { a href=(link) title="Its checkpoints" { (id) } }
+                        }
+                        (self.row(event))
+                    }
+                }
+                (pruned(after(events.last()), last.0))
+            }
+        }
+    }
+
+    fn row(&self, event: &'a LoggedEvent) -> Markup {
+        let pieces = pieces(event);
+        let is_aside = |piece: &Piece| matches!(piece, Piece::Part(_, Part::Aside(_)));
+        let is_quiet = pieces.iter().all(is_aside) && event.rewinds_to.is_none();
+        let body = html! {
+            @for piece in pieces.iter().take(SHOWN_MAX) {
+                @match piece {
+                    Piece::Part(_, Part::Aside(words)) if is_quiet => (json::value(words)),
+                    _ => (self.piece(event, piece)),
+                }
+            }
+            (content::overflow(pieces.len(), "more part"))
+            (content::state_changes(event))
+        };
+        html! {
+            li.event.point .user[event.author == "user"] .bookkeeping[is_quiet]
+                .undone[event.rewound] id={ "e" (event.seq) } aria-current=[self.current(event)]
+            {
+                (self.position(event, true))
+                div.body {
+                    @if is_quiet {
+                        (content::quiet(speaker(event), &bookkeeping(event), body))
+                    } @else {
+                        (self.byline(event))
+                        @if let Some(target) = event.rewinds_to { (self.rewind(target, event.seq)) }
+                        (body)
+                    }
+                }
+                (self.raw(event))
+            }
+        }
+    }
+
+    fn byline(&self, event: &LoggedEvent) -> Markup {
+        html! {
+            div.meta {
+                b.author { (speaker(event)) }
+                (text::timestamp(event.timestamp))
+                @if let Some(usage) = &event.usage {
+                    span title=[&usage.model] {
+                        (text::number(usage.input_tokens)) " in, "
+                        (text::number(usage.output_tokens)) " out"
+                    }
+                }
+                @if event.rewound { span.tag.failed { "undone" } }
+                @if event.redacted { span.tag.failed { "redacted" } }
+                @if let Some(scope) = &event.scope { span.tag { "task " (scope) } }
+                @if !event.standing.is_empty() {
+                    span.tag title="It stays in the prompt word for word" { "standing" }
+                }
+                @if self.overlap.contains(&event.seq) {
+                    span.tag.overlap title="The next summary was also given it" { "overlap" }
+                }
+            }
+        }
+    }
+
+    fn rewind(&self, target: Seq, marker: Seq) -> Markup {
+        html! {
+            p.rewind {
+                @if target < marker {
+                    "Rewind: undoes "
+                    a href=(self.address.moved_to(target).link_in(self.key)) {
+                        (text::span(target, Seq(marker.0 - 1)))
+                    }
+                } @else {
+                    "Rewind: there was nothing to undo"
+                }
+            }
+        }
+    }
+
+    fn piece(&self, event: &'a LoggedEvent, piece: &Piece<'a>) -> Markup {
+        let paired = match piece {
+            Piece::Call { id, tool, arguments } => (id
+                .and_then(|id| self.exchanges.made_by(event, id)))
+            .map(|exchange| self.call(exchange, tool, arguments)),
+            Piece::Result { call, value, .. } => (self.exchanges.answered_by(event, call))
+                .map(|exchange| self.late_result(exchange, event, value)),
+            Piece::Part(..) => None,
+        };
+        paired.unwrap_or_else(|| content::piece(self.key, event, piece))
+    }
+
+    fn call(&self, exchange: &Exchange, tool: &str, arguments: &str) -> Markup {
+        let last = exchange.answers.iter().rfind(|answer| answer.is_final);
+        html! {
+            div.call .open[last.is_none() && self.sees_the_end] {
+                div.head {
+                    b { (tool) }
+                    span.id { (exchange.call.id) }
+                    span.outcome {
+                        @match last {
+                            Some(answer) => (took(exchange, answer.event)),
+                            None if !self.sees_the_end => "no result nearby",
+                            None if exchange.call.long_running => "awaited",
+                            None => "no result",
+                        }
+                    }
+                }
+                (content::side("Arguments", arguments))
+                @for answer in &exchange.answers { (self.answer(exchange, answer)) }
+            }
+        }
+    }
+
+    fn answer(&self, exchange: &Exchange, Answer { event, value, is_final }: &Answer) -> Markup {
+        // Of an event's several results, the first stands for it.
+        let is_first = event.results.first().is_some_and(|result| result.id == exchange.call.id);
+        let is_point = is_first && self.rowless.contains(&event.seq);
+        let id = is_point.then(|| format!("e{}", event.seq));
+        html! {
+            div.side .point[is_point] id=[id] aria-current=[self.current(event)] {
+                span.label { @if *is_final { "Result" } @else { "Interim" } }
+                (json::value(value))
+                (self.raw(event))
+                (self.position(event, is_point))
+            }
+        }
+    }
+
+    /// A result in its own row. If its call is on the page, that has its value.
+    fn late_result(&self, exchange: &Exchange, event: &LoggedEvent, value: &str) -> Markup {
+        let (caller, call) = (exchange.caller.seq, exchange.call);
+        html! {
+            div.call {
+                div.head {
+                    b { (if call.name.is_empty() { &call.id } else { &call.name }) }
+                    a.id href=(self.address.moved_to(caller).link_in(self.key)) {
+                        "answers " (text::span(caller, caller))
+                    }
+                    span.outcome { (took(exchange, event)) }
+                }
+                @if caller < self.stretch.first { (content::side("Result", value)) }
+            }
+        }
+    }
+
+    /// The link that chooses an event. The keys that move down the timeline stop at one for each.
+    fn position(&self, event: &LoggedEvent, is_stop: bool) -> Markup {
+        html! {
+            a.seq data-stop[is_stop] href=(self.address.moved_to(event.seq).link_in(self.key))
+                aria-label={ "Event " (event.seq) } { (event.seq) }
+        }
+    }
+
+    fn raw(&self, event: &LoggedEvent) -> Markup {
+        let address = self.address.moved_to(event.seq).viewing(View::Json);
+        html! { a.raw href=(address.link_in(self.key)) tabindex="-1" { "JSON" } }
+    }
+
+    fn current(&self, event: &LoggedEvent) -> Option<&'static str> {
+        layout::current(self.address.at == Some(event.seq.0))
+    }
+}
+
+fn new_invocation<'a>(previous: Option<&LoggedEvent>, event: &'a LoggedEvent) -> Option<&'a str> {
+    let goes_on = previous.is_some_and(|previous| previous.invocation_id == event.invocation_id);
+    event.invocation_id.as_deref().filter(|id| !goes_on && !id.is_empty())
+}
+
+fn took(exchange: &Exchange, answer: &LoggedEvent) -> String {
+    exchange.time_until(answer).and_then(text::duration).unwrap_or_default()
+}
+
+/// One line for an event that says nothing to anyone.
+fn bookkeeping(event: &LoggedEvent) -> String {
+    let keys = Vec::from_iter(event.state_delta.iter().take(SHOWN_MAX).map(|(key, _)| key));
+    match (event.describe(), keys.join(", ")) {
+        (words, keys) if keys.is_empty() => words,
+        (words, keys) => format!("changes {keys} {words}"),
+    }
+}
+
+fn pruned(first: u64, last: u64) -> Markup {
+    html! { @if first <= last { li.pruned { "Pruned: " (text::span(Seq(first), Seq(last))) } } }
+}

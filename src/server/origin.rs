@@ -1,0 +1,56 @@
+//! Keeps other sites out: a browser sends their requests here as readily as its user's.
+
+use std::net::IpAddr;
+
+use axum::http::header::{HOST, ORIGIN};
+use axum::http::request::Parts;
+use axum::http::uri::Authority;
+use axum::http::{HeaderValue, Method};
+
+use super::Shared;
+use crate::types::error::{Error, Result};
+
+/// This server, as one request reached it.
+pub(super) struct Origin {
+    pub host: Authority,
+    pub is_secure: bool,
+}
+
+impl Origin {
+    /// Refuses a request that another site made, or that came under another site's name.
+    pub fn of(request: &Parts, shared: &Shared) -> Result<Self> {
+        let denied = |reason: &str| Err(Error::Denied { reason: reason.to_owned() });
+        let header = |name: &str| request.headers.get(name).map(HeaderValue::as_bytes);
+        let named = || Authority::try_from(header(HOST.as_str())?).ok();
+        let Some(host) = request.uri.authority().cloned().or_else(named) else {
+            return denied("the request names no host");
+        };
+        // Any site can point its own name at loopback. With tokens it gains nothing by that.
+        if shared.config.is_local() && shared.keyring.is_empty() && !is_loopback(&host) {
+            return denied(
+                "without tokens, this server answers only as localhost or a loopback address",
+            );
+        }
+
+        let origin = header(ORIGIN.as_str());
+        // A proxy in front may be the one that has TLS.
+        let is_from = |scheme| origin == Some(format!("{scheme}://{host}").as_bytes());
+        let is_link =
+            request.method == Method::GET && header("sec-fetch-dest") == Some(b"document");
+        let is_foreign = matches!(header("sec-fetch-site"), Some(b"cross-site" | b"same-site"));
+        if (origin.is_some() && !is_from("http") && !is_from("https")) || (is_foreign && !is_link) {
+            return denied("the request came from another site's page");
+        }
+        Ok(Self { is_secure: shared.config.tls.is_some() || is_from("https"), host })
+    }
+
+    pub fn url(&self) -> String {
+        format!("{}://{}", if self.is_secure { "https" } else { "http" }, self.host)
+    }
+}
+
+fn is_loopback(host: &Authority) -> bool {
+    let name = host.host().trim_matches(['[', ']']);
+    name.eq_ignore_ascii_case("localhost")
+        || name.parse::<IpAddr>().is_ok_and(|address| address.to_canonical().is_loopback())
+}
