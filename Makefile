@@ -45,7 +45,7 @@ test-rust:
 	target/debug/examples/agent
 
 test-python:
-	scripts/setup.sh build postgres python
+	scripts/setup.sh build postgres python chromium
 	python/test.sh
 	PYTHONPATH=python .venv/bin/python -m mypy.stubtest longlog._native
 

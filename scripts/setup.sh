@@ -5,6 +5,7 @@
 #   python     .venv, with the tools that build and test the Python package
 #   postgres   a PostgreSQL server, PgBouncer and openssl
 #   nginx      the proxy that the server is tested behind
+#   chromium   the browser that the inspector is tested in
 #   fuzz       cargo-fuzz
 #   semver     cargo-semver-checks
 set -euo pipefail
@@ -78,6 +79,10 @@ postgres() {
 
 nginx() {
     type -P nginx >/dev/null || [ -x /usr/sbin/nginx ] || apt_install nginx
+}
+
+chromium() {
+    type -P chromium >/dev/null || apt_install chromium
 }
 
 fuzz() {
