@@ -108,7 +108,7 @@ impl Agent {
 
     /// Puts a call on disk before its tool runs, and returns the key that makes a repeat safe.
     fn record_intent(&self, lease: &Lease, tool: &str, call: &str) -> Result<String> {
-        let arguments = Json::from(&*lease.invocation);
+        let arguments = Json::encode(&serde_json::json!({"order": lease.invocation}))?;
         // The event's id makes this append a retry, which stores nothing, when the call is resumed.
         let event = Event::json("agent", arguments.clone()).id(call).call(Call::new(call, tool));
         let started = Step::CallStarted { call: call.to_owned(), tool: tool.to_owned(), arguments };
@@ -175,10 +175,16 @@ fn main() -> Result {
 
 /// Runs the agent, kills it when its tool hangs, runs it again, and checks the outside world.
 fn direct() -> Result {
-    let (directory, program) = (tempfile::tempdir()?, std::env::current_exe()?);
+    let program = std::env::current_exe()?;
+    // It stays until the next run, to be looked at.
+    let directory = program.with_file_name("demo");
+    if directory.exists() {
+        std::fs::remove_dir_all(&directory)?;
+    }
+    std::fs::create_dir(&directory)?;
     let life = |name| {
         let mut command = Command::new(&program);
-        command.arg(name).arg(directory.path());
+        command.arg(name).arg(&directory);
         command
     };
 
@@ -197,7 +203,7 @@ fn direct() -> Result {
     }
 
     let (jobs, due) = (
-        std::fs::read_to_string(directory.path().join("journal"))?.lines().count(),
+        std::fs::read_to_string(directory.join("journal"))?.lines().count(),
         TURNS as usize * TOOLS.len(),
     );
     println!("\n== The tools did {jobs} jobs, and {due} were due");
@@ -206,5 +212,13 @@ fn direct() -> Result {
     }
 
     println!("\n== A third process is asked about the second order, which was summarized long ago");
-    if life("third").status()?.success() { Ok(()) } else { Err("the third process failed".into()) }
+    if !life("third").status()?.success() {
+        return Err("the third process failed".into());
+    }
+
+    let store = directory.join("store").display().to_string().replace('\'', r"'\''");
+    println!("\n== To see the session, and what the model was shown, run `make build` and then");
+    println!("LONGLOG_PRESET=remember target/release/longlog ui --store '{store}'");
+    println!("and open http://127.0.0.1:7465/session?app=shop&user=ada&id=orders");
+    Ok(())
 }
