@@ -1,4 +1,4 @@
-"""The inspector's pages, in Chromium. Any error in a page, or any request elsewhere, fails a test."""
+"""The inspector, in Chromium. Any error in a page, or any request elsewhere, fails a test."""
 
 import base64
 import contextlib
@@ -160,12 +160,14 @@ async def test_an_adk_event_reads_as_a_conversation(page, chat, address):
     chat.append(
         adk("user", {"text": "What is this?"}, image),
         adk("agent", thought, *calls, calls=looks, usage=TokenUsage(1000, 10)),
+        Event("agent", state_delta={"looked": True}),
         adk("agent", *results, results=["b", "a"]),
         adk("agent", {"text": "A flag."}, usage=TokenUsage(1200, 34)),
     )
     await page.goto(address)
     pairs = [re.compile(f'"in": "{n}".*"saw": "{n}"') for n in "ab"]
     await expect(page.locator("#e2 .call")).to_contain_text(pairs)
+    await expect(page.locator("#timeline .event > .seq")).to_have_text(["1", "2", "3", "5"])
     await expect(page.locator("#e1 img")).to_have_js_property("naturalWidth", 2)
     await expect(page.locator("#e2")).to_contain_text("Both, I think.")
     await expect(page.locator(".prompt")).not_to_contain_text("Both, I think.")
@@ -198,7 +200,7 @@ async def test_any_moment_is_reached_by_keys_and_has_its_own_address(page, chat,
 async def test_a_pruned_past_says_what_to_do(page, store, app, address):
     converse(store.create_session(app, "ada", "chat", keep_history=False), range(1, 6))
     await page.goto(f"{address}&at=1")
-    await expect(page.locator("#timeline .pruned").first).to_contain_text("Pruned: events 1")
+    await expect(page.locator("#timeline [aria-current]")).to_contain_text("Pruned: events 1")
     await expect(page.locator("#view .command")).to_contain_text("--keep-history")
     await page.locator("#view .blank a").click()
     await expect(page.locator(".prompt .summary")).to_have_count(2)

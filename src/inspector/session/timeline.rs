@@ -114,20 +114,22 @@ fn summary(LoggedSummary { summary, window_from, absorbed, .. }: &LoggedSummary)
 }
 
 /// The events that need no row: each has only results, which the row before shows with their calls.
+/// Bookkeeping may stand between the two.
 fn rowless<'a>(stretch: &'a Stretch, exchanges: &Exchanges<'a>) -> HashSet<Seq> {
     let (mut rowless, mut previous_row) = (HashSet::new(), None);
     for event in &stretch.events {
         let is_shown_above = |call: &str| {
             exchanges.answered_by(event, call).is_some_and(|it| Some(it.caller.seq) == previous_row)
         };
+        let pieces = pieces(event);
         let needs_no_row = event.results.first().is_some_and(|first| is_shown_above(&first.id))
             && event.state_delta.is_empty()
             && !event.redacted
-            && (pieces(event).iter())
+            && (pieces.iter())
                 .all(|piece| matches!(piece, Piece::Result { call, .. } if is_shown_above(call)));
         if needs_no_row {
             rowless.insert(event.seq);
-        } else {
+        } else if !is_bookkeeping(event, &pieces) {
             previous_row = Some(event.seq);
         }
     }
@@ -154,7 +156,7 @@ impl<'a> Rows<'a> {
         html! {
             ol {
                 @for (previous, event) in earlier.zip(events) {
-                    (pruned(after(previous), event.seq.0 - 1))
+                    (self.pruned(after(previous), event.seq.0 - 1))
                     @if !self.rowless.contains(&event.seq) {
                         @if let Some(id) = new_invocation(previous, event) {
                             @let link = Invocation::named(id).link_in(self.key);
@@ -163,15 +165,25 @@ impl<'a> Rows<'a> {
                         (self.row(event))
                     }
                 }
-                (pruned(after(events.last()), last.0))
+                (self.pruned(after(events.last()), last.0))
+            }
+        }
+    }
+
+    fn pruned(&self, first: u64, last: u64) -> Markup {
+        let has_chosen = self.address.at.is_some_and(|at| (first..=last).contains(&at));
+        html! {
+            @if first <= last {
+                li.pruned aria-current=[layout::current(has_chosen)] {
+                    "Pruned: " (text::span(Seq(first), Seq(last)))
+                }
             }
         }
     }
 
     fn row(&self, event: &'a LoggedEvent) -> Markup {
         let pieces = pieces(event);
-        let is_aside = |piece: &Piece| matches!(piece, Piece::Part(_, Part::Aside(_)));
-        let is_quiet = pieces.iter().all(is_aside) && event.rewinds_to.is_none();
+        let is_quiet = is_bookkeeping(event, &pieces);
         let body = html! {
             @for piece in pieces.iter().take(SHOWN_MAX) {
                 @match piece {
@@ -189,7 +201,7 @@ impl<'a> Rows<'a> {
                 (self.position(event, true))
                 div.body {
                     @if is_quiet {
-                        (content::quiet(speaker(event), &bookkeeping(event), body))
+                        (content::quiet(speaker(event), &one_line(event), body))
                     } @else {
                         (self.byline(event))
                         @if let Some(target) = event.rewinds_to { (self.rewind(target, event.seq)) }
@@ -333,15 +345,16 @@ fn took(exchange: &Exchange, answer: &LoggedEvent) -> String {
     exchange.time_until(answer).and_then(text::duration).unwrap_or_default()
 }
 
-/// One line for an event that says nothing to anyone.
-fn bookkeeping(event: &LoggedEvent) -> String {
+/// Whether it says nothing to anyone.
+fn is_bookkeeping(event: &LoggedEvent, pieces: &[Piece]) -> bool {
+    let is_aside = |piece: &Piece| matches!(piece, Piece::Part(_, Part::Aside(_)));
+    pieces.iter().all(is_aside) && event.rewinds_to.is_none()
+}
+
+fn one_line(event: &LoggedEvent) -> String {
     let keys = Vec::from_iter(event.state_delta.iter().take(SHOWN_MAX).map(|(key, _)| key));
     match (event.describe(), keys.join(", ")) {
         (words, keys) if keys.is_empty() => words,
         (words, keys) => format!("changes {keys} {words}"),
     }
-}
-
-fn pruned(first: u64, last: u64) -> Markup {
-    html! { @if first <= last { li.pruned { "Pruned: " (text::span(Seq(first), Seq(last))) } } }
 }
