@@ -17,7 +17,7 @@ mod transfer;
 
 pub use self::shell::Globals;
 use self::shell::Shell;
-use crate::{Result, serve};
+use crate::{Result, serve, ui};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -75,6 +75,8 @@ pub enum Command {
     Copy(backup::Copy),
     /// Bring back a directory store that has lost acknowledged writes
     Repair,
+    /// Look at the store in a browser
+    Ui(ui::Args),
     /// Share the store with other processes, over gRPC
     Serve(Box<serve::Args>),
     /// Print the licences of the software in this program
@@ -115,6 +117,7 @@ impl Command {
                 Ok(shell.out.line(include_str!("../../../THIRD-PARTY-NOTICES.txt"))?)
             }
             Self::Repair => maintain::repair(&mut shell),
+            Self::Ui(arguments) => ui::run(shell.open()?, &shell.location, arguments),
             Self::Serve(arguments) => {
                 serve::run(&shell.location, shell.options.clone(), *arguments)
             }
