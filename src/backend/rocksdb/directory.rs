@@ -152,7 +152,7 @@ impl Directory {
 
     /// Succeeds if the disk can take and sync this much, and a little more.
     pub fn probe(&self, bytes: u64) -> Result<()> {
-        const SPARE_BYTES: u64 = 1 << 20;
+        const SPARE_BYTES: u64 = 128 << 10;
         let written = tempfile::tempfile_in(&self.path).and_then(|mut file| {
             // The first round finds a disk that is still failing, at little cost.
             [1, bytes + SPARE_BYTES].into_iter().try_for_each(|bytes| {
