@@ -16,7 +16,7 @@ demo:
 # Leaves target/release/longlog, and the Python package installed in .venv.
 build:
 	scripts/setup.sh build python
-	WHEEL_FEATURES=beside-binary python/wheel.sh install
+	python/wheel.sh install
 	@# With both packages named, each dependency has the features that the wheel gave it.
 	$(ENV) cargo build --release --locked --package longlog --package longlog-python --bin longlog
 

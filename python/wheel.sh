@@ -13,8 +13,7 @@ scripts/setup.sh build
 . scripts/env.sh
 
 rm -f dist/longlog-*.whl
-"$venv/bin/maturin" build --release --locked --auditwheel check --interpreter "$venv/bin/python" --out dist \
-    --features "${WHEEL_FEATURES:-}"
+"$venv/bin/maturin" build --release --locked --auditwheel check --interpreter "$venv/bin/python" --out dist
 wheel=$(echo "$repo"/dist/longlog-*.whl)
 
 install() {
@@ -33,6 +32,7 @@ try() (
         echo "The extension needs a library that it does not carry." >&2
         exit 1
     fi
+    env -i env/bin/longlog --version
     for example in *.py; do
         env -i env/bin/python "$example"
     done

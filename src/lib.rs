@@ -14,9 +14,16 @@
 //!
 //! The package's `README.md` starts with a whole program, and `docs/` is the manual.
 
+// The command line names the library as other programs do.
+#[cfg(feature = "cli")]
+extern crate self as longlog;
+
 pub mod adk;
 mod api;
 mod backend;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod cli;
 #[cfg(feature = "client")]
 mod client;
 mod engine;
@@ -24,6 +31,7 @@ mod format;
 #[cfg(feature = "server")]
 mod inspector;
 mod ledger;
+mod open;
 mod render;
 mod rules;
 #[cfg(feature = "server")]

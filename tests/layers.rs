@@ -3,7 +3,9 @@
 use std::path::{Path, PathBuf};
 
 /// From the top. Folders that stand side by side do not use each other.
-const LAYERS: [&[&str]; 12] = [
+const LAYERS: [&[&str]; 14] = [
+    &["cli"],
+    &["open"],
     &["adk", "server"],
     &["inspector"],
     &["api"],
@@ -40,6 +42,9 @@ fn fault(module: &[&str], line: &str) -> Option<String> {
     code.split("crate::").skip(1).find_map(|path| {
         let used = path.split(|c: char| !c.is_alphanumeric() && c != '_').next()?;
         match depth(used) {
+            _ if module[0] == "cli" && used != "cli" => {
+                Some("it goes past the public API".to_owned())
+            }
             None => Some("it goes through the crate's root".to_owned()),
             below if used == module[0] || below > depth(module[0]) => None,
             Some(_) => Some(format!("{used} is not below {}", module[0])),
@@ -53,8 +58,7 @@ fn no_layer_uses_one_above_it() -> std::io::Result<()> {
     let mut faults = Vec::new();
     for file in files(&source)? {
         let name = file.strip_prefix(&source).unwrap_or(&file).to_string_lossy().into_owned();
-        // The binary is another crate, which can reach only the public API.
-        if name == "lib.rs" || name.starts_with("cli/") {
+        if ["lib.rs", "main.rs"].contains(&name.as_str()) {
             continue;
         }
         let module = Vec::from_iter(name.split('/').filter(|part| *part != "mod.rs"));
@@ -78,6 +82,7 @@ fn each_way_of_reaching_up_is_noticed() {
     ] {
         assert!(fault(&module, line).is_some(), "{line}");
     }
+    assert!(fault(&["cli", "serve.rs"], "use crate::engine::Engine;").is_some());
     assert!(fault(&["wire"], "use crate::engine::Engine;").is_some());
     assert_eq!(fault(&module, "use crate::types::error::Error; // crate::Store"), None);
 }

@@ -31,12 +31,15 @@ __all__ = [
     "Session",
     "Store",
     "Subscription",
+    "command",
 ]
 
 OPENING: str
 OUTCOME_UNKNOWN: str
 STILL_AWAITED: str
 VERSION: str
+
+def command(arguments: Sequence[str]) -> int: ...
 
 @final
 class Call(Generic[_T_co]):

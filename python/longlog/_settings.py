@@ -54,6 +54,8 @@ class Settings(HorizonSettings, total=False):
     """How long an invocation counts as running after its owner's last write. 30 s."""
     create: bool
     """Whether to make the store if there is none. On by default."""
+    share: bool
+    """Whether other processes that set it too may use a directory at once. On in adapters."""
     memory_budget_bytes: int
     """What an embedded store may spend on caches and write buffers. 256 MiB."""
     compression: bool

@@ -22,9 +22,15 @@ use pyo3::prelude::*;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
+/// Runs the command line, and returns its exit status.
+#[pyfunction]
+fn command(py: Python<'_>, arguments: Vec<std::ffi::OsString>) -> u8 {
+    py.detach(|| longlog::cli::run(arguments))
+}
+
 #[pymodule]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    logs::capture();
+    module.add_function(wrap_pyfunction!(command, module)?)?;
     module.add("VERSION", env!("CARGO_PKG_VERSION"))?;
     module.add("OPENING", PromptItem::OPENING)?;
     module.add("STILL_AWAITED", PromptItem::stand_in(true))?;

@@ -27,10 +27,11 @@ impl Write for Sink {
     }
 }
 
+/// Not at import, since the command line has a log of its own.
 pub fn capture() {
     let format = tracing_subscriber::fmt().without_time().with_level(false).with_target(false);
     let format = format.with_ansi(false).with_max_level(tracing::Level::WARN);
-    // It fails only if the module was loaded before, which has done the same.
+    // It fails only if that has been done.
     drop(format.with_writer(|| Sink).try_init());
 }
 

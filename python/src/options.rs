@@ -88,6 +88,7 @@ fn set(options: &mut longlog::Options, name: &str, value: &Bound<'_, PyAny>) -> 
         "context_window_warn_pct" => options.meter.warn_percent = value.extract()?,
         "resumability" => options.resumability = value.extract()?,
         "lease" => options.lease = value.extract()?,
+        "share" => options.share = value.extract()?,
         "create" => options.create = value.extract()?,
         "memory_budget_bytes" => options.memory_budget_bytes = value.extract()?,
         "compression" => options.compression = value.extract()?,

@@ -20,6 +20,7 @@ pub struct Store(pub longlog::Store);
 impl Store {
     #[staticmethod]
     fn open(location: OsString, options: &Options) -> Call {
+        crate::logs::capture();
         Call::on(&options.0, |options| {
             longlog::Store::open_with(location, options.clone()).map(Self)
         })

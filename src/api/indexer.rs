@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::service::Service;
+use super::service::Provider;
 use crate::rules::session::target::Target;
 use crate::service::operations as op;
 
@@ -22,27 +22,27 @@ struct Queue {
 }
 
 impl Indexer {
-    pub fn add(&self, service: &Arc<Service>, session: Target) {
+    pub fn add(&self, provider: &Arc<dyn Provider>, session: Target) {
         let mut queue = self.0.lock();
         if queue.waiting.len() < WAITING_MAX && !queue.waiting.contains(&session) {
             queue.waiting.push_back(session);
         }
         if !queue.has_thread {
-            let (shared, service) = (Arc::clone(&self.0), Arc::clone(service));
+            let (shared, provider) = (Arc::clone(&self.0), Arc::clone(provider));
             let thread = std::thread::Builder::new().name("longlog-index".to_owned());
-            queue.has_thread = thread.spawn(move || work(&shared, &service)).is_ok();
+            queue.has_thread = thread.spawn(move || work(&shared, &*provider)).is_ok();
         }
     }
 }
 
-fn work(queue: &Mutex<Queue>, service: &Service) {
+fn work(queue: &Mutex<Queue>, provider: &dyn Provider) {
     let next = || {
         let mut queue = queue.lock();
         queue.has_thread = !queue.waiting.is_empty();
         queue.waiting.pop_front()
     };
     while let Some(session) = next() {
-        if let Err(error) = service.run(&session, op::Index { anew: false }) {
+        if let Err(error) = provider.service().run(&session, op::Index { anew: false }) {
             tracing::debug!(%error, "a session was not indexed");
         }
     }

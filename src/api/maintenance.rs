@@ -102,7 +102,8 @@ impl Store {
         destination: impl AsRef<OsStr>,
         mut progress: impl FnMut(Progress),
     ) -> Result<Salvage> {
-        let source = self.service()?.engine().ok_or_else(|| Error::invalid("a salvage reads the store itself; stop its server, and name its directory or database"))?;
+        let source = self.service()?.engine().ok_or_else(|| Error::invalid(
+            "a salvage reads the store itself; name its directory or database, and stop the processes that have a directory open"))?;
         let mut losses = Vec::new();
         let rescued = load::load(
             |new, listener| {

@@ -23,6 +23,13 @@ pub(crate) enum Service {
     Remote(Client),
 }
 
+/// Who does them at present. In a shared directory that changes when this process takes over.
+pub(crate) trait Provider: Send + Sync {
+    fn service(&self) -> &Service;
+
+    fn close(&self) -> Result<()>;
+}
+
 /// An operation with one answer, which every kind of store in this build can do.
 #[cfg(feature = "client")]
 pub(crate) trait Runs: Perform + Remote<Answer: Wire<Self::Response>> {}
@@ -101,8 +108,14 @@ impl Service {
             Self::Remote(client) => client.knows(operation),
         }
     }
+}
 
-    pub fn close(&self) -> Result<()> {
+impl Provider for Service {
+    fn service(&self) -> &Service {
+        self
+    }
+
+    fn close(&self) -> Result<()> {
         match self {
             Self::Local(engine) => engine.backend().close(),
             #[cfg(feature = "client")]

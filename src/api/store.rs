@@ -1,24 +1,21 @@
 //! The handle on a store.
 
 use std::collections::HashSet;
-use std::ffi::OsStr;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 
 use super::draft::Draft;
 use super::indexer::Indexer;
-use super::service::{Runs, Service};
+use super::service::{Provider, Runs, Service};
 use super::session::Session;
-use crate::backend;
-use crate::engine::{Engine, maintenance};
 use crate::rules::invocation::listing::{InvocationInfo, InvocationPage, InvocationQuery};
 use crate::rules::session::listing::{SessionPage, SessionQuery};
 use crate::rules::session::target::Target;
 use crate::service::lifecycle::{Expired, Expiry, Stats};
 use crate::service::{App, Visible, WholeStore, operations as op};
 use crate::types::error::{Error, Result};
-use crate::types::location::Location;
+use crate::types::opening::Opening;
 use crate::types::options::Options;
 use crate::types::paging::paged;
 use crate::types::session::{Incarnation, NewSession, SessionInfo, SessionKey};
@@ -36,10 +33,11 @@ use crate::types::state::{State, StateDelta};
 pub struct Store {
     shared: Arc<Shared>,
     options: Arc<Options>,
+    guest: Option<Opening>,
 }
 
 struct Shared {
-    service: Arc<Service>,
+    provider: Arc<dyn Provider>,
     process: u32,
     /// Sessions that the meter has warned about.
     warned: Mutex<HashSet<Incarnation>>,
@@ -47,47 +45,19 @@ struct Shared {
 }
 
 impl Store {
-    /// Opens a store with the default [`Options`], making it if there is none.
-    ///
-    /// The location is a directory, `memory:`, `postgres://…`, or a server's `http(s)://…`.
-    ///
-    /// # Errors
-    /// [`Error::StoreInUse`] if another process has the directory; [`Error::NewerFormat`];
-    /// [`Error::Corrupt`] if acknowledged writes are missing.
-    pub fn open(location: impl AsRef<OsStr>) -> Result<Self> {
-        Self::open_with(location, Options::default())
-    }
-
-    /// Opens a store.
-    ///
-    /// # Errors
-    /// As [`Store::open`], and [`Error::StoreNotFound`] if the options forbid making one.
-    pub fn open_with(location: impl AsRef<OsStr>, options: Options) -> Result<Self> {
-        options.compaction.check()?;
-        let location = Location::parse(location.as_ref())?;
-        #[cfg(feature = "client")]
-        if let Location::Server(url) = &location {
-            let client = crate::client::Client::connect(url, &options)?;
-            let options = Options { lease: client.lease().unwrap_or(options.lease), ..options };
-            return Ok(Self::over(Service::Remote(client), options));
-        }
-        if matches!(location, Location::Memory) && options.resumability {
-            tracing::warn!(
-                "resumability is on, but nothing in a memory: store survives its process"
-            );
-        }
-        let backend = backend::open(&location, &options)?;
-        maintenance::load::check_is_whole(&*backend)?;
-        Ok(Self::over(Service::Local(Engine::start(backend, &options)), options))
-    }
-
-    fn over(service: Service, options: Options) -> Self {
-        let service = Arc::new(service);
+    pub(crate) fn over(provider: Arc<dyn Provider>, options: Options) -> Self {
         let (process, warned) = (std::process::id(), Mutex::default());
         Self {
-            shared: Arc::new(Shared { service, process, warned, indexer: Indexer::default() }),
+            shared: Arc::new(Shared { provider, process, warned, indexer: Indexer::default() }),
             options: Arc::new(options),
+            guest: None,
         }
+    }
+
+    /// A clone whose leases and drafts are another process's.
+    #[cfg(feature = "server")]
+    pub(crate) fn working_for(&self, guest: Option<Opening>) -> Self {
+        Self { guest, ..self.clone() }
     }
 
     /// A clone that has other settings for compaction, history, the context, the meter and
@@ -97,7 +67,7 @@ impl Store {
     /// [`Error::Invalid`] for a policy that makes no sense.
     pub fn with_options(&self, options: Options) -> Result<Self> {
         options.compaction.check()?;
-        Ok(Self { shared: Arc::clone(&self.shared), options: Arc::new(options) })
+        Ok(Self { options: Arc::new(options), ..self.clone() })
     }
 
     /// The options that the store was opened with.
@@ -286,24 +256,30 @@ impl Store {
     /// # Errors
     /// [`Error::Unavailable`] if the close was not clean. Acknowledged writes are safe even then.
     pub fn close(&self) -> Result<()> {
-        self.service()?.close()
+        self.service()?;
+        self.shared.provider.close()
     }
 
     pub(crate) fn run<O: Runs>(&self, subject: &O::Subject, operation: O) -> Result<O::Answer> {
         operation.check()?;
-        self.service()?.run(subject, operation)
+        match (self.service()?, self.guest) {
+            (Service::Local(engine), Some(guest)) => {
+                operation.perform(&engine.working_for(guest), subject)
+            }
+            (service, _) => service.run(subject, operation),
+        }
     }
 
     pub(crate) fn service(&self) -> Result<&Service> {
         if self.shared.is_inherited() {
             return Err(Error::Forked);
         }
-        Ok(&self.shared.service)
+        Ok(self.shared.provider.service())
     }
 
     pub(crate) fn index_soon(&self, session: Target) {
         if !self.shared.is_inherited() {
-            self.shared.indexer.add(&self.shared.service, session);
+            self.shared.indexer.add(&self.shared.provider, session);
         }
     }
 
@@ -355,8 +331,8 @@ impl Drop for Shared {
     fn drop(&mut self) {
         if self.is_inherited() {
             // The threads that a close waits for, and the files, are the parent's.
-            std::mem::forget(Arc::clone(&self.service));
-        } else if let Err(error) = self.service.close() {
+            std::mem::forget(Arc::clone(&self.provider));
+        } else if let Err(error) = self.provider.close() {
             tracing::warn!(%error, "the store did not close cleanly");
         }
     }

@@ -12,6 +12,8 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
+#[cfg(feature = "server")]
+pub(crate) use self::rocksdb::membership::{Membership, Ownership};
 pub use self::rocksdb::repair::Repair;
 pub(crate) use self::rocksdb::repair::repair;
 
@@ -20,6 +22,7 @@ use crate::format::key::{Key, KeyRange};
 use crate::types::clock::Clock;
 use crate::types::error::Result;
 use crate::types::location::Location;
+use crate::types::opening::Others;
 use crate::types::options::Options;
 
 /// The remedy for a bad block.
@@ -88,6 +91,11 @@ pub(crate) trait Backend: Send + Sync {
     /// Whether this handle is the only writer, so that whatever an earlier one left is dead.
     fn is_exclusive(&self) -> bool {
         true
+    }
+
+    /// The processes that share an exclusive backend with this one.
+    fn others(&self) -> &dyn Others {
+        &()
     }
 
     /// The clock that all writers share, if there can be several.

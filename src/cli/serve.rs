@@ -13,8 +13,8 @@ use longlog::{ExtractiveSummarizer, Options, Store};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::commands::arguments::duration;
-use crate::commands::summarizer;
+use crate::cli::commands::arguments::duration;
+use crate::cli::commands::summarizer;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -9,8 +9,8 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use longlog::is_obeyed;
 use serde::Serialize;
 
-use crate::Result;
-use crate::view::text::{escape, redact};
+use crate::cli::Result;
+use crate::cli::view::text::{escape, redact};
 
 /// Standard output.
 pub struct Output(BufWriter<Stdout>);

@@ -8,9 +8,9 @@ use longlog::server::Server;
 use longlog::{Location, Store};
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::Result;
-use crate::serve::address;
-use crate::view::text::redact;
+use crate::cli::Result;
+use crate::cli::serve::address;
+use crate::cli::view::text::redact;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use tonic::{Status, Streaming};
 
 use super::link::{Link, Stub};
-use super::retry::{Backoff, Failure};
+use super::retry::Backoff;
 use crate::rules::session::target::Target;
 use crate::service::feed::{Feed, Update};
 use crate::service::operations::Subscribe;
@@ -26,15 +26,22 @@ pub(super) struct RemoteFeed {
     stream: Option<Stream>,
     received: VecDeque<Update>,
     is_live: bool,
-    /// Set from a failure until the server sends something again.
-    outage: Option<Backoff>,
+    /// It runs from a failure until the server sends something again.
+    outage: Backoff,
 }
 
 impl RemoteFeed {
     pub fn open(link: Arc<Link>, target: Target, from: Option<Seq>) -> Result<Self> {
         let received = VecDeque::new();
-        let mut feed =
-            Self { link, target, from, stream: None, received, is_live: false, outage: None };
+        let mut feed = Self {
+            link,
+            target,
+            from,
+            stream: None,
+            received,
+            is_live: false,
+            outage: Backoff::default(),
+        };
         let (stream, incarnation) =
             feed.link.persist(&Subscribe { from }, |stub| feed.subscribe(stub))?;
         (feed.stream, feed.target.incarnation) = (Some(stream), Wire::from_wire(incarnation)?);
@@ -74,7 +81,7 @@ impl RemoteFeed {
     }
 
     fn take(&mut self, message: api::SubscribeResponse) -> Result<()> {
-        self.outage = None;
+        self.outage = Backoff::default();
         for event in Vec::<LoggedEvent>::from_wire(message.events)? {
             self.from = Some(Seq(event.seq.0 + 1));
             self.received.push_back(Update::Event(event));
@@ -87,17 +94,6 @@ impl RemoteFeed {
         }
         Ok(())
     }
-
-    /// How long to wait before the next attempt, or the error if there is to be none.
-    fn pause_after(&mut self, status: &Status) -> Result<Duration> {
-        let failure = Failure::of(status, &self.link);
-        let outage = self.outage.get_or_insert_with(|| Backoff::start(&self.link));
-        let pause = outage.next_pause().filter(|_| !matches!(failure, Failure::Final(_)));
-        pause.ok_or_else(|| {
-            self.outage = None;
-            failure.into_error()
-        })
-    }
 }
 
 impl Feed for RemoteFeed {
@@ -108,7 +104,10 @@ impl Feed for RemoteFeed {
             self.link.check_open()?;
             if let Err(status) = self.advance(left())? {
                 self.link.check_open()?;
-                std::thread::sleep(self.pause_after(&status)?.min(left()));
+                let pause = self.outage.after(&self.link, &status, true);
+                std::thread::sleep(
+                    pause.inspect_err(|_| self.outage = Backoff::default())?.min(left()),
+                );
             }
             if left().is_zero() {
                 break;

@@ -16,6 +16,7 @@ use tonic_prost::ProstCodec;
 use super::connections::Connections;
 use super::trust;
 use crate::types::error::{Error, Result};
+use crate::types::opening::Opening;
 use crate::types::options::Options;
 use crate::wire::describe;
 use crate::wire::{Remote, api};
@@ -30,9 +31,23 @@ const CONNECTION_WINDOW_BYTES: u32 = i32::MAX as u32;
 /// Room for any typed error.
 const HEADERS_MAX_BYTES: u32 = 128 << 10;
 
+/// The owner of a shared directory, as one of the other processes reaches it.
+#[cfg_attr(not(feature = "server"), allow(dead_code, reason = "only a server's build shares"))]
+pub(crate) struct Neighbour {
+    /// For messages.
+    pub name: String,
+    pub socket: String,
+    pub opening: Opening,
+    /// How long a call is repeated while there is no owner.
+    pub patience: Duration,
+    /// Makes this process the owner, if there is none.
+    pub stand_in: Box<dyn Fn() -> Result<()> + Send + Sync>,
+}
+
 pub(super) struct Link {
     pub url: String,
     pub retry_for: Duration,
+    pub neighbour: Option<Neighbour>,
     stub: Stub,
     handle: Handle,
     /// A runtime of its own, since the caller's may be the very thread that waits. `None` once closed.
@@ -42,7 +57,32 @@ pub(super) struct Link {
 impl Link {
     /// It connects at the first call, and again whenever the connection is lost.
     pub fn new(url: &str, options: &Options) -> Result<Self> {
-        let (endpoint, bearer) = (endpoint(url, options)?, Bearer::new(options)?);
+        Self::to(url, endpoint(url, options)?, Introduction::bearer(options)?, options)
+    }
+
+    #[cfg(feature = "server")]
+    pub fn beside(neighbour: Neighbour, options: &Options) -> Result<Self> {
+        let endpoint =
+            Endpoint::from_shared(format!("unix:{}", neighbour.socket)).map_err(Error::invalid)?;
+        let opening = neighbour.opening.to_string().try_into().map_err(Error::invalid)?;
+        let introduction = Introduction(Some((Opening::HEADER, opening)));
+        let mut link = Self::to(&neighbour.name, endpoint, introduction, options)?;
+        link.neighbour = Some(neighbour);
+        Ok(link)
+    }
+
+    fn to(
+        url: &str,
+        endpoint: Endpoint,
+        introduction: Introduction,
+        options: &Options,
+    ) -> Result<Self> {
+        let endpoint = endpoint
+            .connect_timeout(CONNECT_TIMEOUT)
+            .http2_keep_alive_interval(PING_INTERVAL)
+            .initial_stream_window_size(STREAM_WINDOW_BYTES)
+            .initial_connection_window_size(CONNECTION_WINDOW_BYTES)
+            .http2_max_header_list_size(HEADERS_MAX_BYTES);
         let runtime = tokio::runtime::Builder::new_multi_thread()
             .worker_threads(1)
             .thread_name("longlog-client")
@@ -52,8 +92,9 @@ impl Link {
         Ok(Self {
             url: url.to_owned(),
             retry_for: options.retry_for,
+            neighbour: None,
             stub: Stub(
-                Grpc::new(InterceptedService::new(Connections::to(endpoint), bearer))
+                Grpc::new(InterceptedService::new(Connections::to(endpoint), introduction))
                     .max_decoding_message_size(usize::MAX),
             ),
             handle: runtime.handle().clone(),
@@ -97,7 +138,7 @@ impl Drop for Link {
 }
 
 #[derive(Clone)]
-pub(super) struct Stub(Grpc<InterceptedService<Connections, Bearer>>);
+pub(super) struct Stub(Grpc<InterceptedService<Connections, Introduction>>);
 
 impl Stub {
     /// Starts a call. In gRPC, a single answer is a stream of one message.
@@ -123,12 +164,7 @@ fn endpoint(url: &str, options: &Options) -> Result<Endpoint> {
         ));
     }
     let is_secure = uri.scheme_str() == Some("https");
-    let endpoint = Endpoint::from(uri)
-        .connect_timeout(CONNECT_TIMEOUT)
-        .http2_keep_alive_interval(PING_INTERVAL)
-        .initial_stream_window_size(STREAM_WINDOW_BYTES)
-        .initial_connection_window_size(CONNECTION_WINDOW_BYTES)
-        .http2_max_header_list_size(HEADERS_MAX_BYTES);
+    let endpoint = Endpoint::from(uri);
     if !is_secure {
         return Ok(endpoint);
     }
@@ -139,24 +175,24 @@ fn endpoint(url: &str, options: &Options) -> Result<Endpoint> {
         .map_err(|error| Error::invalid(format!("cannot set TLS up: {}", describe(&error))))
 }
 
-/// Puts the token, if there is one, on every request.
+/// The header, if there is one, by which every request says who is calling.
 #[derive(Clone)]
-struct Bearer(Option<MetadataValue<Ascii>>);
+struct Introduction(Option<(&'static str, MetadataValue<Ascii>)>);
 
-impl Bearer {
-    fn new(options: &Options) -> Result<Self> {
+impl Introduction {
+    fn bearer(options: &Options) -> Result<Self> {
         let Some(token) = &options.token else { return Ok(Self(None)) };
         let mut header = MetadataValue::try_from(format!("Bearer {token}"))
             .map_err(|_| Error::invalid("the token has a character that a header cannot carry"))?;
         header.set_sensitive(true);
-        Ok(Self(Some(header)))
+        Ok(Self(Some(("authorization", header))))
     }
 }
 
-impl Interceptor for Bearer {
+impl Interceptor for Introduction {
     fn call(&mut self, mut request: Request<()>) -> Result<Request<()>, Status> {
-        if let Some(header) = &self.0 {
-            request.metadata_mut().insert("authorization", header.clone());
+        if let Some((name, value)) = &self.0 {
+            request.metadata_mut().insert(*name, value.clone());
         }
         Ok(request)
     }

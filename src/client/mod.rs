@@ -14,6 +14,8 @@ use prost::Message;
 use tonic::{Status, Streaming};
 
 use self::feed::RemoteFeed;
+#[cfg(feature = "server")]
+pub(crate) use self::link::Neighbour;
 use self::link::{CONNECT_TIMEOUT, Link, Stub};
 use self::retry::Failure;
 use crate::format::{FORMAT_VERSION, Row};
@@ -37,7 +39,17 @@ pub(crate) struct Client {
 impl Client {
     /// Asks once, so that a wrong address, certificate or token shows at once.
     pub fn connect(url: &str, options: &Options) -> Result<Self> {
-        let link = Arc::new(Link::new(url, options)?);
+        Self::over(Link::new(url, options)?, options)
+    }
+
+    #[cfg(feature = "server")]
+    pub fn beside(neighbour: Neighbour, options: &Options) -> Result<Self> {
+        Self::over(Link::beside(neighbour, options)?, options)
+    }
+
+    fn over(link: Link, options: &Options) -> Result<Self> {
+        let link = Arc::new(link);
+        let url = &link.url;
         let answer = link.call(|stub| async move {
             tokio::time::timeout(CONNECT_TIMEOUT, whole::<op::GetServerInfo>(stub, ())).await
         })?;

@@ -9,7 +9,7 @@ use super::link::{Link, Stub};
 use super::trust;
 use crate::service::{Access, Operation};
 use crate::types::error::{Error, Result};
-use crate::wire::{describe, from_status};
+use crate::wire::{describe, from_status, stopping};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(10);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
@@ -63,29 +63,46 @@ impl Failure {
     }
 }
 
+/// Whether the server has gone or is going, and has not merely failed at this call.
+fn is_absence(status: &Status) -> bool {
+    from_status(status).is_none_or(|error| error == stopping())
+}
+
 fn causes(status: &Status) -> impl Iterator<Item = &(dyn StdError + 'static)> {
     std::iter::successors(status.source(), |&error| error.source())
 }
 
 /// The pauses between attempts, from the first failure until patience runs out.
+#[derive(Default)]
 pub(super) struct Backoff {
-    since: Instant,
-    patience: Duration,
+    since: Option<Instant>,
     pause: Duration,
 }
 
 impl Backoff {
-    pub fn start(link: &Link) -> Self {
-        Self { since: Instant::now(), patience: link.retry_for, pause: FIRST_PAUSE }
-    }
-
-    pub fn next_pause(&mut self) -> Option<Duration> {
-        let left =
-            self.patience.checked_sub(self.since.elapsed()).filter(|left| !left.is_zero())?;
+    /// How long to wait before the next attempt, or the error if there is to be none.
+    pub fn after(&mut self, link: &Link, status: &Status, is_repeated: bool) -> Result<Duration> {
+        let (mut patience, mut longest) =
+            (if is_repeated { link.retry_for } else { Duration::ZERO }, LONGEST_PAUSE);
+        let mut error = match Failure::of(status, link) {
+            Failure::Final(error) => return Err(error),
+            failure => failure.into_error(),
+        };
+        if let Some(neighbour) = link.neighbour.as_ref().filter(|_| is_absence(status)) {
+            (patience, longest) = (neighbour.patience, LONGEST_PAUSE / 20);
+            match (neighbour.stand_in)() {
+                Ok(()) => {}
+                Err(cause @ (Error::StoreInUse { .. } | Error::Unavailable { .. })) => {
+                    error = Error::unavailable(cause)
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        let waited = self.since.get_or_insert_with(Instant::now).elapsed();
+        let left = patience.checked_sub(waited).filter(|left| !left.is_zero()).ok_or(error)?;
+        self.pause = (self.pause * 2).clamp(FIRST_PAUSE, longest);
         // Spread out, so that the clients of a server that restarts do not all come back at once.
-        let pause = self.pause.mul_f64(0.5 + fastrand::f64() / 2.0);
-        self.pause = LONGEST_PAUSE.min(self.pause * 2);
-        Some(pause.min(left))
+        Ok(self.pause.mul_f64(0.5 + fastrand::f64() / 2.0).min(left))
     }
 }
 
@@ -100,26 +117,25 @@ impl Link {
         T: Send,
         F: Future<Output = Result<T, Status>> + Send + 'static,
     {
-        let (mut backoff, mut may_be_stored) = (None, false);
+        let (mut backoff, mut may_be_stored) = (Backoff::default(), false);
         let error = loop {
-            let failure = match self.call(&mut attempt) {
+            let status = match self.call(&mut attempt) {
                 Ok(Ok(answer)) => return Ok(answer),
-                Ok(Err(status)) => Failure::of(&status, self),
+                Ok(Err(status)) => status,
                 Err(closed) => break closed,
             };
-            may_be_stored |=
-                operation.access() == Access::Write && matches!(failure, Failure::Lost(_));
-            let error = match failure {
+            match Failure::of(&status, self) {
                 // This says nothing of what an earlier attempt did. Any other answer does.
                 Failure::Final(denied @ Error::Denied { .. }) => break denied,
                 Failure::Final(error) => return Err(error),
-                failure => failure.into_error(),
+                Failure::Lost(_) => may_be_stored |= operation.access() == Access::Write,
+                Failure::TurnedAway(_) => {}
+            }
+            let pause = match backoff.after(self, &status, O::TERMS.is_repeated) {
+                Ok(pause) => pause,
+                Err(error) => break error,
             };
-            let pause = backoff.get_or_insert_with(|| Backoff::start(self)).next_pause();
-            let Some(pause) = pause.filter(|_| O::TERMS.is_repeated) else {
-                break error;
-            };
-            tracing::debug!(%error, ?pause, "a call to the server will be repeated");
+            tracing::debug!(%status, ?pause, "a call to the server will be repeated");
             std::thread::sleep(pause);
         };
         Err(match error {

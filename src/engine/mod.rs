@@ -28,28 +28,30 @@ use crate::ledger::view::View;
 use crate::ledger::{Keys, Ledger};
 use crate::rules::session::target::Target;
 use crate::rules::session::{head, places};
-use crate::types::clock::{Clock, IdSource, Micros, Present, System, micros, to_micros};
+use crate::types::clock::{Clock, IdSource, Micros, Present, System, to_micros};
 use crate::types::error::{Error, Result};
+use crate::types::opening::Opening;
 use crate::types::options::Options;
 use crate::types::paging::paged;
 use crate::types::session::{NewSession, SessionInfo};
 
+/// Its clones differ only in whom they work for.
+#[derive(Clone)]
 pub(crate) struct Engine {
     this: Weak<Self>,
-    backend: Box<dyn Backend>,
+    backend: Arc<dyn Backend>,
     clock: Arc<dyn Clock>,
     ids: Arc<dyn IdSource>,
-    /// What rules are told of this opening of the store. The time is filled in at each use.
-    present: Present,
+    opening: Opening,
     /// This process's writers of one session take turns here, so that none commits in vain.
-    latches: Latches<Partition>,
-    usher: Mutex<places::Usher>,
-    watchers: watchers::Watchers,
-    pub forking: Mutex<()>,
+    latches: Arc<Latches<Partition>>,
+    usher: Arc<Mutex<places::Usher>>,
+    watchers: Arc<watchers::Watchers>,
+    pub forking: Arc<Mutex<()>>,
 }
 
 impl Engine {
-    pub fn start(backend: Box<dyn Backend>, options: &Options) -> Arc<Self> {
+    pub fn start(backend: Box<dyn Backend>, options: &Options, opening: Opening) -> Arc<Self> {
         let is_exclusive = backend.is_exclusive();
         let engine = Arc::new_cyclic(|this| Self {
             this: this.clone(),
@@ -58,18 +60,14 @@ impl Engine {
                 .clone()
                 .or_else(|| backend.clock())
                 .unwrap_or_else(|| Arc::new(System)),
-            backend,
+            backend: backend.into(),
             ids: Arc::clone(&options.ids),
-            present: Present {
-                now: 0,
-                opening: options.ids.token(),
-                lease: micros(options.lease),
-                hosts_owners: is_exclusive && !options.remote_owners,
-            },
-            latches: Latches::default(),
-            usher: Mutex::default(),
-            watchers: watchers::Watchers::default(),
-            forking: Mutex::default(),
+            // Where the backend is not this process's own, nobody can tell when an opening ends.
+            opening: Opening { hosts_owners: is_exclusive && opening.hosts_owners, ..opening },
+            latches: Arc::default(),
+            usher: Arc::default(),
+            watchers: Arc::default(),
+            forking: Arc::default(),
         });
         // A store that cannot be written to, say for a full disk, must still open for reading.
         let mut damage = Damage::default();
@@ -86,8 +84,13 @@ impl Engine {
         &*self.backend
     }
 
-    pub fn present(&self) -> Present {
-        Present { now: to_micros(self.clock.now()), ..self.present }
+    pub fn working_for(&self, opening: Opening) -> Self {
+        Self { opening, ..self.clone() }
+    }
+
+    pub fn present(&self) -> Present<'_> {
+        let now = to_micros(self.clock.now());
+        Present { now, opening: self.opening, others: self.backend.others() }
     }
 
     /// Makes sure that the store is in this build's format.
@@ -121,7 +124,7 @@ impl Engine {
     }
 
     pub fn ledger<'a, 'r>(
-        &self,
+        &'a self,
         view: &'a mut View<'r>,
         target: &Target,
     ) -> Result<Ledger<'a, 'r>> {

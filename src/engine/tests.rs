@@ -41,7 +41,14 @@ fn start() -> (Arc<Engine>, Arc<Controls>) {
     let options = Options { clock: Some(Arc::new(Frozen)), ..Options::default() };
     let controls = Arc::<Controls>::default();
     let memory = backend::open(&Location::Memory, &options).unwrap();
-    (Engine::start(Box::new(Probe(memory, Arc::clone(&controls))), &options), controls)
+    (
+        Engine::start(
+            Box::new(Probe(memory, Arc::clone(&controls))),
+            &options,
+            crate::types::opening::Opening::new(&options),
+        ),
+        controls,
+    )
 }
 
 fn create(engine: &Engine, id: impl ToString) -> Target {

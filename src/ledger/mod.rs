@@ -15,7 +15,7 @@ pub(crate) struct Ledger<'a, 'r> {
     pub view: &'a mut View<'r>,
     pub head: Head,
     pub keys: Keys,
-    pub present: Present,
+    pub present: Present<'a>,
     /// Whether a user wrote to it, which restarts its time to live and moves it up the listings.
     pub touched: bool,
     /// Whether all that changed is the store's own bookkeeping, so that an import is still as it came.
@@ -23,7 +23,12 @@ pub(crate) struct Ledger<'a, 'r> {
 }
 
 impl<'a, 'r> Ledger<'a, 'r> {
-    pub fn new(view: &'a mut View<'r>, partition: Partition, head: Head, present: Present) -> Self {
+    pub fn new(
+        view: &'a mut View<'r>,
+        partition: Partition,
+        head: Head,
+        present: Present<'a>,
+    ) -> Self {
         let keys = Keys { partition, incarnation: head.incarnation };
         Self { view, head, keys, present, touched: false, is_housekeeping: false }
     }

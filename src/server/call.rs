@@ -3,27 +3,37 @@
 use std::sync::Arc;
 
 use tokio::sync::OwnedSemaphorePermit;
+use tonic::codegen::http::HeaderMap;
 
 use super::token::Grant;
-use super::{Apps, Config, Shared};
+use super::{Apps, Config, Role, Shared};
 use crate::api::session::Session;
 use crate::api::store::Store;
 use crate::rules::session::target::Target;
 use crate::service::Access;
 use crate::types::error::{Error, Result};
+use crate::types::opening::Opening;
 use crate::types::session::SessionKey;
 use crate::wire::{Reach, Remote};
 
 pub(super) struct Call {
     shared: Arc<Shared>,
+    store: Store,
     grant: Arc<Grant>,
     /// Held until the work ends, which may be after the client has gone.
     _permits: Vec<OwnedSemaphorePermit>,
 }
 
 impl Call {
-    pub fn new(shared: Arc<Shared>, grant: Arc<Grant>, permits: Vec<OwnedSemaphorePermit>) -> Self {
-        Self { shared, grant, _permits: permits }
+    pub fn new(
+        shared: Arc<Shared>,
+        grant: Arc<Grant>,
+        headers: &HeaderMap,
+        permits: Vec<OwnedSemaphorePermit>,
+    ) -> Result<Self> {
+        let guest = headers.get(Opening::HEADER).filter(|_| matches!(shared.role, Role::Host));
+        let guest = guest.map(|it| it.to_str().unwrap_or_default().parse()).transpose()?;
+        Ok(Self { store: shared.store.working_for(guest), shared, grant, _permits: permits })
     }
 
     /// Reads the request, and refuses it if the caller's token does not allow it.
@@ -43,7 +53,7 @@ impl Call {
     }
 
     pub fn store(&self) -> &Store {
-        &self.shared.store
+        &self.store
     }
 
     pub fn session(&self, target: Target) -> Session {

@@ -110,7 +110,7 @@ async fn watch_health(shared: Arc<Shared>, health: HealthReporter) {
 
 /// Counts ahead of the scrapes, so that none of them reads the store.
 fn take_census(shared: &Shared) {
-    // Another server's store is counted there.
+    // Another server's store is counted there, and so is a directory that another process owns.
     let Ok(Service::Local(engine)) = shared.store.service() else { return };
     let go_on = || if shared.stop.is_requested() { Err(Error::Closed) } else { Ok(()) };
     let census = engine.census(&shared.store.options().compaction, go_on);

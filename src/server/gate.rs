@@ -73,7 +73,7 @@ impl Gate {
             let route = route.ok_or_else(|| Status::unimplemented("there is no such method"))?;
             let mut permits = self.let_in(route.terms, &grant)?;
             let body = self.intake.admit(route.terms, body, &mut permits).await?;
-            let call = Call::new(Arc::clone(&self.shared), grant, permits);
+            let call = Call::new(Arc::clone(&self.shared), grant, &head.headers, permits)?;
             (route.serve)(call, Request::from_parts(head, body)).await
         };
         let served = match timeout {

@@ -19,6 +19,7 @@ mod call;
 mod chores;
 mod config;
 mod gate;
+pub(crate) mod host;
 mod identity;
 mod intake;
 mod load;
@@ -64,6 +65,8 @@ pub struct Server {
 
 enum Role {
     Server,
+    /// It answers the processes that share its directory, each as itself.
+    Host,
     /// It has only the inspector's pages: no calls, and no background work.
     Inspector {
         location: Option<String>,
@@ -84,6 +87,24 @@ struct Shared {
     backlog: Backlog,
     metrics: Metrics,
     stop: Stop,
+}
+
+impl Shared {
+    fn new(store: Store, mut config: Config, role: Role) -> Result<Arc<Self>> {
+        Ok(Arc::new(Self {
+            store,
+            role,
+            keyring: Keyring::new(std::mem::take(&mut config.tokens)),
+            identity: config.tls.clone().map(Identity::new).transpose()?,
+            calls: Slots::new(config.calls_max, "calls at once"),
+            subscriptions: Slots::new(config.subscriptions_max, "subscriptions"),
+            scans: Slots::new(SCANS_MAX, "verifications, backups and copies at once"),
+            config,
+            backlog: Backlog::default(),
+            metrics: Metrics::new(),
+            stop: Stop::default(),
+        }))
+    }
 }
 
 impl Server {
@@ -115,23 +136,10 @@ impl Server {
         Self::launch(store, config, Role::Inspector { location })
     }
 
-    fn launch(store: Store, mut config: Config, role: Role) -> Result<Self> {
-        let identity = config.tls.clone().map(Identity::new).transpose()?;
-        let listeners = Listeners::bind(&config)?;
+    fn launch(store: Store, config: Config, role: Role) -> Result<Self> {
+        let shared = Shared::new(store, config, role)?;
+        let listeners = Listeners::bind(&shared.config)?;
         let (address, metrics_address) = listeners.addresses();
-        let shared = Arc::new(Shared {
-            store,
-            role,
-            keyring: Keyring::new(std::mem::take(&mut config.tokens)),
-            identity,
-            calls: Slots::new(config.calls_max, "calls at once"),
-            subscriptions: Slots::new(config.subscriptions_max, "subscriptions"),
-            scans: Slots::new(SCANS_MAX, "verifications, backups and copies at once"),
-            config,
-            backlog: Backlog::default(),
-            metrics: Metrics::new(),
-            stop: Stop::default(),
-        });
         let thread = Some(serving::spawn(Arc::clone(&shared), listeners)?);
         Ok(Self { shared, address, metrics_address, thread })
     }

@@ -61,7 +61,7 @@ fn visit(
     is_present: impl Fn() -> bool + Send + 'static,
 ) -> Visit {
     let location = match &shared.role {
-        Role::Server => Some(origin.url()),
+        Role::Server | Role::Host => Some(origin.url()),
         Role::Inspector { location } => location.clone(),
     };
     let (server, granted) = (Arc::clone(shared), Arc::clone(&grant));

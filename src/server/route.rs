@@ -15,7 +15,7 @@ use super::call::Call;
 use super::streams::Outlet;
 use crate::service::{Operation, Terms};
 use crate::types::error::{Error, Result};
-use crate::wire::{Parted, Remote, Wire};
+use crate::wire::{Parted, Remote, Wire, stopping};
 
 type Answering = BoxFuture<http::Response<Body>, Status>;
 
@@ -97,7 +97,7 @@ fn broke_off<M>(_: JoinError) -> Result<M> {
 /// The error as the client gets it. Those that are no fault of the client's are logged too.
 fn report(error: Error) -> Status {
     match error {
-        Error::Closed => return Error::unavailable("the server is stopping").into(),
+        Error::Closed => return stopping().into(),
         Error::Corrupt { .. } => tracing::error!(%error, "a call failed"),
         Error::Unavailable { .. } | Error::OutcomeUnknown { .. } => {
             tracing::warn!(%error, "a call failed")

@@ -12,7 +12,9 @@ use axum::http::header::CONTENT_TYPE;
 use axum::http::{StatusCode, Version};
 use axum::response::{IntoResponse, Response};
 use tokio::net::TcpStream;
+use tokio::runtime::Builder;
 use tokio::sync::watch;
+use tokio::task;
 use tokio::time::{sleep, timeout};
 use tonic::service::Routes;
 use tonic_health::server::HealthReporter;
@@ -44,7 +46,7 @@ impl Stop {
         *self.0.borrow()
     }
 
-    async fn comes(&self) {
+    pub async fn comes(&self) {
         self.0.subscribe().wait_for(|is_requested| *is_requested).await.ok();
     }
 
@@ -76,16 +78,24 @@ impl Listeners {
 
 /// Serves on a runtime of its own, until the stop.
 pub(super) fn spawn(shared: Arc<Shared>, listeners: Listeners) -> Result<JoinHandle<()>> {
-    let Config { calls_max, subscriptions_max, compaction_workers, stop_timeout, .. } =
-        shared.config;
-    let runtime = tokio::runtime::Builder::new_multi_thread()
+    on_a_thread(Builder::new_multi_thread(), &shared.config, serve(Arc::clone(&shared), listeners))
+}
+
+/// `serving` gives the time at which the stop was asked for.
+pub(super) fn on_a_thread(
+    mut runtime: Builder,
+    config: &Config,
+    serving: impl Future<Output = Instant> + Send + 'static,
+) -> Result<JoinHandle<()>> {
+    let Config { calls_max, subscriptions_max, compaction_workers, stop_timeout, .. } = *config;
+    let runtime = runtime
         .max_blocking_threads(calls_max + subscriptions_max + compaction_workers + CHORE_THREADS)
         .thread_name("longlog-server")
         .enable_all()
         .build()
         .map_err(Error::unavailable)?;
     let serve = move || {
-        let stopped_at = runtime.block_on(serve(shared, listeners));
+        let stopped_at = runtime.block_on(serving);
         runtime.shutdown_timeout(stop_timeout.saturating_sub(stopped_at.elapsed()));
     };
     std::thread::Builder::new()
@@ -94,7 +104,6 @@ pub(super) fn spawn(shared: Arc<Shared>, listeners: Listeners) -> Result<JoinHan
         .map_err(Error::unavailable)
 }
 
-/// Returns when the stop was asked for.
 async fn serve(shared: Arc<Shared>, Listeners { grpc, metrics }: Listeners) -> Instant {
     let calls = matches!(shared.role, Role::Server).then(|| {
         let (calls, health) = calls(&shared);
@@ -114,10 +123,15 @@ async fn serve(shared: Arc<Shared>, Listeners { grpc, metrics }: Listeners) -> I
         let serve = |stream| serve_client(Arc::clone(&for_port), site.clone(), stream);
         grpc.accept(for_port.stop.comes(), serve).await;
     });
+    shared.stop.comes().await;
+    tracing::info!(calls = shared.calls.in_use(), "stopping");
+    wind_down(&shared, connections).await
+}
 
+/// Waits for the stop, and then for the work in progress. Returns when the stop came.
+pub(super) async fn wind_down(shared: &Shared, connections: task::JoinHandle<()>) -> Instant {
     shared.stop.comes().await;
     let stopped_at = Instant::now();
-    tracing::info!(calls = shared.calls.in_use(), "stopping");
     let calls = async {
         while shared.calls.in_use() > 0 {
             sleep(Duration::from_millis(10)).await;

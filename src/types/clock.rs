@@ -2,6 +2,8 @@
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use super::opening::{Opening, Others};
+
 /// The store's clock: it times leases and expiry, and never orders events.
 pub trait Clock: Send + Sync {
     /// The present time.
@@ -47,15 +49,18 @@ impl IdSource for System {
 pub(crate) type Micros = u64;
 
 /// When and where a rule runs: all that it knows besides the records.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Present {
+#[derive(Clone, Copy)]
+pub(crate) struct Present<'a> {
     pub now: Micros,
-    /// Tells this opening of the store from every other.
-    pub opening: u64,
-    /// How long a lease granted now lasts.
-    pub lease: Micros,
-    /// Whether such a lease also ends with this opening, because its owner is in this process.
-    pub hosts_owners: bool,
+    pub opening: Opening,
+    pub others: &'a dyn Others,
+}
+
+impl Present<'_> {
+    /// Whether what ends with an opening still holds. With 0 it ends with none.
+    pub fn is_open(self, opening: u64) -> bool {
+        [0, self.opening.id].contains(&opening) || self.others.include(opening)
+    }
 }
 
 pub(crate) fn micros(duration: Duration) -> Micros {

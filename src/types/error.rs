@@ -84,8 +84,9 @@ pub enum Error {
 
     /// Another process owns the directory.
     #[error(
-        "the store at {location} is open in another process; stop that process, \
-         or share the store with `longlog serve` and use the server's URL"
+        "the store at {location} is open in another process; stop that process, have both \
+         open it with `share` (which a repair and release 0.1 never do), or run `longlog serve` \
+         and use its URL"
     )]
     StoreInUse { location: String },
     /// A newer longlog wrote this store, which was left untouched. Upgrade.

@@ -13,6 +13,7 @@ pub mod limits;
 pub(crate) mod line;
 pub(crate) mod location;
 pub(crate) mod meter;
+pub(crate) mod opening;
 pub(crate) mod options;
 pub(crate) mod paging;
 pub(crate) mod policy;

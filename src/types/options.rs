@@ -17,6 +17,9 @@ use super::policy::CompactionPolicy;
 pub struct Options {
     /// Whether to make the store if there is none. On by default.
     pub create: bool,
+    /// Whether other processes that set this too may use a directory at the same time. One of them
+    /// owns it and answers the others, and another takes over when it ends. Off by default.
+    pub share: bool,
     /// When and how much to compact.
     pub compaction: CompactionPolicy,
     /// Whether new sessions keep covered events on disk, unless they say otherwise.
@@ -59,6 +62,7 @@ impl Default for Options {
     fn default() -> Self {
         Self {
             create: true,
+            share: false,
             compaction: CompactionPolicy::default(),
             keep_history: false,
             recall: false,

@@ -91,6 +91,11 @@ pub(crate) fn to_status(code: Code, error: &Error) -> Status {
     Status::with_details(code, message, rich.encode_to_vec().into())
 }
 
+/// What a server says to the calls that its stop cuts short.
+pub(crate) fn stopping() -> Error {
+    Error::unavailable("the server is stopping")
+}
+
 /// The fields that have no bound of their own.
 fn texts(error: &mut Error) -> Vec<&mut String> {
     use Error::*;

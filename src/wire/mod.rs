@@ -21,7 +21,7 @@ mod session;
 mod tls;
 
 pub(crate) use convert::{Wire, field, with_defaults};
-pub(crate) use error::{describe, from_status, to_status};
+pub(crate) use error::{describe, from_status, stopping, to_status};
 pub(crate) use operations::{Reach, Remote};
 pub(crate) use parts::Parted;
 pub(crate) use tls::{read_certificates, read_pem};

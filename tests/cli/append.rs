@@ -112,7 +112,7 @@ fn a_line_is_acknowledged_without_waiting_for_more_and_survives_a_kill() {
         input.write_all(sent.as_bytes()).unwrap();
         assert_eq!(parse_lines(&acknowledgements.next().unwrap().unwrap())[0]["seq"], seq);
     }
-    place.run("log a u s").fails("open in another process").fails("longlog serve");
+    assert_eq!(place.column("log a u s", "seq"), json!([1, 2]));
     child.kill().and_then(|()| child.wait()).unwrap();
     assert_eq!(place.column("log a u s", "seq"), json!([1, 2]));
 }

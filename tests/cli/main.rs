@@ -15,5 +15,6 @@ mod model;
 mod moving;
 mod recall;
 mod served;
+mod sharing;
 mod support;
 mod terminal;

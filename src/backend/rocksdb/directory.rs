@@ -6,6 +6,7 @@
 //! RESERVE      room for deleting on a full disk
 //! DAMAGED      only once a compaction has met a bad block: what it said
 //! journal/     the commits that may not be in the tables yet
+//! sharing/     while processes share it: their locks, and the owner's socket
 //! db/          RocksDB's files
 //! damaged-N/   what a repair kept aside
 //! ```
@@ -31,13 +32,14 @@ const JOURNAL: &str = "journal";
 const RESERVE: &str = "RESERVE";
 const DAMAGED: &str = "DAMAGED";
 const DATABASE: &str = "db";
+pub(super) const SHARING: &str = "sharing";
 const REHEARSAL: &str = "rehearsal";
 
 /// The sole right to a directory, which ends with this value or its process.
 pub(super) struct Directory {
     path: PathBuf,
     /// The lock is on the directory itself, so that a refusal leaves no file behind.
-    lock: File,
+    _lock: Lock,
     pub reserve: Arc<Reserve>,
     /// No database outlives its directory.
     _threads: Threads,
@@ -47,23 +49,13 @@ impl Directory {
     pub fn lock(path: &Path, create: bool) -> Result<Self> {
         let _threads = Threads::claim()?;
         let location = path.display().to_string();
-        // The process may change its working directory later.
-        let path = std::path::absolute(path).map_err(io_error(path))?;
-        match fs::metadata(&path) {
-            Ok(found) if found.is_dir() => {}
-            Ok(_) => return Err(Error::invalid(format!("{location} is not a directory"))),
-            Err(error) if error.kind() != ErrorKind::NotFound => {
-                return Err(io_error(&path)(error));
-            }
-            Err(_) if create => create_durably(&path)?,
-            Err(_) => return Err(Error::StoreNotFound { location }),
-        }
+        let path = find(path, create)?;
         let lock = File::open(&path).map_err(io_error(&path))?;
         match lock.try_lock() {
             Ok(()) => Ok(Self {
                 reserve: Arc::new(Reserve::new(path.join(RESERVE))),
                 path,
-                lock,
+                _lock: Lock(lock),
                 _threads,
             }),
             Err(TryLockError::WouldBlock) => Err(Error::StoreInUse { location }),
@@ -131,7 +123,10 @@ impl Directory {
         let pending = self.path.join(FORMAT_PENDING);
         if pending.exists() {
             remove_directory(&self.database())?;
-        } else if !files(&self.path)?.iter().all(|file| file.ends_with("lost+found")) {
+        } else if !files(&self.path)?
+            .iter()
+            .all(|file| file.ends_with("lost+found") || file.ends_with(SHARING))
+        {
             return Err(Error::invalid(format!(
                 "{} holds other files and no longlog store; name a new or an empty directory",
                 self.path.display()
@@ -164,11 +159,27 @@ impl Directory {
     }
 }
 
-impl Drop for Directory {
+/// A file that is locked.
+pub(super) struct Lock(pub File);
+
+impl Drop for Lock {
     fn drop(&mut self) {
         // Closing is not enough while a forked child has a copy of the descriptor.
-        let _ = self.lock.unlock();
+        let _ = self.0.unlock();
     }
+}
+
+/// A store's directory by its absolute path, since the process may change its working directory.
+pub(super) fn find(given: &Path, create: bool) -> Result<PathBuf> {
+    let (location, path) = (given.display(), std::path::absolute(given).map_err(io_error(given))?);
+    match fs::metadata(&path) {
+        Ok(found) if found.is_dir() => {}
+        Ok(_) => return Err(Error::invalid(format!("{location} is not a directory"))),
+        Err(error) if error.kind() != ErrorKind::NotFound => return Err(io_error(&path)(error)),
+        Err(_) if create => create_durably(&path)?,
+        Err(_) => return Err(Error::StoreNotFound { location: location.to_string() }),
+    }
+    Ok(path)
 }
 
 /// What a directory holds, in order of name.

@@ -7,6 +7,9 @@ mod directory;
 mod group;
 mod guard;
 mod journal;
+mod members;
+#[cfg(feature = "server")]
+pub(super) mod membership;
 mod reader;
 mod recovery;
 pub(super) mod repair;
@@ -28,12 +31,14 @@ use parking_lot::{MappedRwLockReadGuard, Mutex, RwLock, RwLockReadGuard};
 
 use self::database::Database;
 use self::directory::Directory;
+use self::members::Members;
 use self::reserve::Reserve;
 use self::settings::Settings;
 use super::{Backend, Change, Consistency, Guard, Outcome, Reader, SALVAGE};
 use crate::format::FORMAT_VERSION;
 use crate::format::key::KeyRange;
 use crate::types::error::{Error, Result};
+use crate::types::opening::Others;
 use crate::types::options::Options;
 
 /// How long a reopening holds new calls up, while it waits for those in progress.
@@ -51,6 +56,7 @@ pub(super) struct RocksDb {
     directory: Mutex<Option<Directory>>,
     settings: Settings,
     journal: PathBuf,
+    members: Members,
     reserve: Arc<Reserve>,
     /// A commit whose guard is not latched holds this alone, and writers of shared keys together.
     guarded: RwLock<()>,
@@ -79,6 +85,7 @@ impl RocksDb {
             was_reopened: AtomicBool::new(false),
             format: settings.format.into(),
             journal: directory.journal(),
+            members: Members::of(directory.path()),
             reserve: Arc::clone(&directory.reserve),
             directory: Mutex::new(Some(directory)),
             settings,
@@ -231,6 +238,10 @@ impl Backend for RocksDb {
         // A file may go between the listing and the look at it.
         let lengths = files.iter().filter_map(|file| file.metadata().ok()).map(|file| file.len());
         Ok(Some(lengths.sum::<u64>() + self.reserve.bytes()))
+    }
+
+    fn others(&self) -> &dyn Others {
+        &self.members
     }
 
     fn health(&self) -> Result<()> {

@@ -10,7 +10,9 @@ use std::path::PathBuf;
 use parking_lot::Mutex;
 
 /// Enough to open a store, and to commit and flush a little.
-const MIN_BYTES: u64 = 512 << 10;
+const MIN_BYTES: u64 = 256 << 10;
+/// Tables up to this size can all be rewritten, as an erasure in a small store must.
+const REWRITTEN_BYTES: u64 = 1 << 20;
 const FOR_TABLES_MAX_BYTES: u64 = 256 << 20;
 
 pub(super) struct Reserve {
@@ -83,7 +85,8 @@ impl Reserve {
 
 /// After a failed write, what the journal holds must be flushed before anything can be deleted.
 fn wanted(table_bytes: u64, journal_bytes: u64) -> u64 {
-    MIN_BYTES + (table_bytes / 64).min(FOR_TABLES_MAX_BYTES) + 2 * journal_bytes
+    let for_tables = table_bytes.min(REWRITTEN_BYTES) + table_bytes / 64;
+    MIN_BYTES + for_tables.min(FOR_TABLES_MAX_BYTES) + 2 * journal_bytes
 }
 
 #[cfg(target_os = "linux")]

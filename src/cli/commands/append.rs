@@ -13,8 +13,8 @@ use tracing::subscriber::{NoSubscriber, with_default};
 
 use super::Shell;
 use super::arguments::SessionName;
-use crate::Result;
-use crate::view::text::escape;
+use crate::cli::Result;
+use crate::cli::view::text::escape;
 
 /// The most input that one commit takes, unless a single line is longer.
 const BUFFER_BYTES: usize = 1 << 20;
@@ -127,7 +127,6 @@ impl Place {
                     };
                 }
             }
-            _ => {}
         }
     }
 
@@ -151,7 +150,6 @@ impl Line {
         match &self.entry {
             Entry::Event(event) => event.invocation_id.as_deref(),
             Entry::Checkpoint(checkpoint) => Some(&checkpoint.invocation_id),
-            _ => None,
         }
     }
 

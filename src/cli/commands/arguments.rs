@@ -7,7 +7,7 @@ use jiff::tz::TimeZone;
 use jiff::{Span, SpanRelativeTo, Timestamp};
 use longlog::{Selection, SessionKey};
 
-use crate::terminal;
+use crate::cli::terminal;
 
 #[derive(clap::Args)]
 pub struct SessionName {

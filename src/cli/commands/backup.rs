@@ -8,9 +8,9 @@ use longlog::{Progress, Salvage, Store, Verification};
 use serde_json::json;
 
 use super::Shell;
-use crate::view::json::problems;
-use crate::view::text::{count, escape, size};
-use crate::{Result, terminal};
+use crate::cli::view::json::problems;
+use crate::cli::view::text::{count, escape, size};
+use crate::cli::{Result, terminal};
 
 pub fn verify(shell: &mut Shell) -> Result {
     let verification = shell.open()?.verify(show_progress())?;

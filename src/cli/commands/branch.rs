@@ -5,9 +5,9 @@ use serde_json::json;
 
 use super::Shell;
 use super::arguments::SessionName;
-use crate::Result;
-use crate::view::json::session;
-use crate::view::text::{count, escape, span};
+use crate::cli::Result;
+use crate::cli::view::json::session;
+use crate::cli::view::text::{count, escape, span};
 
 #[derive(clap::Args)]
 #[group(id = "point", multiple = false)]

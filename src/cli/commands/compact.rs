@@ -11,9 +11,9 @@ use serde_json::json;
 
 use super::arguments::duration;
 use super::{Shell, summarizer};
-use crate::view::json::about;
-use crate::view::text::{count, escape, span};
-use crate::{Result, terminal};
+use crate::cli::view::json::about;
+use crate::cli::view::text::{count, escape, span};
+use crate::cli::{Result, terminal};
 
 #[derive(clap::Args)]
 pub struct Compact {

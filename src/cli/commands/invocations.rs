@@ -12,12 +12,12 @@ use serde::Serialize;
 
 use super::Shell;
 use super::arguments::{SessionName, Width};
-use crate::Result;
-use crate::terminal::Output;
-use crate::view::event::EventLines;
-use crate::view::json::Invocation;
-use crate::view::table::Table;
-use crate::view::text::{escape, time};
+use crate::cli::Result;
+use crate::cli::terminal::Output;
+use crate::cli::view::event::EventLines;
+use crate::cli::view::json::Invocation;
+use crate::cli::view::table::Table;
+use crate::cli::view::text::{escape, time};
 
 #[derive(clap::Args)]
 pub struct List {

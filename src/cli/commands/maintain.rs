@@ -5,10 +5,10 @@ use longlog::Store;
 use serde_json::json;
 
 use super::Shell;
-use crate::view::json::session;
-use crate::view::table::Table;
-use crate::view::text::{count, escape, size};
-use crate::{Result, terminal};
+use crate::cli::view::json::session;
+use crate::cli::view::table::Table;
+use crate::cli::view::text::{count, escape, size};
+use crate::cli::{Result, terminal};
 
 #[derive(clap::Args)]
 pub struct Stats {

@@ -17,7 +17,7 @@ mod transfer;
 
 pub use self::shell::Globals;
 use self::shell::Shell;
-use crate::{Result, serve, ui};
+use crate::cli::{Result, serve, ui};
 
 #[derive(clap::Subcommand)]
 pub enum Command {

@@ -8,11 +8,11 @@ use serde::Serialize;
 
 use super::Shell;
 use super::arguments::{Only, SessionName, Width};
-use crate::Result;
-use crate::view::event::EventLines;
-use crate::view::table::Table;
-use crate::view::text::{escape, fit, span, timestamp};
-use crate::view::timeline;
+use crate::cli::Result;
+use crate::cli::view::event::EventLines;
+use crate::cli::view::table::Table;
+use crate::cli::view::text::{escape, fit, span, timestamp};
+use crate::cli::view::timeline;
 
 #[derive(clap::Args)]
 pub struct Log {

@@ -9,10 +9,10 @@ use serde_json::json;
 
 use super::Shell;
 use super::arguments::{SessionName, duration};
-use crate::view::json::problems;
-use crate::view::json::{Invocation, Key, about};
-use crate::view::text::{count, escape, size};
-use crate::{Result, terminal};
+use crate::cli::view::json::problems;
+use crate::cli::view::json::{Invocation, Key, about};
+use crate::cli::view::text::{count, escape, size};
+use crate::cli::{Result, terminal};
 
 #[derive(clap::Args)]
 struct Consent {

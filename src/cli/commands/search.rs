@@ -6,10 +6,10 @@ use serde_json::json;
 
 use super::Shell;
 use super::arguments::{Only, SessionName, Width};
-use crate::view::event::EventLines;
-use crate::view::json::about;
-use crate::view::text::{escape, span, timestamp};
-use crate::{Result, terminal};
+use crate::cli::view::event::EventLines;
+use crate::cli::view::json::about;
+use crate::cli::view::text::{escape, span, timestamp};
+use crate::cli::{Result, terminal};
 
 #[derive(clap::Args)]
 pub struct Search {

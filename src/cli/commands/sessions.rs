@@ -9,9 +9,9 @@ use serde::Serialize;
 
 use super::Shell;
 use super::arguments::{SessionName, duration, label};
-use crate::Result;
-use crate::view::table::Table;
-use crate::view::{json, text};
+use crate::cli::Result;
+use crate::cli::view::table::Table;
+use crate::cli::view::{json, text};
 
 const HEADINGS: [&str; 7] = ["APP", "USER", "SESSION", ">EVENTS", ">SIZE", "UPDATED", ""];
 

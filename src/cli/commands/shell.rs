@@ -6,8 +6,8 @@ use std::fmt::Display;
 use longlog::{Location, Options, Session, SessionKey, Store};
 use serde::Serialize;
 
-use crate::Result;
-use crate::terminal::Output;
+use crate::cli::Result;
+use crate::cli::terminal::Output;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Global options")]
@@ -32,7 +32,9 @@ impl Shell {
     pub fn new(Globals { store, json }: Globals) -> Result<Self> {
         let location = store.filter(|location| !location.is_empty());
         let location = location.ok_or("name a store with --store or LONGLOG_STORE")?;
-        Ok(Self { location, options: Options::from_env()?, json, out: Output::new(), store: None })
+        let mut options = Options::from_env()?;
+        options.share = true;
+        Ok(Self { location, options, json, out: Output::new(), store: None })
     }
 
     /// Opens a store that exists. A mistyped location is an error, and makes nothing.

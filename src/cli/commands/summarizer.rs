@@ -7,7 +7,7 @@ use std::time::Duration;
 use clap::builder::NonEmptyStringValueParser;
 use longlog::{CommandSummarizer, ModelSummarizer, Summarizer};
 
-use crate::Result;
+use crate::cli::Result;
 
 #[derive(clap::Args)]
 pub struct Choice {

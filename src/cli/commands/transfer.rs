@@ -10,9 +10,9 @@ use serde_json::json;
 
 use super::Shell;
 use super::arguments::SessionName;
-use crate::view::json::about;
-use crate::view::text::{count, escape, redact};
-use crate::{Result, terminal};
+use crate::cli::view::json::about;
+use crate::cli::view::text::{count, escape, redact};
+use crate::cli::{Result, terminal};
 
 #[derive(clap::Args)]
 pub struct Import {

@@ -4,7 +4,7 @@ use std::io;
 
 use console::{Alignment, measure_text_width, pad_str, style};
 
-use crate::terminal::Output;
+use crate::cli::terminal::Output;
 
 /// Rows are measured this many at a time, so that a long listing starts at once and stays small.
 const ROWS_HELD: usize = 500;

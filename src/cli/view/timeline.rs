@@ -8,7 +8,7 @@ use longlog::{Context, LoggedEvent, PromptItem, Summary, Usage};
 
 use super::event::EventLines;
 use super::text::{count, escape, span};
-use crate::terminal::Output;
+use crate::cli::terminal::Output;
 
 const SUMMARY_LINES: usize = 4;
 const BAR_CELLS: usize = 30;

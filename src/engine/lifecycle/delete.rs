@@ -141,7 +141,7 @@ impl Engine {
     pub(crate) fn sweep(&self, damage: &mut Damage) -> Result<()> {
         let (present, is_exclusive) = (self.present(), self.backend().is_exclusive());
         let is_dead = |draft: &Head| {
-            (is_exclusive && draft.writer != present.opening)
+            (is_exclusive && !present.is_open(draft.writer))
                 || present.now.saturating_sub(draft.updated_at) > micros(DRAFT_PATIENCE)
         };
         self.each_sound(Space::Draft, damage, |_, draft: &Head| {

@@ -59,7 +59,7 @@ pub(crate) fn claim(
     let (attempts, present) = (get(ledger), ledger.present);
     let is_held = attempts.holder != token
         && attempts.held_until > present.now
-        && [0, present.opening].contains(&attempts.host);
+        && present.is_open(attempts.host);
     if is_held || is_pausing(ledger, &attempts) {
         return Ok(Claimed { plan: None, is_deferred: true });
     }
@@ -72,7 +72,7 @@ pub(crate) fn claim(
         Some(plan) if plan::is_worthwhile(ledger, &policy, &plan, urgent_only)? => plan,
         _ => return Ok(Claimed { plan: None, is_deferred: false }),
     };
-    let host = if present.hosts_owners { present.opening } else { 0 };
+    let host = present.opening.host();
     put(
         ledger,
         Attempts { holder: token, held_until: present.now + micros(CLAIM), host, ..attempts },

@@ -218,8 +218,8 @@ fn extend(ledger: &Ledger, invocation: &mut Invocation) {
     let present = ledger.present;
     invocation.updated_at = present.now;
     if ledger.head.is_published() {
-        invocation.lease_until = present.now.saturating_add(present.lease);
-        invocation.lease_host = if present.hosts_owners { present.opening } else { 0 };
+        invocation.lease_until = present.now.saturating_add(present.opening.lease);
+        invocation.lease_host = present.opening.host();
     }
 }
 

@@ -29,9 +29,10 @@ impl Invocation {
 
     /// Of one that has begun.
     pub fn status(&self, present: Present) -> Status {
-        let is_host_alive = [0, present.opening].contains(&self.lease_host);
         match self.phase() {
-            Phase::Active if is_host_alive && self.lease_until > present.now => Status::Running,
+            Phase::Active if self.lease_until > present.now && present.is_open(self.lease_host) => {
+                Status::Running
+            }
             Phase::Active | Phase::None => Status::Interrupted,
             Phase::Paused => Status::Paused,
             Phase::Completed => Status::Completed,

@@ -17,7 +17,7 @@ impl Head {
     pub fn new(target: &Target, present: Present) -> Self {
         let SessionKey { app, user, id } = target.key.clone();
         let (stage, writer) =
-            if target.draft { (Stage::Draft, present.opening) } else { (Stage::Published, 0) };
+            if target.draft { (Stage::Draft, present.opening.id) } else { (Stage::Published, 0) };
         Self {
             app,
             user,

@@ -20,11 +20,13 @@ use crate::rules::session::places;
 use crate::service::report::{Activity, Problem, Verification};
 use crate::types::clock::Present;
 use crate::types::error::{Error, Result};
+use crate::types::opening::Opening;
 
 const LISTED_PROBLEMS_MAX: usize = 1000;
 
 /// No check depends on the time.
-pub(super) const WHENEVER: Present = Present { now: 0, opening: 0, lease: 0, hosts_owners: false };
+pub(super) const WHENEVER: Present =
+    Present { now: 0, opening: Opening { id: 0, lease: 0, hosts_owners: false }, others: &() };
 
 pub(crate) fn verify(backend: &dyn Backend, listener: Listener) -> Result<Verification> {
     let (reader, findings) = (backend.lasting_reader()?, Findings::default());

@@ -1,4 +1,6 @@
-//! The `longlog` command line. It only translates: every rule lives in the library.
+//! The `longlog` command line. It only translates, and uses the library as any program would.
+//!
+//! It is a module so that the Python package can offer the command too.
 
 mod commands;
 mod serve;
@@ -6,8 +8,8 @@ mod terminal;
 mod ui;
 mod view;
 
+use std::ffi::OsString;
 use std::io::{self, Write};
-use std::process::ExitCode;
 
 use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser};
@@ -15,21 +17,18 @@ use tracing_subscriber::EnvFilter;
 use tracing_subscriber::field::MakeExt;
 use tracing_subscriber::fmt::format::debug_fn;
 
-use crate::commands::{Command, Globals};
-use crate::view::text::{escape, escape_lines, redact};
+use crate::cli::commands::{Command, Globals};
+use crate::cli::view::text::{escape, escape_lines, redact};
 
 /// A command's result. Its error is shown to the user.
 type Result<T = (), E = Box<dyn std::error::Error>> = std::result::Result<T, E>;
-
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// What a shell reports for a process that a closed pipe has stopped.
 const STOPPED_BY_PIPE: u8 = 141;
 
 /// Session storage for long-running AI agents: a durable log, compaction and resumable invocations
 #[derive(Parser)]
-#[command(name = "longlog", version, max_term_width = 100, after_help = EXAMPLES)]
+#[command(name = "longlog", bin_name = "longlog", version, max_term_width = 100, after_help = EXAMPLES)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -44,27 +43,32 @@ const EXAMPLES: &str = r#"Examples:
   longlog import .adk/session.db
   longlog invocations --unfinished"#;
 
-fn main() -> ExitCode {
-    let Cli { command, globals } = match Cli::try_parse() {
+/// Runs a command, whose arguments begin with the program's name. Returns its exit status.
+pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
+    let Cli { command, globals } = match Cli::try_parse_from(arguments) {
         Ok(cli) => cli,
         Err(error) => return explain_usage(&error),
     };
     start_logging(command.log_level());
     let is_read = command.is_read();
     match command.run(globals) {
-        Ok(()) => ExitCode::SUCCESS,
+        Ok(()) => 0,
         // A reader that has seen enough is no failure, unless work was left undone.
         Err(error) if is_closed_pipe(&*error) => {
-            ExitCode::from(if is_read { 0 } else { STOPPED_BY_PIPE })
+            if is_read {
+                0
+            } else {
+                STOPPED_BY_PIPE
+            }
         }
         Err(error) => {
             terminal::report_error(error);
-            ExitCode::FAILURE
+            1
         }
     }
 }
 
-fn explain_usage(error: &clap::Error) -> ExitCode {
+fn explain_usage(error: &clap::Error) -> u8 {
     // With stderr gone there is nobody left to tell.
     let _ = match error.kind() {
         ErrorKind::DisplayHelp
@@ -74,7 +78,7 @@ fn explain_usage(error: &clap::Error) -> ExitCode {
         // These quote the arguments, and a misplaced one may be a URL with a password.
         _ => writeln!(io::stderr(), "{}", escape_lines(&redact(&error.render().to_string()))),
     };
-    ExitCode::from(if error.use_stderr() { 2 } else { 0 })
+    if error.use_stderr() { 2 } else { 0 }
 }
 
 fn start_logging(level: &str) {

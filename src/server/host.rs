@@ -1,0 +1,75 @@
+//! The server that the owner of a shared directory runs for the other processes, on a Unix socket.
+//!
+//! It has no chores, and costs a process that stays alone one idle thread.
+
+use std::cell::LazyCell;
+use std::os::unix::net;
+use std::sync::Arc;
+use std::thread::JoinHandle;
+
+use axum::serve::Listener;
+use parking_lot::Mutex;
+use tokio::net::{UnixListener, UnixStream};
+use tokio::task::JoinSet;
+use tonic::service::Routes;
+
+use super::gate::Gate;
+use super::site::Site;
+use super::{Config, Role, Shared, serving};
+use crate::api::store::Store;
+use crate::types::error::{Error, Result};
+
+pub(crate) struct Host {
+    shared: Arc<Shared>,
+    thread: Mutex<Option<JoinHandle<()>>>,
+}
+
+impl Host {
+    /// Serves `user`'s processes, and root's, which could read the files anyway.
+    pub fn start(store: Store, listener: net::UnixListener, user: u32) -> Result<Self> {
+        let shared = Shared::new(store, Config::default(), Role::Host)?;
+        listener.set_nonblocking(true).map_err(Error::unavailable)?;
+        let for_thread = Arc::clone(&shared);
+        let serve = async move {
+            let connections = tokio::spawn(accept(Arc::clone(&for_thread), listener, user));
+            serving::wind_down(&for_thread, connections).await
+        };
+        let thread = serving::on_a_thread(
+            tokio::runtime::Builder::new_current_thread(),
+            &shared.config,
+            serve,
+        )?;
+        Ok(Self { shared, thread: Mutex::new(Some(thread)) })
+    }
+
+    /// Finishes the calls in progress, and closes the store.
+    pub fn close(&self) -> Result<()> {
+        self.shared.stop.request();
+        self.thread.lock().take().map(JoinHandle::join);
+        self.shared.store.close()
+    }
+}
+
+async fn accept(shared: Arc<Shared>, listener: net::UnixListener, user: u32) {
+    let mut listener = UnixListener::from_std(listener).expect("a runtime takes a bound socket");
+    let site = LazyCell::new(|| {
+        Site::for_calls(Routes::new(Gate::new(Arc::clone(&shared))).into_axum_router())
+    });
+    let users = [user, rustix::process::geteuid().as_raw(), 0];
+    let is_allowed =
+        |stream: &UnixStream| stream.peer_cred().is_ok_and(|it| users.contains(&it.uid()));
+    let mut connections = JoinSet::new();
+    loop {
+        let (stream, _) = tokio::select! {
+            accepted = Listener::accept(&mut listener) => accepted,
+            Some(_) = connections.join_next() => continue,
+            () = shared.stop.comes() => break,
+        };
+        if is_allowed(&stream) {
+            let (site, shared) = (site.clone(), Arc::clone(&shared));
+            connections.spawn(async move { site.serve(stream, shared.stop.comes()).await });
+        }
+    }
+    drop(listener);
+    connections.join_all().await;
+}
