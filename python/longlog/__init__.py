@@ -1,6 +1,7 @@
 """Event-sourced session storage for long-running AI agents.
 
-`Store` is the native API. `longlog.adk` has the session service and plugins for Google ADK.
+`Store` is the native API, and `longlog.aio` is the same for asyncio, with chats and invocations.
+`longlog.adk`, `longlog.openai_agents` and `longlog.claude_agent` each serve one framework.
 """
 
 from longlog import errors, steps

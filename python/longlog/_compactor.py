@@ -10,26 +10,33 @@ import threading
 import weakref
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from typing import Literal
+from datetime import timedelta
+from typing import Any, Generic, Literal, TypeVar
 
 from longlog import _native, errors
 from longlog._loop import start
-from longlog._records import Piece, SessionKey
+from longlog._records import SessionKey
 
 logger = logging.getLogger("longlog")
 
+T = TypeVar("T")
+
+SUMMARY_TIMEOUT = timedelta(minutes=2)
 # ADK gives a plugin five seconds to close.
 _CLOSE_SECONDS = 3
 _GONE = (errors.ClosedError, errors.SessionNotFoundError, errors.SessionReplacedError)
 
 
 @dataclass
-class Work:
+class Work(Generic[T]):
     """One session's compaction, and the model that writes its summaries."""
 
     session: _native.Session
     options: _native.Options
-    write: Callable[[Piece], Awaitable[str]]
+    take: Callable[[_native.Compaction], _native.Call[T | None]]
+    """Gives the next piece of a window, in the form that `write` reads."""
+    write: Callable[[T], Awaitable[str]]
+    timeout: timedelta = SUMMARY_TIMEOUT
     has_failed: bool = False
     """After a failure it does nothing more. The next turn brings new work."""
 
@@ -39,7 +46,7 @@ class Work:
             return False, False
         compaction = _native.Compaction(self.session, self.options, driver, is_for_model=True)
         try:
-            while piece := await start(compaction.next_piece()):
+            while piece := await start(self.take(compaction)):
                 await self._answer(compaction, piece)
         except asyncio.CancelledError:
             await start(compaction.cancel())
@@ -52,9 +59,10 @@ class Work:
         done, is_deferred = await start(compaction.outcome())
         return bool(done), is_deferred
 
-    async def _answer(self, compaction: _native.Compaction, piece: Piece) -> None:
+    async def _answer(self, compaction: _native.Compaction, piece: T) -> None:
         try:
-            answering = compaction.answer(await self.write(piece))
+            async with asyncio.timeout(self.timeout.total_seconds()):
+                answering = compaction.answer(await self.write(piece))
         except Exception as error:
             with contextlib.suppress(errors.SummarizerError):
                 await start(compaction.fail(repr(error)))
@@ -64,7 +72,7 @@ class Work:
 
 @dataclass
 class _Job:
-    work: Work
+    work: Work[Any]
     is_due: bool = True
     is_dropped: bool = False
     task: asyncio.Task[None] | None = None
@@ -93,7 +101,7 @@ class Compactor:
         self._jobs: dict[SessionKey, _Job] = {}
         self._lock = threading.Lock()
 
-    async def after_turn(self, work: Work) -> None:
+    async def after_turn(self, work: Work[Any]) -> None:
         """Compacts if that is due. With `background` it returns at once."""
         if not work.options.background:
             await work.run("worker")
@@ -105,7 +113,7 @@ class Compactor:
             job = self._jobs[work.session.key] = _Job(work)
         self._start(job)
 
-    async def within_turn(self, work: Work) -> bool:
+    async def within_turn(self, work: Work[Any]) -> bool:
         """Compacts if the next prompt would pass the threshold. Returns whether it may have."""
         if not work.options.token_threshold:
             return False

@@ -7,6 +7,8 @@ from typing import Any
 from longlog.errors import InvalidError
 
 _ENCODER = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+_LENIENT = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
+_ESCAPING = json.JSONEncoder(separators=(",", ":"))
 
 
 def dumps(value: object) -> str:
@@ -18,7 +20,17 @@ def dumps(value: object) -> str:
     return text
 
 
-def loads(text: str) -> Any:
+def payload(value: object) -> bytes:
+    """A framework's own data, of which Python's `json` takes more: NaN, and lone surrogates."""
+    try:
+        return _LENIENT.encode(value).encode()
+    except UnicodeEncodeError:
+        return _ESCAPING.encode(value).encode()
+    except (TypeError, ValueError, RecursionError) as error:
+        raise InvalidError(f"the value has no JSON form: {error}") from error
+
+
+def loads(text: str | bytes) -> Any:
     try:
         return json.loads(text)
     except ValueError:

@@ -5,6 +5,7 @@ from datetime import timedelta
 
 from longlog import _native
 from longlog._copyable import Copyable
+from longlog._loop import start
 
 
 class ModelSummarizer:
@@ -36,6 +37,9 @@ class ModelSummarizer:
 
     def _ask(self, history: str) -> _native.Call[str]:
         return self._model.value.ask(history)
+
+    async def _write(self, history: str) -> str:
+        return await start(self._ask(history), is_patient=True)
 
 
 def _connect(

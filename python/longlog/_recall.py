@@ -1,11 +1,15 @@
 """The tools by which an agent looks into its history, in no framework's shape."""
 
+import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from longlog import _native
-from longlog.errors import InvalidError
+from longlog._loop import start
+from longlog.errors import DeniedError, InvalidError, UnavailableError
+
+logger = logging.getLogger("longlog")
 
 
 @dataclass(frozen=True)
@@ -50,24 +54,36 @@ DECLARATIONS = (
 )
 
 
-def call(
+async def answer(
     session: _native.Session,
     name: str,
     arguments: Mapping[str, Any],
     *,
     branch: str | None = None,
     scope: str | None = None,
+) -> dict[str, Any]:
+    """The tool's result. Arguments that make no sense get an error in words for the model."""
+    try:
+        return await start(_call(session, name, arguments, (branch, scope)))
+    except (InvalidError, UnavailableError) as error:
+        return {"error": str(error)}
+
+
+def _call(
+    session: _native.Session,
+    name: str,
+    arguments: Mapping[str, Any],
+    viewer: tuple[str | None, str | None],
 ) -> _native.Call[dict[str, Any]]:
-    """Raises `InvalidError`, with words for the model, if it gave arguments that make no sense."""
     if name == "search_history":
         if (query := arguments.get("query")) is None:
             raise InvalidError("query is missing")
         text = str(query).encode(errors="replace").decode()
-        return session.search_history((branch, scope), text, _number(arguments, "page", 1))
+        return session.search_history(viewer, text, _number(arguments, "page", 1))
     first, last = (_number(arguments, name, None) for name in ("first_seq", "last_seq"))
     if first > last:
         raise InvalidError("first_seq must not be greater than last_seq")
-    return session.read_history((branch, scope), first, last, _number(arguments, "offset", 0))
+    return session.read_history(viewer, first, last, _number(arguments, "offset", 0))
 
 
 def _number(arguments: Mapping[str, Any], name: str, default: int | None) -> int:
@@ -82,3 +98,11 @@ def _number(arguments: Mapping[str, Any], name: str, default: int | None) -> int
 def heading(first_seq: int, last_seq: int) -> str:
     """What opens a summary, so that the model knows what to ask `read_history` for."""
     return f"[Summary of positions {first_seq} to {last_seq}]\n"
+
+
+async def keep_history(session: _native.Session) -> None:
+    """Switches that on for a session that was made without it, where the store allows."""
+    try:
+        await start(session.edit({"keep_history": True}))
+    except (DeniedError, InvalidError) as error:
+        logger.warning("Session %r keeps no history yet: %s", session.key.id, error)

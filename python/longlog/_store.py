@@ -1,41 +1,73 @@
 """The handle on a store."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from datetime import timedelta
-from typing import Any, Self, Unpack
+from typing import Any, Self, TypeAlias, Unpack
 
 from longlog import _native
+from longlog._blocking import Pages, blocking, paged
 from longlog._connection import Connection
+from longlog._native import Call
 from longlog._records import Expired, Hit, InvocationInfo, SessionInfo, SessionPage, Stats
-from longlog._session import Session
+from longlog._session import opening
 from longlog._settings import Details, Only, Settings
-from longlog.errors import InvalidError
+
+_PAGE_SIZE = 100
 
 
-class Store:
-    """A store of sessions: a directory, `memory:`, `postgres://…` or a server's `http(s)://…`.
-
-    Every call blocks, with the GIL released, and may be made from any thread. A write returns
-    once it is durable, and is atomic under any crash.
-    """
+class BaseStore:
+    """What the blocking store and the async one have in common."""
 
     def __init__(self, location: str | os.PathLike[str], **settings: Unpack[Settings]) -> None:
         """Opens a store, making it if there is none. It reads no environment variable."""
-        self._connection = Connection(location, _native.Options(settings, from_env=False))
+        self._connection = Connection(location, settings, from_env=False)
 
     @classmethod
     def from_env(
         cls, location: str | os.PathLike[str] | None = None, **settings: Unpack[Settings]
     ) -> Self:
         """Opens a store, taking what is not given here from the environment."""
+        return cls._on(Connection(location, settings, from_env=True))
+
+    @classmethod
+    def _on(cls, connection: Connection) -> Self:
         store = cls.__new__(cls)
-        where = location if location is not None else (os.environ.get("LONGLOG_STORE") or None)
-        if where is None:
-            raise InvalidError("no store is named; give its location, or set LONGLOG_STORE")
-        store._connection = Connection(where, _native.Options(settings, from_env=True))
+        store._connection = connection
         return store
 
+    @property
+    def _store(self) -> _native.Store:
+        return self._connection.store
+
+
+StoreOrLocation: TypeAlias = BaseStore | str | os.PathLike[str]
+
+
+def connect(store: StoreOrLocation | None, settings: Settings, *, remember: bool) -> Connection:
+    """How every adapter reaches its store. `None` stands for `LONGLOG_STORE`.
+
+    `settings` come first, then those of an open store, or for a location the environment's. With
+    `remember`, that is the preset unless one of them names another.
+    """
+    lender = store._connection if isinstance(store, BaseStore) else None
+    settings = lender.settings | settings if lender else settings
+    is_in_env = (not lender or lender.from_env) and os.environ.get("LONGLOG_PRESET", "").strip()
+    if remember and not is_in_env:
+        settings = Settings(preset="remember") | settings
+    if isinstance(store, BaseStore):
+        return store._connection.lend(settings)
+    return Connection(store, settings, from_env=True)
+
+
+class Store(BaseStore):
+    """A store of sessions: a directory, `memory:`, `postgres://…` or a server's `http(s)://…`.
+
+    Every call blocks, with the GIL released, and may be made from any thread. A write returns
+    once it is durable, and is atomic under any crash.
+    """
+
+    @opening
     def create_session(
         self,
         app: str,
@@ -46,19 +78,22 @@ class Store:
         keep_history: bool | None = None,
         verbatim: bool = False,
         **details: Unpack[Details],
-    ) -> Session:
+    ) -> Call[_native.Session]:
         """Makes a session, with a UUID if it has no id. Raises `SessionExistsError`.
 
         A `verbatim` one is never compacted, for a log whose events refer to each other.
         """
         key = (app, user, id)
-        call = self._store.create_session(key, state or {}, keep_history, verbatim, details)
-        return Session(self._connection, call.wait())
+        return self._store.create_session(key, state or {}, keep_history, verbatim, details)
 
-    def session(self, app: str, user: str, id: str, *, create: bool = False) -> Session:
+    @opening
+    def session(
+        self, app: str, user: str, id: str, *, create: bool = False
+    ) -> Call[_native.Session]:
         """Opens a session. Raises `SessionNotFoundError`, unless told to create it."""
-        return Session(self._connection, self._store.session((app, user, id), create).wait())
+        return self._store.session((app, user, id), create)
 
+    @blocking
     def session_page(
         self,
         app: str | None = None,
@@ -67,25 +102,27 @@ class Store:
         labels: Mapping[str, str] | None = None,
         page_size: int = 100,
         after: str | None = None,
-    ) -> SessionPage:
+    ) -> Call[SessionPage]:
         """One page of the sessions that have all the labels, newest first. It reads no event."""
-        return self._store.session_page(app, user, dict(labels or {}), page_size, after).wait()
+        return self._store.session_page(app, user, dict(labels or {}), page_size, after)
 
+    @paged
     def sessions(
         self,
         app: str | None = None,
         user: str | None = None,
         *,
         labels: Mapping[str, str] | None = None,
-    ) -> Iterator[SessionInfo]:
+    ) -> Pages[SessionInfo]:
         """As `session_page`, page after page."""
         after = None
         while True:
-            page = self.session_page(app, user, labels=labels, after=after)
-            yield from page.sessions
+            page = yield self._store.session_page(app, user, dict(labels or {}), _PAGE_SIZE, after)
+            yield page.sessions
             if (after := page.next) is None:
                 return
 
+    @paged
     def invocations(
         self,
         app: str | None = None,
@@ -93,17 +130,16 @@ class Store:
         session: str | None = None,
         *,
         unfinished: bool = False,
-    ) -> Iterator[InvocationInfo]:
+    ) -> Pages[InvocationInfo]:
         """Invocations, or only the running, paused and interrupted ones. It reads no event."""
         after = None
         while True:
-            page, after = self._store.invocation_page(
-                unfinished, (app, user, session), after
-            ).wait()
-            yield from page
+            page, after = yield self._store.invocation_page(unfinished, (app, user, session), after)
+            yield page
             if after is None:
                 return
 
+    @blocking
     def search(
         self,
         app: str,
@@ -115,47 +151,54 @@ class Store:
         from_seq: int | None = None,
         to_seq: int | None = None,
         **only: Unpack[Only],
-    ) -> list[Hit]:
+    ) -> Call[list[Hit]]:
         """As `Session.search`, in all of a user's sessions in an app."""
         span = (from_seq, to_seq)
-        return self._store.search((app, user), query, (limit, around), span, only).wait()
+        return self._store.search((app, user), query, (limit, around), span, only)
 
-    def shared_state(self, app: str, user: str | None = None) -> dict[str, Any]:
+    @blocking
+    def shared_state(self, app: str, user: str | None = None) -> Call[dict[str, Any]]:
         """An app's `app:` keys, and a user's `user:` keys, with their prefixes."""
-        return self._store.shared_state(app, user).wait()
+        return self._store.shared_state(app, user)
 
-    def erase_session(self, app: str, user: str, id: str) -> bool:
+    @blocking
+    def erase_session(self, app: str, user: str, id: str) -> Call[bool]:
         """Deletes a session and rewrites the files that held it. Returns whether it existed."""
-        return self._store.erase_session((app, user, id)).wait()
+        return self._store.erase_session((app, user, id))
 
-    def erase_user(self, app: str, user: str) -> int:
+    @blocking
+    def erase_user(self, app: str, user: str) -> Call[int]:
         """Erases a user's `user:` state and sessions. Returns the number of sessions."""
-        return self._store.erase_user(app, user).wait()
+        return self._store.erase_user(app, user)
 
+    @blocking
     def expire(
         self,
         *,
         default_ttl: timedelta | None = None,
         abandon_after: timedelta | None = None,
         dry_run: bool = False,
-    ) -> Expired:
+    ) -> Call[Expired]:
         """Deletes the sessions that have outlived their time and have no unfinished invocation.
 
         Paused and interrupted invocations that have been idle for `abandon_after` go first.
         """
-        return self._store.expire(default_ttl, abandon_after, dry_run).wait()
+        return self._store.expire(default_ttl, abandon_after, dry_run)
 
-    def stats(self, largest: int = 10) -> Stats:
+    @blocking
+    def stats(self, largest: int = 10) -> Call[Stats]:
         """Where the space goes, with the largest sessions. It reads the whole store."""
-        return self._store.stats(largest).wait()
+        return self._store.stats(largest)
 
-    def vacuum(self) -> None:
+    @blocking
+    def vacuum(self) -> Call[None]:
         """Rewrites an embedded store's files now, to free what was deleted or pruned."""
-        self._store.vacuum().wait()
+        return self._store.vacuum()
 
-    def health(self) -> None:
+    @blocking
+    def health(self) -> Call[None]:
         """Raises `UnavailableError` unless the store can take writes."""
-        self._store.health().wait()
+        return self._store.health()
 
     def close(self) -> None:
         """Closes this handle, and the store with the last one."""
@@ -166,7 +209,3 @@ class Store:
 
     def __exit__(self, *_: object) -> None:
         self.close()
-
-    @property
-    def _store(self) -> _native.Store:
-        return self._connection.store

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use longlog::{
-    Append, Call, CallResult, Checkpoint, Edit, Epoch, Error, Event, Json, Lease, Point, Search,
-    Selection, Seq, StateDelta, Step, TokenUsage,
+    Append, Call, CallResult, Checkpoint, Edit, Entry, Epoch, Error, Event, Json, Lease, Point,
+    Search, Selection, Seq, StateDelta, Step, TokenUsage,
 };
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
@@ -142,24 +142,24 @@ pub fn step(object: &Any) -> PyResult<Option<Step>> {
     }))
 }
 
-/// Events and steps, the latter of the lease's invocation.
-pub fn append(entries: &[Any], under: Option<Any>) -> PyResult<Append> {
+pub fn append(objects: &[Any], under: Option<Any>) -> PyResult<Append> {
     let mut append = Append::new();
     append.lease = under.as_ref().map(lease).transpose()?;
-    for entry in entries {
-        append = match (step(entry)?, &append.lease) {
-            (None, _) => append.event(event(entry)?),
-            (Some(step), Some(lease)) => {
-                let checkpoint =
-                    Checkpoint::new(&lease.invocation, step).id(field::<String>(entry, "id")?);
-                append.checkpoint(checkpoint)
-            }
-            (Some(_), None) => {
-                return Err(PyTypeError::new_err("a step needs its invocation's lease"));
-            }
-        };
-    }
+    append.entries = entries(objects, append.lease.as_ref())?;
     Ok(append)
+}
+
+/// Events and steps, the latter of the lease's invocation.
+pub fn entries(objects: &[Any], under: Option<&Lease>) -> PyResult<Vec<Entry>> {
+    let entry = |object| match (step(object)?, under) {
+        (None, _) => Ok(Entry::Event(event(object)?)),
+        (Some(step), Some(lease)) => {
+            let id: String = field(object, "id")?;
+            Ok(Entry::Checkpoint(Checkpoint::new(&lease.invocation, step).id(id)))
+        }
+        (Some(_), None) => Err(PyTypeError::new_err("a step needs its invocation's lease")),
+    };
+    objects.iter().map(entry).collect()
 }
 
 pub fn lease(object: &Any) -> PyResult<Lease> {

@@ -29,6 +29,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("OPENING", PromptItem::OPENING)?;
     module.add("STILL_AWAITED", PromptItem::stand_in(true))?;
     module.add("OUTCOME_UNKNOWN", PromptItem::stand_in(false))?;
+    module.add("SUMMARY_INSTRUCTIONS", longlog::ModelSummarizer::INSTRUCTIONS)?;
     module.add_class::<adk::AdkSession>()?;
     module.add_class::<call::Call>()?;
     module.add_class::<compaction::Compaction>()?;

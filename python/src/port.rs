@@ -15,13 +15,12 @@ use pyo3::prelude::*;
 use crate::call::{Call, Job, Outcome};
 use crate::logs;
 
-/// Also the most appends that one loop can have in one sync.
-const WORKERS_MAX: usize = 64;
 const IDLE_MAX: Duration = Duration::from_secs(10);
 
 #[pyclass(frozen, module = "longlog._native")]
 pub struct Port {
     shared: Arc<Shared>,
+    workers_max: usize,
     process: u32,
 }
 
@@ -45,12 +44,12 @@ struct Queue {
 #[pymethods]
 impl Port {
     #[new]
-    fn new() -> PyResult<Self> {
+    fn new(workers_max: usize) -> PyResult<Self> {
         let bell = UnixStream::pair()?;
         bell.0.set_nonblocking(true)?;
         let (queue, queued, done) = Default::default();
         let shared = Arc::new(Shared { queue, queued, done, bell });
-        Ok(Self { shared, process: std::process::id() })
+        Ok(Self { shared, workers_max, process: std::process::id() })
     }
 
     /// Readable when there is something to collect.
@@ -61,7 +60,7 @@ impl Port {
     fn submit(&self, ticket: u64, call: &Call) -> PyResult<()> {
         let job = call.take()?;
         let mut queue = self.shared.queue.lock();
-        if queue.unfinished >= queue.workers && queue.workers < WORKERS_MAX {
+        if queue.unfinished >= queue.workers && queue.workers < self.workers_max {
             let shared = Arc::clone(&self.shared);
             std::thread::Builder::new().name("longlog-call".into()).spawn(move || shared.work())?;
             queue.workers += 1;

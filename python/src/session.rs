@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use longlog::{
-    Epoch, Events, ExtractiveSummarizer, LoggedEvent, Read, Seq, Ticket, Viewer, limits,
+    Append, Epoch, Events, ExtractiveSummarizer, Lease, LoggedEvent, Read, Seq, Ticket, Viewer,
+    adk, limits,
 };
 use parking_lot::Mutex;
 use pyo3::exceptions::PyTypeError;
@@ -176,6 +177,25 @@ impl Session {
 
     fn begin(&self, invocation: String) -> Call {
         Call::on(&self.0, move |session| session.begin(&invocation))
+    }
+
+    /// Appends entries of which the first is a `Began`, and gives the lease that it is granted.
+    fn begin_with(&self, invocation: String, entries: Vec<Bound<'_, PyAny>>) -> PyResult<Call> {
+        // With resumability off none is granted, and this one is never looked at.
+        let unleased = Lease::new(invocation, Epoch(0));
+        let mut append = Append::new();
+        append.entries = from_python::entries(&entries, Some(&unleased))?;
+        Ok(Call::on(&self.0, move |session| {
+            let mut appended = session.append(append)?;
+            Ok((appended.lease.take().unwrap_or(unleased), appended))
+        }))
+    }
+
+    /// The key that a replay gives for a call whose `CallStarted` is at this position.
+    fn idempotency_key(&self, invocation: &str, position: u64, call: &str) -> PyResult<String> {
+        let unbound = || PyTypeError::new_err("this handle has no incarnation");
+        let session = self.0.incarnation().ok_or_else(unbound)?;
+        Ok(adk::idempotency_key(session, invocation, Seq(position), call))
     }
 
     fn replay(&self, invocation: String) -> Call {

@@ -39,7 +39,8 @@ async def test_import_reads_adks_postgresql_database(postgres, directory, app):
     ran = longlog(directory, "--json", "import", url.replace("longlog@", "longlog:hunter2@"))
     outcomes = [json.loads(line)["outcome"] for line in ran.stdout.splitlines()]
     assert outcomes == ["imported", "refused", "imported", "imported"]
-    assert 'event "bad-1"' in ran.stderr and "hunter2" not in ran.stderr
+    assert 'event "bad-1"' in ran.stderr
+    assert "hunter2" not in ran.stderr
 
     host, port = postgres.split("@")[1].split("/")[0].split(":")
     variables = {"PGHOST": host, "PGPORT": port, "PGUSER": "longlog", "PGDATABASE": app}

@@ -49,6 +49,10 @@ pub struct ModelSummarizer {
 }
 
 impl ModelSummarizer {
+    /// The default system prompt, for an adapter that asks its framework's own model.
+    #[doc(hidden)]
+    pub const INSTRUCTIONS: &str = INSTRUCTIONS;
+
     /// `url` is the base that `/chat/completions` is added to, such as `http://localhost:8080/v1`.
     ///
     /// # Errors

@@ -1,9 +1,7 @@
 """Turns that cost the same at any age: the store compacts, and ADK sees only what is left."""
 
-import asyncio
 import contextlib
 import dataclasses
-import logging
 import os
 from collections.abc import Iterable
 from datetime import timedelta
@@ -24,15 +22,14 @@ from longlog import _native
 from longlog._compactor import Compactor, Work
 from longlog._copyable import Copyable
 from longlog._loop import start
+from longlog._recall import keep_history
 from longlog._records import Piece, SessionInfo, TokenUsage
 from longlog._settings import HorizonSettings
 from longlog.adk import _prompt, _recall, _working_set
 from longlog.adk._revision import key_of, lock_of
 from longlog.adk._run import Run, RunPlugin
 from longlog.adk._summarizer import Summarizer, as_summarizer, summarize
-from longlog.errors import DeniedError, InvalidError, InvocationStatusError, SummarizerError
-
-logger = logging.getLogger("longlog")
+from longlog.errors import InvalidError, InvocationStatusError, SummarizerError
 
 USAGE_KEY = "context_window"
 BOTH_COMPACT = (
@@ -79,7 +76,7 @@ class LongHorizonPlugin(RunPlugin):
         """
         super().__init__(name)
         self._summarizer = None if summarizer is None else as_summarizer(summarizer)
-        self._timeout = summary_timeout.total_seconds()
+        self._timeout = summary_timeout
         self._settings = Copyable(_read_settings, settings)
         self._standing_tools = frozenset(
             [standing_tools] if isinstance(standing_tools, str) else standing_tools
@@ -157,7 +154,9 @@ class _Turn:
         self._native = store.attach(key, run.incarnation)
         self._stored = store.adk_session(key, run.incarnation)
         self._root = context.agent.root_agent if isinstance(context.agent, BaseAgent) else None
-        self._work = Work(self._native, self._options, self._write)
+        self._work = Work(
+            self._native, self._options, _native.Compaction.next_piece, self._write, plugin._timeout
+        )
         self._is_compacting = False
         # What the run's events were last brought in step with.
         self._covered_seq = 0
@@ -176,7 +175,7 @@ class _Turn:
         if isinstance(events, _working_set.WorkingEvents):
             info = events.info
             if self._options.keep_history and not info.keep_history:
-                await self._keep_history()
+                await keep_history(self._native)
         else:
             # A session's first long-horizon turn decides, so no later worker ends a kept history.
             labels = {"labels": {_working_set.MODE_LABEL: _working_set.LONG_HORIZON}}
@@ -189,12 +188,6 @@ class _Turn:
         if info.unfinished_invocations and not self._run.is_resumable:
             await self._abandon_interrupted()
         await self._trim()
-
-    async def _keep_history(self) -> None:
-        try:
-            await start(self._native.edit({"keep_history": True}))
-        except (DeniedError, InvalidError) as error:
-            logger.warning("Session %r keeps no history yet: %s", self._session.id, error)
 
     async def _abandon_interrupted(self) -> None:
         """This app will never resume them, so their calls would be carried for ever."""
@@ -241,8 +234,7 @@ class _Turn:
         return dataclasses.asdict(usage) | {"estimated": True}
 
     async def _write(self, piece: Piece) -> str:
-        async with asyncio.timeout(self._plugin._timeout):
-            return await summarize(self._summarizer(), piece)
+        return await summarize(self._summarizer(), piece)
 
     def _summarizer(self) -> Summarizer:
         if self._plugin._summarizer:

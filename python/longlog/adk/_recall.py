@@ -22,7 +22,7 @@ from longlog._settings import Settings
 from longlog.adk import _origins
 from longlog.adk._revision import key_of
 from longlog.adk._service import LonglogSessionService
-from longlog.errors import InvalidError, UnavailableError
+from longlog.errors import InvalidError
 
 
 class _RecallTool(BaseTool):
@@ -40,14 +40,9 @@ class _RecallTool(BaseTool):
         context = tool_context._invocation_context
         connection, incarnation = _origins.locate(context.session, context.session_service)
         session = connection.store.attach(key_of(context.session), incarnation)
-        try:
-            return await start(
-                _recall.call(
-                    session, self.name, args, branch=context.branch, scope=context.isolation_scope
-                )
-            )
-        except (InvalidError, UnavailableError) as error:
-            return {"error": str(error)}
+        return await _recall.answer(
+            session, self.name, args, branch=context.branch, scope=context.isolation_scope
+        )
 
 
 TOOLS: dict[str, BaseTool] = {each.name: _RecallTool(each) for each in _recall.DECLARATIONS}

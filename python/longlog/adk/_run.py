@@ -3,11 +3,8 @@
 import asyncio
 import functools
 import logging
-import math
 import os
 import sys
-import threading
-import time
 import weakref
 from collections.abc import Coroutine
 from typing import Any, Literal, Protocol, TypeAlias
@@ -22,32 +19,26 @@ from google.adk.tools.base_tool import BaseTool
 from google.adk.tools.tool_context import ToolContext
 from google.genai import types
 
-from longlog import _native, errors, steps
+from longlog import _native, steps
+from longlog._leases import LOST, Renewal
 from longlog._loop import start
+from longlog._messages import ARGUMENTS_GONE, REDACTED
 from longlog.adk import _origins, _progress
 from longlog.adk._revision import key_of
 
 logger = logging.getLogger("longlog")
-
-_BEAT_SECONDS = 0.25
-# The invocation is no longer this run's to write to.
-_LOST = (
-    errors.FencedError,
-    errors.InvocationStatusError,
-    errors.NotFoundError,
-    errors.SessionReplacedError,
-    errors.ClosedError,
-)
 
 _Outcome: TypeAlias = Literal["finished", "stopped", "raised"]
 _STANDING_ASIDE = (
     "This evaluation runs on %s, so longlog's plugins do nothing in it: "
     "no compaction, no recall tools and no resuming"
 )
-_ARGUMENTS_GONE = "This call's arguments were redacted, so it was not repeated. It may have run."
 
 claims: dict[tuple[int, str], _native.Journal] = {}
 """What `resume` has claimed for a run that is about to start, by incarnation and invocation."""
+_runs: dict[int, "Run"] = {}
+"""Those in progress, by the identity of their `Session`."""
+os.register_at_fork(after_in_child=_runs.clear)
 
 
 class Follower(Protocol):
@@ -60,7 +51,7 @@ class Follower(Protocol):
         """The invocation's end is stored, so that it pins its events no longer."""
 
 
-class Run:
+class Run(Renewal):
     """The service appends a run's events through its journal, which adds the checkpoints."""
 
     def __init__(self, context: InvocationContext) -> None:
@@ -74,14 +65,13 @@ class Run:
         self._invocation = context.invocation_id
         self._is_live = context.live_request_queue is not None
         self._to_repeat: set[str] = set()
-        self._renew_seconds = self.connection.lease.total_seconds() / 3
-        self._renew_at = time.monotonic() + self._renew_seconds
+        super().__init__(self.session.id, self.connection.lease, lambda: self.journal.renew())
         if self._is_live and (task := asyncio.current_task()):
             task.add_done_callback(functools.partial(_note_cancellation, self._context))
 
     @staticmethod
     def of(session: Session) -> "Run | None":
-        return _heartbeat.runs.get(id(session))
+        return _runs.get(id(session))
 
     @classmethod
     def joining(cls, context: InvocationContext) -> "Run | None":
@@ -90,7 +80,10 @@ class Run:
             return None
         run = cls.of(context.session)
         if run is None or run._context() is not context:
-            _heartbeat.add(run := cls(context))
+            if run:
+                run.stop()
+            run = _runs[id(context.session)] = cls(context)
+            run.start()
         return run
 
     @functools.cached_property
@@ -123,7 +116,7 @@ class Run:
         return [f"tool:{event.author}:{tool}" for tool in sorted(self.standing_tools & tools)]
 
     async def after_append(self, event: Event) -> None:
-        self._renew_at = time.monotonic() + self._renew_seconds
+        self.postpone()
         self._to_repeat.difference_update(reply.id for reply in event.get_function_responses())
         if is_abort_event(event):
             await self.close("stopped")
@@ -132,11 +125,15 @@ class Run:
         self.prepare_repeats()
 
     async def close(self, outcome: _Outcome) -> None:
-        if not _heartbeat.remove(self) or not self.is_open:
+        if not self.stop():
+            return
+        if _runs.get(id(self.session)) is self:
+            del _runs[id(self.session)]
+        if not self.is_open:
             return
         try:
             await start(self.journal.close(self._last_step(outcome)))
-        except _LOST as error:
+        except LOST as error:
             logger.warning("The end of invocation %r was not stored: %s", self._invocation, error)
 
     def _last_step(self, outcome: _Outcome) -> steps.Step | None:
@@ -148,82 +145,16 @@ class Run:
         return None if self.is_resumable else _progress.CUT_SHORT
 
     def beat(self) -> Coroutine[None, None, None] | None:
-        """What is due for this run, if anything."""
         context = self._context()
         if context is None or context.is_aborted:
             return self.close("stopped")
-        if self.is_open and time.monotonic() >= self._renew_at:
-            return self._renew()
-        return None
-
-    async def _renew(self) -> None:
-        self._renew_at = time.monotonic() + self._renew_seconds
-        try:
-            await start(self.journal.renew())
-        except _LOST:
-            self._renew_at = math.inf
-            raise
+        return super().beat() if self.is_open else None
 
 
 def _note_cancellation(of: weakref.ref[InvocationContext], task: asyncio.Task[Any]) -> None:
     """ADK does this for every run but a `Workflow`'s live one."""
     if task.cancelled() and (context := of()):
         context._abort_state.aborted = True
-
-
-class _Heartbeat:
-    """Renews leases from a thread, since a tool that blocks the event loop is still alive."""
-
-    def __init__(self) -> None:
-        self.reset()
-
-    def reset(self) -> None:
-        self.runs: dict[int, Run] = {}
-        self._lock = threading.Lock()
-        self._is_beating = False
-
-    def add(self, run: Run) -> None:
-        with self._lock:
-            self.runs[id(run.session)] = run
-            if not self._is_beating:
-                threading.Thread(
-                    target=lambda: asyncio.run(self._beat()), name="longlog-leases", daemon=True
-                ).start()
-                self._is_beating = True
-
-    def remove(self, run: Run) -> bool:
-        with self._lock:
-            is_there = self.runs.get(id(run.session)) is run
-            if is_there:
-                del self.runs[id(run.session)]
-            return is_there
-
-    async def _beat(self) -> None:
-        """A renewal waits for its run's append, which may stall. So none waits for another."""
-        busy: set[Run] = set()
-
-        async def attend(run: Run, work: Coroutine[None, None, None]) -> None:
-            try:
-                await work
-            except Exception as error:
-                logger.warning("A lease in session %r was not kept: %s", run.session.id, error)
-            busy.remove(run)
-
-        async with asyncio.TaskGroup() as tasks:
-            while True:
-                await asyncio.sleep(_BEAT_SECONDS)
-                with self._lock:
-                    if not (runs := list(self.runs.values())):
-                        self._is_beating = False
-                        return
-                for run in runs:
-                    if run not in busy and (work := run.beat()):
-                        busy.add(run)
-                        tasks.create_task(attend(run, work))
-
-
-_heartbeat = _Heartbeat()
-os.register_at_fork(after_in_child=_heartbeat.reset)
 
 
 class RunPlugin(BasePlugin):
@@ -254,7 +185,7 @@ class RunPlugin(BasePlugin):
         self, *, tool: BaseTool, tool_args: dict[str, Any], tool_context: ToolContext
     ) -> dict[str, Any] | None:
         # A resumed call that was redacted meanwhile would run on its tool's defaults.
-        return {"error": _ARGUMENTS_GONE} if "[redacted]" in tool_args else None
+        return {"error": ARGUMENTS_GONE} if REDACTED in tool_args else None
 
     async def after_run_callback(self, *, invocation_context: InvocationContext) -> None:
         if run := Run.of(invocation_context.session):

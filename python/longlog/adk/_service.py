@@ -1,6 +1,5 @@
 """ADK's session service, on a longlog store."""
 
-import asyncio
 import hashlib
 import os
 import sys
@@ -19,7 +18,7 @@ from longlog import _json, errors
 from longlog._loop import follow, start
 from longlog._records import AdkPage, InvocationInfo, SessionKey
 from longlog._settings import HorizonSettings, Settings
-from longlog._store import Store
+from longlog._store import BaseStore, Store, StoreOrLocation, connect
 from longlog.adk import _codec, _origins, _progress
 from longlog.adk._history import Histories, History, unshare_answered_calls
 from longlog.adk._revision import Revision, key_of, listed_sessions, lock_of, mark, new_session
@@ -44,7 +43,7 @@ class LonglogSessionService(BaseSessionService):
 
     def __init__(
         self,
-        uri: str | os.PathLike[str],
+        uri: StoreOrLocation,
         *,
         cache_bytes: int = 64 << 20,
         agents_dir: str | None = None,
@@ -54,7 +53,8 @@ class LonglogSessionService(BaseSessionService):
 
         Args:
             uri: A directory, `memory:`, `postgres://…` or `http(s)://…`, with or without
-                `longlog://` before it. `longlog://` alone stands for `LONGLOG_STORE`.
+                `longlog://` before it. `longlog://` alone stands for `LONGLOG_STORE`. Or an open
+                store, which stays its owner's to close.
             cache_bytes: How much event JSON to keep parsed. With 0, no event is ever shared
                 between two `Session` objects.
         """
@@ -62,10 +62,11 @@ class LonglogSessionService(BaseSessionService):
             raise errors.InvalidError(
                 f"{misplaced[0]} would have no effect here; give it to LongHorizonPlugin"
             )
-        location = os.fspath(uri).removeprefix(_SCHEME)
-        self.store = Store.from_env(None if uri == _SCHEME else location, **settings)
-        self._connection = self.store._connection
-        name = self._connection.location if location != "memory:" else uuid.uuid4().hex
+        where = uri if isinstance(uri, BaseStore) else os.fspath(uri).removeprefix(_SCHEME)
+        self._connection = connect(None if uri == _SCHEME else where, settings, remember=False)
+        self.store = Store._on(self._connection)
+        location = self._connection.location
+        name = location if location != "memory:" else uuid.uuid4().hex
         self._origin = hashlib.blake2b(os.fsencode(name), digest_size=6).hexdigest()
         self._histories = Histories(cache_bytes)
         _origins.register(self._origin, self._connection)
@@ -178,7 +179,7 @@ class LonglogSessionService(BaseSessionService):
 
     async def close(self) -> None:
         """Closes this service's handle, and the store with the last one. Exiting does the same."""
-        await asyncio.to_thread(self.store.close)
+        await self._connection.aclose()
         self._histories = Histories(0)
 
     async def _resolve(self, app: str, user: str, id: str) -> SessionKey:

@@ -13,7 +13,6 @@ from google.adk.models.llm_request import LlmRequest
 from google.adk.models.llm_response import LlmResponse
 from google.genai.types import Content, FinishReason, Part
 
-from longlog._loop import start
 from longlog._model import ModelSummarizer
 from longlog._records import Passage, Piece
 from longlog.adk._codec import decode_event
@@ -47,7 +46,7 @@ def as_summarizer(source: Summarizer | BaseLlm | str) -> Summarizer:
 async def summarize(summarizer: Summarizer, piece: Piece) -> str:
     """The text may be empty."""
     if isinstance(summarizer, ModelSummarizer):
-        return await start(summarizer._ask(piece.text))
+        return await summarizer._write(piece.text)
     is_adks = isinstance(summarizer, LlmEventSummarizer)
     events = [_as_event(passage, with_calls=not is_adks) for passage in piece.passages]
     answer = await _guarded(summarizer).maybe_summarize_events(events=events)
