@@ -6,10 +6,11 @@
 
 use std::collections::HashMap;
 
-use super::Events;
+use super::repeats::Repeats;
 use super::waiting::{Mark, Waiting};
-use crate::adk::Run;
+use super::{Events, Job, Progress, Written, milliseconds};
 use crate::adk::shape::Shape;
+use crate::adk::{Run, event_from_json};
 use crate::api::draft::Draft;
 use crate::types::append::{Append, Entry};
 use crate::types::checkpoint::{Checkpoint, Step};
@@ -19,7 +20,39 @@ use crate::types::event::{Event, Point};
 const BATCH_ENTRIES: usize = 4096;
 const BATCH_BYTES: usize = 4 << 20;
 
-pub(super) struct History<'a> {
+pub(super) fn write(events: &mut impl Events, draft: &Draft, mut job: Job) -> Result<Written> {
+    let mut history = History::new(draft, events, job.resumability)?;
+    let mut repeats = Repeats::among(job.total)?;
+    let (mut converted, mut last_timestamp) = (0, None);
+    events.for_each(&mut |json| {
+        let in_seconds = milliseconds::in_seconds(json.as_str());
+        let event = event_from_json(in_seconds.as_deref().unwrap_or(json.as_str()))?;
+        converted += u64::from(in_seconds.is_some());
+        let number = job.signer.count() + 1;
+        match repeats.original(&event, number)? {
+            Some(first) => {
+                (job.progress)(Progress::Repeated { session: job.key, event: number, first })
+            }
+            None => {
+                last_timestamp = event.timestamp;
+                history.push(event)?;
+            }
+        }
+        job.advance(json);
+        Ok(())
+    })?;
+    if converted > 0 {
+        let session = job.key.to_string();
+        tracing::warn!(
+            ?session,
+            events = converted,
+            "timestamps in milliseconds are stored in seconds"
+        );
+    }
+    Ok(Written { events: history.finish()?, last_timestamp })
+}
+
+struct History<'a> {
     draft: &'a Draft,
     writes_checkpoints: bool,
     batch: Append,
@@ -33,11 +66,7 @@ pub(super) struct History<'a> {
 }
 
 impl<'a> History<'a> {
-    pub fn new(
-        draft: &'a Draft,
-        events: &mut impl Events,
-        writes_checkpoints: bool,
-    ) -> Result<Self> {
+    fn new(draft: &'a Draft, events: &mut impl Events, writes_checkpoints: bool) -> Result<Self> {
         let mut rewind_targets = HashMap::new();
         events.for_each(&mut |json| {
             let target = Shape::parse(json.as_str())?.actions.rewind_before_invocation_id;
@@ -48,7 +77,7 @@ impl<'a> History<'a> {
         Ok(Self { draft, writes_checkpoints, batch, batch_bytes, current, waiting, rewind_targets })
     }
 
-    pub fn push(&mut self, event: Event) -> Result<()> {
+    fn push(&mut self, event: Event) -> Result<()> {
         self.batch_bytes += event.check()?;
         match (&event.rewind, &event.invocation_id) {
             (Some(Point::Invocation(target)), _) => {
@@ -71,7 +100,7 @@ impl<'a> History<'a> {
     }
 
     /// Returns how many events the draft holds.
-    pub fn finish(mut self) -> Result<u64> {
+    fn finish(mut self) -> Result<u64> {
         self.turn_away();
         self.flush()
     }

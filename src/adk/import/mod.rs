@@ -6,6 +6,8 @@ mod database;
 mod history;
 mod json;
 mod milliseconds;
+#[cfg(feature = "import")]
+mod openai;
 #[cfg(feature = "postgres")]
 mod postgres;
 mod repeats;
@@ -21,9 +23,8 @@ use std::io::Read;
 
 pub use report::{Outcome, Progress, Report, Skip};
 
-use self::history::History;
-use self::repeats::Repeats;
 use self::signature::{Signature, Signer};
+use crate::api::draft::Draft;
 use crate::api::store::Store;
 use crate::service::lifecycle::Publication;
 use crate::types::clock::to_micros;
@@ -56,7 +57,8 @@ pub fn import_json(
 
 /// Imports a file that ADK wrote, whatever its name: a session's JSON as [`import_json`] does, or
 /// every session in the database of `SqliteSessionService`, or of `DatabaseSessionService` with
-/// schema 1 on SQLite. The file is only read.
+/// schema 1 on SQLite. It also takes the database of the OpenAI Agents SDK's `SQLiteSession`, whose
+/// sessions go to the app `openai-agents` and the user `default`. The file is only read.
 ///
 /// A bad row costs only its own session, which is reported as [`Outcome::Refused`].
 ///
@@ -123,9 +125,42 @@ struct Source<E> {
 }
 
 /// A session's events, which can be gone through more than once.
-trait Events {
+trait Events: Sized {
     /// Visits each in order, minified. An error in an event gets its place in the file.
-    fn for_each(&mut self, visit: &mut dyn FnMut(&Json) -> Result<()>) -> Result<()>;
+    fn for_each(&mut self, visit: Visit) -> Result<()>;
+
+    /// Appends them all to a draft. Unless a source says otherwise, they are ADK's.
+    fn write(&mut self, draft: &Draft, job: Job) -> Result<Written> {
+        history::write(self, draft, job)
+    }
+}
+
+type Visit<'a> = &'a mut dyn FnMut(&Json) -> Result<()>;
+
+/// The writing of one session's events.
+struct Job<'a> {
+    key: &'a SessionKey,
+    total: u64,
+    resumability: bool,
+    signer: &'a mut Signer,
+    progress: &'a mut dyn FnMut(Progress),
+}
+
+impl Job<'_> {
+    /// Accounts for one of the source's events.
+    fn advance(&mut self, event: &Json) {
+        self.signer.take(event);
+        (self.progress)(Progress::Storing {
+            session: self.key,
+            done: self.signer.count(),
+            total: self.total,
+        });
+    }
+}
+
+struct Written {
+    events: u64,
+    last_timestamp: Option<f64>,
 }
 
 struct Importer<'a> {
@@ -172,32 +207,15 @@ impl<'a> Importer<'a> {
         whole_state.check()?;
 
         let draft = self.store.draft_session(&*key, NewSession::default().keep_history(true))?;
-        let mut history = History::new(&draft, events, self.store.options().resumability)?;
-        let mut repeats = Repeats::among(*event_count)?;
-        let (mut signer, mut done) = (Signer::default(), 0);
-        let (mut converted, mut last_timestamp) = (0, None);
-        events.for_each(&mut |json| {
-            let in_seconds = milliseconds::in_seconds(json.as_str());
-            let event = super::event_from_json(in_seconds.as_deref().unwrap_or(json.as_str()))?;
-            converted += u64::from(in_seconds.is_some());
-            done += 1;
-            match repeats.original(&event, done)? {
-                Some(first) => {
-                    (self.progress)(Progress::Repeated { session: key, event: done, first })
-                }
-                None => {
-                    last_timestamp = event.timestamp;
-                    history.push(event)?;
-                }
-            }
-            signer.take(json);
-            (self.progress)(Progress::Storing { session: key, done, total: *event_count });
-            Ok(())
-        })?;
-        let events = history.finish()?;
-        if converted > 0 {
-            tracing::warn!(session = ?key.to_string(), events = converted, "timestamps in milliseconds are stored in seconds");
-        }
+        let (mut signer, resumability) = (Signer::default(), self.store.options().resumability);
+        let job = Job {
+            key,
+            total: *event_count,
+            resumability,
+            signer: &mut signer,
+            progress: self.progress,
+        };
+        let Written { events, last_timestamp } = events.write(&draft, job)?;
 
         // First, so that whoever can see the session can see its shared state too.
         self.seed(&key.app, Some(&key.user), &whole_state)?;
@@ -209,10 +227,10 @@ impl<'a> Importer<'a> {
                 .to_string(),
         );
         match draft.publish(&Publication {
-            expected: None,
             source,
             state: Some(state.clone()),
             replace,
+            expected: None,
         }) {
             Ok(_) if replace.is_some() => Ok(Outcome::Extended { events }),
             Ok(_) => Ok(Outcome::Imported { events }),

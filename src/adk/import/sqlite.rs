@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use rusqlite::{Connection, OpenFlags, OptionalExtension, Row};
 use tempfile::TempDir;
 
-use super::{Events, Importer, Progress, Source, database, located, unreadable};
+use super::{Events, Importer, Progress, Source, database, located, openai, unreadable};
 use crate::types::error::{Error, Result};
 use crate::types::json::Json;
 use crate::types::limits;
@@ -29,6 +29,9 @@ pub(super) fn import(path: &Path, header: &[u8], importer: &mut Importer) -> Res
     let (_copy, path) = readable_in_place(path, header).map_err(unreadable)?;
     let database =
         Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY).map_err(sql)?;
+    if let Some(table) = openai::recognize(&database)? {
+        return openai::import(&database, &table, importer);
+    }
     let tie_breaker = recognize(&database)?;
     // One transaction sees one state of a database that ADK may be writing. Not every version
     // has an index by session, so the order is worked out once, in SQLite's temporary storage.
@@ -150,7 +153,7 @@ fn event(row: &Row) -> Result<Json> {
     database::event(text(row, 2)?)
 }
 
-fn each_row(
+pub(super) fn each_row(
     database: &Connection,
     query: &str,
     mut visit: impl FnMut(&Row) -> Result<()>,
@@ -163,24 +166,24 @@ fn each_row(
     Ok(())
 }
 
-fn get<T: rusqlite::types::FromSql>(row: &Row, column: usize) -> Result<T> {
+pub(super) fn get<T: rusqlite::types::FromSql>(row: &Row, column: usize) -> Result<T> {
     row.get(column).map_err(sql)
 }
 
-fn count(row: &Row, column: usize) -> rusqlite::Result<u64> {
+pub(super) fn count(row: &Row, column: usize) -> rusqlite::Result<u64> {
     row.get(column).map(i64::unsigned_abs)
 }
 
-fn text<'a>(row: &'a Row, column: usize) -> Result<&'a str> {
+pub(super) fn text<'a>(row: &'a Row, column: usize) -> Result<&'a str> {
     let text = row.get_ref(column).map_err(sql)?.as_str();
     text.map_err(|error| Error::invalid(format!("a value is not text: {error}")))
 }
 
 /// For a row whose first column is its rowid.
-fn in_row(table: &str, row: &Row, error: Error) -> Error {
+pub(super) fn in_row(table: &str, row: &Row, error: Error) -> Error {
     located(format!("row {} of {table}", row.get::<_, i64>(0).unwrap_or_default()), error)
 }
 
-fn sql(error: rusqlite::Error) -> Error {
+pub(super) fn sql(error: rusqlite::Error) -> Error {
     Error::invalid(format!("cannot read the database: {error}"))
 }

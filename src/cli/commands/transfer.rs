@@ -16,7 +16,7 @@ use crate::cli::{Result, terminal};
 
 #[derive(clap::Args)]
 pub struct Import {
-    /// A session's JSON file, the SQLite database of one of ADK's services, or the postgres://… URL of its database; - for JSON on standard input
+    /// ADK's session JSON, SQLite database or postgres://… URL, or the file of an OpenAI SQLiteSession; - for JSON on standard input
     #[arg(required = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
 }
