@@ -57,7 +57,7 @@ def connect(store: StoreOrLocation | None, settings: Settings, *, remember: bool
         settings = Settings(preset="remember") | settings
     if isinstance(store, BaseStore):
         return store._connection.lend(settings)
-    return Connection(store, settings, from_env=True)
+    return Connection(store, Settings(share=True) | settings, from_env=True)
 
 
 class Store(BaseStore):

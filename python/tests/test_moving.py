@@ -2,7 +2,9 @@
 
 import json
 import os
+import signal
 import subprocess
+import sys
 
 import asyncpg
 from google.adk.events import Event, EventActions
@@ -52,3 +54,21 @@ async def test_import_reads_adks_postgresql_database(postgres, directory, app):
         assert found.model_dump() == expected.model_dump()
     await ours.close()
     await adk.close()
+
+
+def test_the_packages_command_is_the_whole_command_line(directory):
+    def longlog(*arguments, **options):
+        command = [sys.executable, "-m", "longlog", "--store", directory, *arguments]
+        return subprocess.run(command, capture_output=True, text=True, **options)
+
+    assert longlog("append", "shop", "ada", "é", input='{"content": "a kettle"}').returncode == 0
+    assert "a kettle" in longlog("search", "shop", "ada", "--query", "kettle").stdout
+    assert "RocksDB" in longlog("licenses").stdout
+    wrong = longlog("lög")
+    assert (wrong.returncode, "Usage: longlog" in wrong.stderr) == (2, True)
+
+    following = [sys.executable, "-m", "longlog", "--store", directory, "log", "--follow"]
+    with subprocess.Popen([*following, "shop", "ada", "é"], stdout=subprocess.PIPE) as process:
+        assert b"a kettle" in process.stdout.readline()
+        process.send_signal(signal.SIGINT)
+        assert process.wait(timeout=120) == -signal.SIGINT

@@ -162,7 +162,12 @@ def _message(fields: dict[str, Any]) -> BaseMessage:
     # It was valid when it was stored, and validation would be most of the time of a load.
     message = cls.__new__(cls)
     message.__setstate__(
-        {"__dict__": fields, "__pydantic_fields_set__": set(fields), "__pydantic_extra__": {}, "__pydantic_private__": None}
+        {
+            "__dict__": fields,
+            "__pydantic_fields_set__": set(fields),
+            "__pydantic_extra__": {},
+            "__pydantic_private__": None,
+        }
     )
     return message
 

@@ -1,7 +1,6 @@
 """LangGraph's interface. Each call is one piece of work, which blocks or is awaited."""
 
 import builtins
-import os
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from datetime import timedelta
 from typing import Any, Self, Unpack
@@ -20,7 +19,7 @@ from langgraph.checkpoint.base import (
 from langgraph.checkpoint.serde.base import SerializerProtocol
 
 from longlog._settings import Settings
-from longlog._store import Store
+from longlog._store import StoreOrLocation, connect
 from longlog.errors import InvalidError
 from longlog.langgraph import _history, _writing
 from longlog.langgraph._codec import Codec
@@ -37,7 +36,7 @@ class LonglogSaver(BaseCheckpointSaver[int]):
 
     def __init__(
         self,
-        store: str | os.PathLike[str] | Store,
+        store: StoreOrLocation,
         *,
         app: str = "langgraph",
         user: str = "default",
@@ -46,17 +45,14 @@ class LonglogSaver(BaseCheckpointSaver[int]):
     ) -> None:
         """`store` is a location or an open store. The sessions belong to `app` and `user`."""
         super().__init__(serde=serde)
-        self._own = (
-            None
-            if isinstance(store, Store)
-            else Store(store, **{"lease": timedelta(minutes=10), **settings})
-        )
-        self._threads = Threads((self._own or store)._connection, app, user)
+        # LangGraph tells a saver nothing between two steps, so a lease has to outlast a slow one.
+        settings = Settings(lease=timedelta(minutes=10)) | settings
+        self._connection = connect(store, settings, remember=False)
+        self._threads = Threads(self._connection, app, user)
 
     def close(self) -> None:
         """Closes the store, unless that was given open."""
-        if self._own:
-            self._own.close()
+        self._connection.close()
 
     def __enter__(self) -> Self:
         return self
@@ -68,7 +64,7 @@ class LonglogSaver(BaseCheckpointSaver[int]):
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        self.close()
+        await self._connection.aclose()
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         return block(self._get(config))
@@ -193,7 +189,9 @@ class LonglogSaver(BaseCheckpointSaver[int]):
 
         def get(memory: Memory) -> Work[CheckpointTuple | None]:
             step = yield from memory.find(codec, *_place(config))
-            return step and (yield from _history.checkpoint(memory, codec, thread_id, step))
+            return (
+                (yield from _history.checkpoint(memory, codec, thread_id, step)) if step else None
+            )
 
         found = yield from self._thread(config).read(get)
         return found._replace(config=config) if found and get_checkpoint_id(config) else found
@@ -240,7 +238,7 @@ class LonglogSaver(BaseCheckpointSaver[int]):
 
         def rebuild(memory: Memory) -> Work[dict[str, DeltaChannelHistory] | None]:
             step = yield from memory.find(codec, *_place(config))
-            return step and (yield from _history.deltas(memory, codec, step, channels))
+            return (yield from _history.deltas(memory, codec, step, channels)) if step else None
 
         found = yield from self._thread(config).read(rebuild)
         return found or {channel: {"writes": []} for channel in channels}

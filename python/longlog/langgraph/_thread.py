@@ -151,7 +151,7 @@ class Threads:
     def __getitem__(self, thread_id: object) -> Thread:
         id = name_of(thread_id)
         with self._lock:
-            thread, counted = self._recent.pop(id, None) or (self.passing(id), 0)
+            thread, counted = self._recent.pop(id) if id in self._recent else (self.passing(id), 0)
             self._size -= counted
             while self._size > BUDGET_BYTES or len(self._recent) >= _THREADS_MAX:
                 self._size -= self._recent.popitem(last=False)[1][1]
@@ -164,7 +164,8 @@ class Threads:
         return Thread(self._connection, SessionKey(*self._owner, id))
 
     def ids(self) -> Work[list[str]]:
-        found, after = {}, None
+        found: dict[str, None] = {}
+        after = None
         while True:
             page: SessionPage = yield self._connection.store.session_page(
                 *self._owner, {}, 1000, after

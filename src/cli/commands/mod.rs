@@ -15,6 +15,8 @@ mod shell;
 pub mod summarizer;
 mod transfer;
 
+use std::io::Write;
+
 pub use self::shell::Globals;
 use self::shell::Shell;
 use crate::cli::{Result, serve, ui};
@@ -85,6 +87,10 @@ pub enum Command {
 
 impl Command {
     pub fn run(self, globals: Globals) -> Result {
+        // It needs no store.
+        if matches!(self, Self::Licenses) {
+            return Ok(std::io::stdout().write_all(include_bytes!("../../../THIRD-PARTY-NOTICES.txt"))?);
+        }
         let mut shell = Shell::new(globals)?;
         match self {
             Self::Append(command) => command.run(&mut shell),
@@ -113,9 +119,7 @@ impl Command {
             Self::Backup(command) => command.run(&mut shell),
             Self::Restore(command) => command.run(&mut shell),
             Self::Copy(command) => command.run(&mut shell),
-            Self::Licenses => {
-                Ok(shell.out.line(include_str!("../../../THIRD-PARTY-NOTICES.txt"))?)
-            }
+Self::Licenses => Ok(()),
             Self::Repair => maintain::repair(&mut shell),
             Self::Ui(arguments) => ui::run(shell.open()?, &shell.location, arguments),
             Self::Serve(arguments) => {
