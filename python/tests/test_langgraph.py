@@ -326,6 +326,14 @@ def test_a_large_state_goes_in_several_appends_and_outgrows_the_cache(saver, mon
     assert saver._threads["t"].memory is not first
 
 
+def test_a_repeated_write_keeps_its_first_value_unless_it_is_special(saver):
+    twin = Twin(saver)
+    config = twin.put(on("t", checkpoint_ns=""), empty_checkpoint(), {}, {})
+    for value in ("first", "second"):
+        twin.put_writes(config, [("a", value), ("__resume__", value)], "task")
+    assert [value for *_, value in twin.get_tuple(config).pending_writes] == ["second", "first"]
+
+
 async def test_a_cancelled_write_leaves_the_thread_usable(saver):
     checkpoint = empty_checkpoint()
     config = await saver.aput(on("t"), checkpoint, {}, {})

@@ -1,5 +1,5 @@
-//! What format 1 wrote, every later build must read. The files in `format-1` never change once
-//! that format is released; `write_the_fixture` made them.
+//! What a format wrote, every later build must read. The files in `format-N` never change once
+//! that format is released; `write_the_fixture` makes those of the newest.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -49,8 +49,8 @@ fn options(time: u64) -> Options {
     options
 }
 
-fn fixture(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/operations/format-1").join(name)
+fn fixture(format: u32, name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/operations/format-{format}/{name}"))
 }
 
 fn copy_directory(from: &Path, to: &Path) {
@@ -70,10 +70,13 @@ fn swept(store: &Store) -> String {
 }
 
 #[track_caller]
-fn assert_whole(location: impl AsRef<std::ffi::OsStr>) {
+fn assert_whole(format: u32, location: impl AsRef<std::ffi::OsStr>) {
     let store = Store::open_with(location, options(READ_AT)).unwrap();
     assert_eq!(store.verify(|_| {}).unwrap().problems, []);
-    assert_eq!(swept(&store), fs::read_to_string(fixture("contents.txt")).unwrap());
+    assert_eq!(swept(&store), fs::read_to_string(fixture(format, "contents.txt")).unwrap());
+    if format >= 2 {
+        history::assert_has_format_2(&store).unwrap();
+    }
 
     // Old fingerprints still match, and old invocations go on.
     let session = store.session(PRUNED).unwrap();
@@ -86,25 +89,52 @@ fn assert_whole(location: impl AsRef<std::ffi::OsStr>) {
 #[test]
 fn a_directory_of_format_1_opens_whole() {
     let directory = tempdir().unwrap();
-    copy_directory(&fixture("directory"), directory.path());
-    assert_whole(directory.path());
+    copy_directory(&fixture(1, "directory"), directory.path());
+    assert_whole(1, directory.path());
 }
 
 #[test]
 fn a_backup_of_format_1_is_restored_whole() {
     let directory = tempdir().unwrap();
-    Store::restore(fixture("backup"), directory.path(), &Options::default(), |_| {}).unwrap();
-    assert_whole(directory.path());
+    Store::restore(fixture(1, "backup"), directory.path(), &Options::default(), |_| {}).unwrap();
+    assert_whole(1, directory.path());
 }
 
 #[test]
 fn postgresql_tables_of_format_1_open_whole() {
-    let rows = fs::read_to_string(fixture("rows.sql")).unwrap();
+    let rows = fs::read_to_string(fixture(1, "rows.sql")).unwrap();
     shared().sql(&format!("CREATE SCHEMA format_1; SET search_path = format_1; {SCHEMA} {rows}"));
     let url = format!("{}?schema=format_1", shared().url());
     let spaces = shared().sql_in(&url, "SELECT string_agg(DISTINCT space, '' ORDER BY space) = 'ALUXbcdehikmprsu' FROM longlog_records");
     assert_eq!(spaces, "t", "the fixture must hold every kind of record");
-    assert_whole(url);
+    assert_whole(1, url);
+}
+
+/// Its process was killed, so its last commits are only in the journal.
+#[test]
+fn a_directory_of_format_2_opens_whole() {
+    let directory = tempdir().unwrap();
+    copy_directory(&fixture(2, "directory"), directory.path());
+    assert_ne!(directory.path().join("journal").read_dir().unwrap().count(), 0);
+    assert_whole(2, directory.path());
+}
+
+#[test]
+fn a_backup_of_format_2_is_restored_whole() {
+    let directory = tempdir().unwrap();
+    Store::restore(fixture(2, "backup"), directory.path(), &Options::default(), |_| {}).unwrap();
+    assert_whole(2, directory.path());
+}
+
+#[test]
+fn postgresql_tables_of_format_2_open_whole() {
+    let rows = fs::read_to_string(fixture(2, "rows.sql")).unwrap();
+    let tables = SCHEMA.replace("partition", "owner").replace("(1)", "(2)");
+    shared().sql(&format!("CREATE SCHEMA format_2; SET search_path = format_2; {tables} {rows}"));
+    let url = format!("{}?schema=format_2", shared().url());
+    let spaces = shared().sql_in(&url, "SELECT string_agg(DISTINCT space, '' ORDER BY space) = 'ALUXbcdefhikmnprsux' FROM longlog_records");
+    assert_eq!(spaces, "t", "the fixture must hold every kind of record");
+    assert_whole(2, url);
 }
 
 #[test]
@@ -119,14 +149,16 @@ fn new_postgresql_tables_are_those_of_format_1() {
     assert_eq!(shared().sql_in(&new, catalog), shared().sql_in(&old, catalog));
 }
 
-/// `rm -r tests/operations/format-1 && cargo test --test operations -- --ignored write_the_fixture`
+/// `rm -r tests/operations/format-2 && cargo test --test operations -- --ignored write_the_fixture`
 #[test]
 #[ignore = "it writes the fixture of a format that is not yet released"]
 fn write_the_fixture() {
+    let fixture = |name| fixture(2, name);
     fs::create_dir(fixture("")).expect("a fixture is never overwritten");
     let url = store_url();
     let store = Store::open_with(&url, options(WRITTEN_AT)).unwrap();
     history::write(&store).unwrap();
+    history::write_format_2(&store).unwrap();
 
     // What crashes leave: an import that was never published, and an erasure that only began.
     let draft =
@@ -137,11 +169,11 @@ fn write_the_fixture() {
     shared().sql_in(&url, "ALTER TABLE longlog_records ADD CHECK (space <> 'd') NOT VALID");
     store.erase_user("mail", "edsger").unwrap_err();
 
-    let row = "format('(%L, %L, %L, %L)', space, partition, rest, value)";
+    let row = "format('(%L, %L, %L, %L)', space, owner, rest, value)";
     let rows = shared().sql_in(
         &url,
         &format!(
-            "SELECT string_agg({row}, E',\\n' ORDER BY space, partition, rest) FROM longlog_records"
+            "SELECT string_agg({row}, E',\\n' ORDER BY space, owner, rest) FROM longlog_records"
         ),
     );
     fs::write(fixture("rows.sql"), format!("INSERT INTO longlog_records VALUES\n{rows};\n"))
@@ -150,7 +182,8 @@ fn write_the_fixture() {
 
     let directory = tempdir().unwrap();
     store.copy_to(directory.path(), |_| {}).unwrap();
+    let copy = Store::open_with(directory.path(), options(READ_AT - 1000)).unwrap();
+    copy.session(history::KEPT).unwrap().reindex().unwrap();
     copy_directory(directory.path(), &fixture("directory"));
-    let contents = swept(&Store::open_with(directory.path(), options(READ_AT)).unwrap());
-    fs::write(fixture("contents.txt"), contents).unwrap();
+    fs::write(fixture("contents.txt"), swept(&copy)).unwrap();
 }

@@ -5,8 +5,8 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use longlog::{
     Append, Call, CallResult, CompactionPolicy, Edit, Event, ExtractiveSummarizer, InvocationQuery,
-    Json, LoggedEvent, NewSession, Publication, Read, Result, Seq, Session, SessionQuery,
-    StateDelta, Step, Store, TokenUsage,
+    Json, Lease, LoggedEvent, NewSession, Publication, Read, Redaction, Result, Search, Seq,
+    Session, SessionQuery, StateDelta, Step, Store, TokenUsage,
 };
 
 /// Compacted and pruned, with a paused invocation.
@@ -71,6 +71,45 @@ pub fn write(store: &Store) -> Result<()> {
     (publication.source, publication.state) =
         (Some("old.json".into()), Some([("n".into(), json("2"))].into()));
     draft.publish(&publication).map(drop)
+}
+
+const RECALLED: (&str, &str, &str) = ("shop", "ada", "recalled");
+const VERBATIM: (&str, &str, &str) = ("shop", "ada", "verbatim");
+
+/// What format 1 could not hold.
+pub fn write_format_2(store: &Store) -> Result<()> {
+    let session = store.session_or_create(RECALLED)?;
+    session.append(Event::text("user", "Answer in Welsh.").id("rule").standing("language"))?;
+    converse(&session)?;
+    session.edit(&Edit::default().keep_history())?;
+    session.append(Event::text("user", "The safe is by the stairs.").id("safe"))?;
+    let secret = session.append(Event::text("user", "It opens with 4711.").id("code"))?.last_seq;
+    session.redact(&Redaction::of([secret]))?;
+    session.reindex()?;
+
+    let mut new = NewSession::default();
+    new.verbatim = true;
+    let filed = ["b", "a", "b"].map(|key| Event::text("agent", key).key(key));
+    let append = filed.into_iter().fold(Append::under(&Lease::shared("run")), Append::event);
+    store.create_session(VERBATIM, new)?.append(append.step(Step::Completed)).map(drop)
+}
+
+/// What [`describe`] leaves out of that.
+pub fn assert_has_format_2(store: &Store) -> Result<()> {
+    let session = store.session(RECALLED)?;
+    let (info, prompt) = (session.info()?, format!("{:?}", session.prompt()?.items));
+    assert_eq!((info.kept_from, info.redactions), (Some(Seq(12)), 1));
+    assert!(
+        prompt.contains("standing: [\"language\"]") && prompt.contains("redacted: true"),
+        "{prompt}"
+    );
+    assert_eq!(session.search(&Search::new("stair"))?[0].event.id, "safe");
+
+    let session = store.session(VERBATIM)?;
+    let filed = session.read(&Read::keys(""))?;
+    assert_eq!(Vec::from_iter(filed.events.iter().map(|event| event.seq.0)), [2, 3]);
+    assert!(filed.session.verbatim);
+    Ok(())
 }
 
 /// Twelve turns, compacted as they go, so that a later summary absorbs earlier ones.

@@ -89,7 +89,9 @@ impl Command {
     pub fn run(self, globals: Globals) -> Result {
         // It needs no store.
         if matches!(self, Self::Licenses) {
-            return Ok(std::io::stdout().write_all(include_bytes!("../../../THIRD-PARTY-NOTICES.txt"))?);
+            return Ok(
+                std::io::stdout().write_all(include_bytes!("../../../THIRD-PARTY-NOTICES.txt"))?
+            );
         }
         let mut shell = Shell::new(globals)?;
         match self {
@@ -119,7 +121,7 @@ impl Command {
             Self::Backup(command) => command.run(&mut shell),
             Self::Restore(command) => command.run(&mut shell),
             Self::Copy(command) => command.run(&mut shell),
-Self::Licenses => Ok(()),
+            Self::Licenses => Ok(()),
             Self::Repair => maintain::repair(&mut shell),
             Self::Ui(arguments) => ui::run(shell.open()?, &shell.location, arguments),
             Self::Serve(arguments) => {
