@@ -39,8 +39,10 @@ pub(super) fn advice(error: &(dyn StdError + 'static)) -> Option<&'static str> {
         return None;
     };
     match fault {
-        // The second is what an authority of the same name but with another key gives.
-        CertificateError::UnknownIssuer | CertificateError::BadSignature => Some(
+        // The others are what an authority of the same name but with another key gives.
+        CertificateError::UnknownIssuer
+        | CertificateError::BadSignature
+        | CertificateError::UnsupportedSignatureAlgorithmForPublicKeyContext { .. } => Some(
             "no authority that is trusted here signed it; name a PEM file with the one that did \
              in LONGLOG_TLS_CA",
         ),

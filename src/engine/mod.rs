@@ -74,8 +74,8 @@ impl Engine {
         if is_exclusive && let Err(error) = engine.sweep(&mut damage) {
             tracing::warn!(%error, "what a crash left behind is left for the next sweep");
         }
-        for problem in damage.0 {
-            tracing::warn!(problem = ?problem.to_string(), "damage keeps deleted records from being removed");
+        if let Some(first) = damage.0.first() {
+            tracing::warn!(first = ?first.to_string(), "damage keeps deleted records from being removed");
         }
         engine
     }

@@ -157,3 +157,19 @@ fn writes_go_on_after_a_compaction_has_met_a_bad_block() {
     assert!(matches!(refusal, Error::Corrupt { .. }), "{refusal}");
     assert_says(&refusal, "--salvage");
 }
+
+#[test]
+fn an_erasure_beside_a_bad_block_says_what_stays_and_leaves_the_store_usable() {
+    let (home, [_, events]) = stored();
+    flip(&events, 50);
+    let open = || Store::open(home.path().join("store")).unwrap();
+    let store = open();
+    let (number, _) = readable(&store).pop_first().unwrap();
+    assert_says(&store.erase_session(key(number)).unwrap_err(), "in the files");
+    store.close().unwrap();
+    for _ in 0..2 {
+        let store = open();
+        assert!(matches!(store.session(key(number)), Err(Error::SessionNotFound { .. })));
+        store.close().unwrap();
+    }
+}

@@ -109,19 +109,22 @@ pub(super) struct Url {
 impl Url {
     pub fn parse(url: &str, variable: impl Fn(&str) -> Option<OsString>) -> Result<Self> {
         let rest = url.trim_end().split_once("://").map_or("", |(_, rest)| rest);
-        // The credentials end at the first `@`, wherever it is. If that one is not meant so, part
-        // of a password would be taken for a name, and shown.
-        let (credentials, rest) = rest.split_once('@').unwrap_or(("", rest));
-        let is_in_query =
-            ["password=", "?user=", "&user="].iter().any(|it| credentials.contains(it));
-        if rest.contains('@') || is_in_query {
-            return Err(invalid("write an @ in a name or password as %40"));
-        }
+        // The credentials end at the first `@`, even past a `/`, unless that is in a parameter.
+        let is_in_query = |before: &str| {
+            let mut parts = before.split(['?', '&']).skip(1).filter_map(|it| it.split_once('='));
+            parts.any(|(name, _)| VARIABLES.iter().any(|(known, _)| *known == name))
+        };
+        let (credentials, rest) =
+            rest.split_once('@').filter(|(before, _)| !is_in_query(before)).unwrap_or(("", rest));
         let (user, password) = credentials.split_once(':').unwrap_or((credentials, ""));
         let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));
+        // If an `@` is not meant as it is read, part of a password would be taken for a name, and shown.
+        if rest.contains('@') || (query.contains('@') && query.contains("password=")) {
+            return Err(invalid("write an @ in a name or password as %40"));
+        }
         let (authority, database) = rest.split_once('/').unwrap_or((rest, ""));
 
-        let hides_names = query.contains("password=");
+        let hides_names = query.contains("password=") || query.contains('@');
         let mut url = Self { hosts: Vec::new(), parameters: BTreeMap::new(), hides_names };
         for (name, value) in [("user", user), ("password", password), ("dbname", database)] {
             if !value.is_empty() {
@@ -169,7 +172,11 @@ impl Url {
     }
 
     fn set(&mut self, name: &str, value: Vec<u8>) {
+        let verifies =
+            self.parameters.get("sslmode").is_some_and(|mode| mode.starts_with(b"verify"));
         let (name, value) = match (name, value.as_slice()) {
+            ("ssl" | "requiressl", _) if verifies => return,
+            ("sslrootcert" | "sslcert" | "sslkey" | "passfile", b"") => return,
             ("ssl", b"true") | ("requiressl", b"1") => ("sslmode", b"require".to_vec()),
             ("ssl", b"false") => ("sslmode", b"disable".to_vec()),
             ("ssl", _) => ("sslmode", value),
@@ -316,6 +323,20 @@ mod tests {
         ] {
             assert_eq!(hosts(&parse(&format!("postgres://{url}"), &[])), expected, "{url}");
         }
+    }
+
+    #[test]
+    fn parameters_are_read_as_people_write_them() {
+        let mut url = parse(
+            "postgres://a:1/db?application_name=me@b&sslmode=verify-full&ssl=true&sslcert=",
+            &[],
+        );
+        let [name, mode, certificate] =
+            ["application_name", "sslmode", "sslcert"].map(|it| url.take(it));
+        assert_eq!(
+            (hosts(&url), name.unwrap(), mode.unwrap(), certificate),
+            ("a 1".into(), "me@b".into(), "verify-full".into(), None)
+        );
     }
 
     #[test]

@@ -203,12 +203,18 @@ impl Backend for RocksDb {
     }
 
     fn scrub(&self, ranges: &[KeyRange]) -> Result<()> {
-        scrub::scrub(&*self.writable()?, ranges).map_err(|error| match self.settings.is_damaged() {
-            true => {
-                Error::corrupt(format!("a table with a bad block cannot be rewritten; {SALVAGE}"))
+        // Each try at a bad block stops all writes, until the database is reopened.
+        if !self.settings.is_damaged() {
+            let scrubbed = scrub::scrub(&*self.writable()?, ranges);
+            if scrubbed.is_ok() || !self.settings.is_damaged() {
+                return scrubbed;
             }
-            false => error,
-        })
+            drop(self.writable()?);
+        }
+        Err(Error::corrupt(format!(
+            "what was removed can no longer be read, but stays in the files, since a table has a \
+             bad block; {SALVAGE}"
+        )))
     }
 
     fn spend_reserve(&self) -> bool {

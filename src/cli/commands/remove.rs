@@ -228,10 +228,7 @@ impl Expire {
         }
         match expired.damaged.len() {
             0 => Ok(()),
-            _ => {
-                Err("the sweep passed over damage; `longlog copy --salvage` gives a sound store"
-                    .into())
-            }
+            _ => Err("the sweep met damage; `longlog copy --salvage` gives a sound store".into()),
         }
     }
 }

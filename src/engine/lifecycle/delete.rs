@@ -112,7 +112,14 @@ impl Engine {
     pub(super) fn purge(&self, head: &Head) -> Result<()> {
         let keys = Keys { partition: Partition::of(&head.key()), incarnation: head.incarnation };
         let spaces = Space::ALL.into_iter().filter(|space| space.is_per_incarnation());
-        self.clear(spaces.chain([Space::Draft]).map(|space| keys.all(space)))
+        self.clear(spaces.chain([Space::Draft]).map(|space| keys.all(space))).map_err(|error| {
+            match error {
+                Error::Corrupt { detail } => Error::corrupt(format!(
+                    "it is deleted, but some of its records stay in the files: {detail}"
+                )),
+                other => other,
+            }
+        })
     }
 
     /// Deletes ranges in order, in small commits, so that memory stays flat and other writers go on.
