@@ -116,6 +116,7 @@ pub fn run(location: &OsStr, mut options: Options, args: Args) -> Result<(), Box
     let tokens = args.security.tokens.clone();
     let config = args.into_config()?;
     raise_open_files_limit();
+    give_large_blocks_back();
     // Before the store is opened, which may make one.
     config.check()?;
 
@@ -150,6 +151,20 @@ fn raise_open_files_limit() {
         if current.is_none_or(|it| it >= wanted) || setrlimit(Resource::Nofile, raised).is_ok() {
             return;
         }
+    }
+}
+
+/// RocksDB allocates with glibc, which learns from one large append to keep that much for each of
+/// many threads. A fixed threshold stops that.
+fn give_large_blocks_back() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    #[allow(unsafe_code, reason = "a binding to glibc")]
+    {
+        const M_MMAP_THRESHOLD: i32 = -3;
+        unsafe extern "C" {
+            safe fn mallopt(parameter: i32, value: i32) -> i32;
+        }
+        mallopt(M_MMAP_THRESHOLD, 2 << 20);
     }
 }
 

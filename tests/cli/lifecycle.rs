@@ -102,7 +102,7 @@ const ON_A_FULL_DISK: &str = r#"
 #[cfg(target_os = "linux")]
 fn deleting_works_on_a_full_disk_and_gives_room_back() {
     // The larger sessions leave no room to rewrite their tables at first.
-    for arguments in [["300000", "erase"], ["750000", "delete"]] {
+    for arguments in [["120000", "erase"], ["750000", "delete"]] {
         let (place, mut shell) = (Place::new(), std::process::Command::new("unshare"));
         shell.args([
             "--map-root-user",

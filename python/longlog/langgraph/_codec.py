@@ -2,6 +2,7 @@
 
 import base64
 import marshal
+import operator
 from typing import Any, NamedTuple
 
 from langchain_core import messages
@@ -38,6 +39,7 @@ _CLASSES: dict[str, type[BaseMessage]] = {
     )
 }
 _FIELDS = {cls: frozenset(cls.model_fields) for cls in _CLASSES.values()}
+_EXTRA = operator.attrgetter("__pydantic_extra__")
 _AUTHORS = {"human": "user", "ai": "assistant", "AIMessageChunk": "assistant"}
 
 
@@ -46,6 +48,25 @@ class Blob(NamedTuple):
 
     content_type: str
     payload: bytes
+
+
+class Mould(NamedTuple):
+    """Casts copies of a message far faster than its JSON is parsed. They share only its strings."""
+
+    cls: type[BaseMessage]
+    fields: dict[str, Any]
+    containers: bytes
+
+    @staticmethod
+    def of(blob: Blob) -> "Mould | None":
+        fields = from_json(blob.payload) if blob.content_type == MESSAGE else {}
+        if not (cls := _CLASSES.get(fields.get("type", ""))) or fields.keys() != _FIELDS[cls]:
+            return None
+        containers = {name: it for name, it in fields.items() if type(it) in (dict, list)}
+        return Mould(cls, fields, marshal.dumps(containers))
+
+    def cast(self) -> BaseMessage:
+        return _unchecked(self.cls, self.fields | marshal.loads(self.containers))
 
 
 class Codec:
@@ -128,6 +149,11 @@ def fields_of(message: BaseMessage) -> object:
     return message.__dict__ if type(message) in _FIELDS and not message.model_extra else message
 
 
+def are_plain(values: list[Any]) -> bool:
+    """Whether all are LangChain's own messages, with nothing beside their fields."""
+    return set(map(type, values)) <= _FIELDS.keys() and not any(map(_EXTRA, values))
+
+
 def copy_of(message: BaseMessage) -> object:
     """Its fields, safe from later edits, or `None` if they cannot be had cheaply."""
     try:
@@ -156,10 +182,12 @@ def stand_in(redacted: LoggedEvent) -> Blob:
 
 def _message(fields: dict[str, Any]) -> BaseMessage:
     cls = _CLASSES[fields["type"]]
-    if fields.keys() != _FIELDS[cls]:
-        # Another version of LangChain wrote it.
-        return cls(**fields)
-    # It was valid when it was stored, and validation would be most of the time of a load.
+    # With other fields, another version of LangChain wrote it.
+    return _unchecked(cls, fields) if fields.keys() == _FIELDS[cls] else cls(**fields)
+
+
+def _unchecked(cls: type[BaseMessage], fields: dict[str, Any]) -> BaseMessage:
+    """It was valid when it was stored, and validation would be most of the time of a load."""
     message = cls.__new__(cls)
     message.__setstate__(
         {

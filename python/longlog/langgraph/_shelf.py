@@ -11,8 +11,12 @@ A shape is JSON: a number, a boolean or null, a list of shapes, or an object wit
 No text of a user's stands in a shape, so that redacting one leaves its checkpoints whole.
 """
 
+import contextlib
 import math
+import operator
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from itertools import repeat
 from typing import Any, TypeAlias
 
 from langchain_core.messages import BaseMessage
@@ -24,11 +28,12 @@ from longlog import _native
 from longlog._records import BareEvent, Event, LoggedEvent
 from longlog.errors import CorruptError
 from longlog.langgraph import _codec
-from longlog.langgraph._codec import ALIAS, CHUNK, MESSAGE, REDACTED, Blob, Codec
+from longlog.langgraph._codec import ALIAS, CHUNK, MESSAGE, REDACTED, Blob, Codec, Mould
 from longlog.langgraph._work import Work
 
 Shape: TypeAlias = Any
 
+_ID, _FIRST, _SECOND = map(operator.itemgetter, ("id", 0, 1))
 _POSITIONS_PER_READ = 1000
 # A list of no more items stands in its shape whole.
 _SHORT = 16
@@ -46,13 +51,25 @@ class Shelf:
     def __init__(self) -> None:
         self.blobs: dict[int, Blob] = {}
         self.positions: dict[Blob, int] = {}
-        self.messages: dict[str | None, tuple[object, int]] = {}
+        self.messages: dict[str, tuple[object, int]] = {}
         """By id, the fields and position of a message as last seen. It saves serializing."""
         self.size = 0
+        self._moulds: dict[int, Mould] = {}
+        self._unmoulded: deque[int] = deque()
 
     def add(self, position: int, blob: Blob) -> None:
         self.blobs[position], self.positions[blob] = blob, position
         self.size += 2 * len(blob.payload) + _OVERHEAD_BYTES
+        self._unmoulded.append(position)
+
+    def make_moulds(self) -> None:
+        """It pays only for a thread that goes on, so it waits for the first write."""
+        with contextlib.suppress(IndexError):
+            while position := self._unmoulded.popleft():
+                if mould := Mould.of(self.blobs[position]):
+                    self._moulds[position] = mould
+                    if id := mould.fields["id"]:
+                        self.messages[id] = (mould.fields, position)
 
     def fetch(self, session: _native.Session, codec: Codec, shapes: list[Shape]) -> Work[None]:
         """Reads what these shapes refer to, unless it is here."""
@@ -93,9 +110,11 @@ class Shelf:
         return items
 
     def _load(self, position: int, codec: Codec) -> Any:
+        if mould := self._moulds.get(position):
+            return mould.cast()
         value = codec.load(self.blobs[position])
         # Its bytes may be other ones each time, so they would not tell that it is stored.
-        if not codec.may_use_json and isinstance(value, BaseMessage):
+        if not codec.may_use_json and isinstance(value, BaseMessage) and value.id:
             self.messages[value.id] = (_codec.copy_of(value), position)
         return value
 
@@ -126,6 +145,7 @@ class Batch:
         self.expected, self.codec = last_seq, codec
         self._shelf, self._new = shelf, Shelf()
         self._named: list[Blob] = []
+        shelf.make_moulds()
 
     def shelve(self) -> None:
         """Once the append has been stored."""
@@ -135,7 +155,6 @@ class Batch:
         for blob in self._named:
             # The next message with these words is another one.
             self._shelf.positions.pop(blob, None)
-            self._shelf.messages.pop(None, None)
 
     def push(self, blob: Blob, key: str | None = None) -> int:
         self.events.append(self.codec.event(blob, key))
@@ -176,17 +195,30 @@ class Batch:
         return shape
 
     def _items(self, values: list[Any]) -> list[int]:
-        positions, known = [], self._shelf.messages
-        for value in values:
-            # Not `isinstance`, which pydantic makes slow.
-            if BaseMessage not in type(value).__mro__:
-                positions.append(self._store(self.codec.dump(value)))
-            # Neither its id nor its identity would show an edit in place.
-            elif (seen := known.get(value.id)) and _is_equal(seen[0], value):
-                positions.append(seen[1])
+        positions = self._unchanged(values)
+        for index in [index for index, position in enumerate(positions) if not position]:
+            value = values[index]
+            if isinstance(value, BaseMessage):
+                positions[index] = self._unchanged([value])[0] or self._message(value)
             else:
-                positions.append(self._message(value))
+                positions[index] = self._store(self.codec.dump(value))
         return positions
+
+    def _unchanged(self, values: list[Any]) -> list[int]:
+        """The position of each message that is as it was last seen, and 0 for any other value.
+
+        Neither its id nor its identity would show an edit in place, so each is compared whole.
+        That is most of the work of a step, and it is done list by list to keep it out of Python.
+        """
+        if not _codec.are_plain(values):
+            return [0] * len(values)
+        fields = list(map(vars, values))
+        seen = list(map(self._shelf.messages.get, map(_ID, fields), repeat((None, 0))))
+        try:
+            are_same = map(operator.eq, map(_FIRST, seen), fields)
+            return list(map(operator.mul, map(_SECOND, seen), are_same))
+        except ValueError:  # An array has no truth value.
+            return [0] * len(values)
 
     def _message(self, message: BaseMessage) -> int:
         # Another thread may be giving it its id, so all that follows comes from one copy.
@@ -199,7 +231,8 @@ class Batch:
                 self._new.add(self.push(Blob(ALIAS, alias)), blob)
                 self._named.append(nameless)
         position = self._store(blob)
-        self._new.messages[message.id] = (fields, position)
+        if message.id:
+            self._new.messages[message.id] = (fields, position)
         return position
 
     def _find(self, blob: Blob) -> int | None:
@@ -218,9 +251,8 @@ class Batch:
         if len(items) <= _SHORT:
             return items
         chunks, start = [], 0
-        for end, item in enumerate(items, 1):
-            size = end - start
-            if size >= _SHORT // 2 and (item * 0x9E3779B1 >> 16 & 15 == 0 or size > 8 * _SHORT):
+        for end in [end for end, item in enumerate(items, 1) if not hash((item,)) % _SHORT]:
+            if end - start >= _SHORT // 2:
                 chunks.append(-self._store(Blob(CHUNK, to_json(items[start:end]))))
                 start = end
         return self._pack(chunks) + items[start:]
@@ -253,13 +285,6 @@ def _references(shape: Shape) -> Iterable[int]:
         case list():
             return [position for item in shape for position in _references(item)]
     return ()
-
-
-def _is_equal(fields: object, message: BaseMessage) -> bool:
-    try:
-        return bool(fields == message.__dict__) and not message.__pydantic_extra__
-    except ValueError:  # An array has no truth value.
-        return False
 
 
 def _is_trivial(value: object) -> bool:

@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 /// Enough to open a store, and to commit and flush a little.
 const MIN_BYTES: u64 = 256 << 10;
 /// Tables up to this size can all be rewritten, as an erasure in a small store must.
-const REWRITTEN_BYTES: u64 = 1 << 20;
+const REWRITTEN_BYTES: u64 = 512 << 10;
 const FOR_TABLES_MAX_BYTES: u64 = 256 << 20;
 
 pub(super) struct Reserve {
