@@ -30,6 +30,12 @@ def payload(value: object) -> bytes:
         raise InvalidError(f"the value has no JSON form: {error}") from error
 
 
+def nearest(value: object) -> Any:
+    """What a checkpoint or a state can hold of such data: `None` for NaN, `?` for a surrogate."""
+    text = _LENIENT.encode(value).encode(errors="replace")
+    return json.loads(text, parse_constant=lambda _: None)
+
+
 def loads(text: str | bytes) -> Any:
     try:
         return json.loads(text)

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import os
 import re
+import runpy
 import shutil
 import signal
 import subprocess
@@ -15,12 +16,13 @@ import pytest
 from google.adk.cli.cli_tools_click import cli_deploy_cloud_run
 
 import servers
-from agents.shop.agent import app as shop
 from longlog import Store, errors
 from longlog.adk import LonglogSessionService, resume_all
 from scripted import APP, USER, WHERE, Chat, event, said, until
 
 HERE = Path(__file__).parent
+# By its path, since the OpenAI Agents SDK has the name `agents`.
+shop = runpy.run_path(HERE / "agents/shop/agent.py")["app"]
 ADK = [sys.executable, "-m", "google.adk.cli"]
 
 
