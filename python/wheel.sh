@@ -28,7 +28,7 @@ try() (
     cd "$outside"
     python3 -m venv env
     cp "$repo"/python/examples/*.py .
-    PATH=$1 env/bin/pip install -q --no-compile "longlog[adk] @ $2"
+    PATH=$1 env/bin/pip install -q --no-compile "longlog[adk,claude-agent,langgraph,openai-agents] @ $2"
     if ldd env/lib/*/site-packages/longlog/_native*.so 2>/dev/null | grep -e rocksdb -e 'not found'; then
         echo "The extension needs a library that it does not carry." >&2
         exit 1

@@ -1,0 +1,188 @@
+"""One run as the SDK sees it: its session, its filter, its tools, and how it ends."""
+
+import contextlib
+import dataclasses
+import functools
+from collections.abc import AsyncIterator, Iterator
+from contextvars import ContextVar
+from typing import Any, TypedDict, cast
+
+from agents._run_state_agent_identity import _build_agent_identity_map
+from agents.run_config import CallModelData, ModelInputData
+from agents.run_internal import model_provider_lifecycle as providers
+from agents.run_internal.items import drop_orphan_function_calls, normalize_input_items_for_api
+
+import agents
+from agents import (
+    Agent,
+    AgentBase,
+    RunConfig,
+    RunContextWrapper,
+    RunResult,
+    RunResultStreaming,
+    Tool,
+    TResponseInputItem,
+)
+from longlog import errors, steps
+from longlog._horizon import resolved
+from longlog._records import Prompt
+from longlog.openai_agents import _items, _repeats, _summarizer, _tools
+from longlog.openai_agents._hooks import AnyHooks, Hooks
+from longlog.openai_agents._items import Item
+from longlog.openai_agents._journal import Journal
+from longlog.openai_agents._session import LonglogSession
+
+# A resume would only come to the same verdict.
+_VERDICTS = (
+    agents.InputGuardrailTripwireTriggered,
+    agents.OutputGuardrailTripwireTriggered,
+    agents.ToolInputGuardrailTripwireTriggered,
+    agents.ToolOutputGuardrailTripwireTriggered,
+    agents.MaxTurnsExceeded,
+    agents.ModelRefusalError,
+)
+
+current: ContextVar["Run | None"] = ContextVar("longlog_run", default=None)
+
+
+class Options(TypedDict, total=False):
+    """As `Runner.run` takes them."""
+
+    context: Any
+    max_turns: int | None
+    hooks: AnyHooks | None
+    run_config: RunConfig | dict[str, Any] | None
+    error_handlers: agents.RunErrorHandlers[Any] | None
+
+
+class Run:
+    """The `Runner` is given this as its session."""
+
+    session_settings = None
+
+    def __init__(self, root: Agent[Any], session: LonglogSession, options: Options) -> None:
+        if not isinstance(session, LonglogSession):
+            kind = type(session).__name__
+            raise errors.InvalidError(f"give it the LonglogSession itself, and not a {kind}")
+        if unknown := options.keys() - Options.__optional_keys__:
+            raise TypeError(f"a run on a LonglogSession takes no {min(unknown)!r}")
+        self.root, self.session, self.options = root, session, options
+        self.session_id, self._settings = session.session_id, session._connection.options
+
+        given, self._owns_provider = providers._normalize_run_config_for_runner(
+            options.get("run_config")
+        )
+        self.config = dataclasses.replace(given, call_model_input_filter=self._filter)
+        self._their_filter = given.call_model_input_filter
+        context = options.get("context")
+        self.context = (
+            context if isinstance(context, RunContextWrapper) else RunContextWrapper(context)
+        )
+
+        summarizer = session._summarizer or _summarizer.model_of(
+            root, given, keeps_provider=not self._owns_provider
+        )
+        self.journal = Journal(session, summarizer)
+        self.journal.progress.agent = self._name_of(root)
+        self._hooks = Hooks(self.journal, given, options.get("hooks"))
+
+    @functools.cached_property
+    def agents(self) -> dict[str, Agent[Any]]:
+        """All that the run can reach, by names that tell apart two of one name."""
+        return _build_agent_identity_map(self.root)
+
+    def _name_of(self, agent: Agent[Any]) -> str:
+        return next((name for name, each in self.agents.items() if each is agent), agent.name)
+
+    @contextlib.contextmanager
+    def arguments(self) -> Iterator[dict[str, Any]]:
+        """What to give the `Runner`, which must be called within the block."""
+        ours = {"context": self.context, "hooks": self._hooks, "run_config": self.config}
+        outer = current.set(self)
+        try:
+            # Agents that run as tools or as guardrails have contexts of their own.
+            with _tools.equipping(self.equip, only=self.context):
+                yield {**self.options, **ours, "session": self}
+        finally:
+            current.reset(outer)
+
+    @contextlib.asynccontextmanager
+    async def guarded(self) -> AsyncIterator[None]:
+        """Whatever the block raises, the run is not left running."""
+        try:
+            yield
+        except BaseException as error:
+            try:
+                if self._is_final(error):
+                    await self.journal.end(steps.Failed(type(error).__name__))
+            finally:
+                await self._close()
+            raise
+
+    def _is_final(self, error: BaseException) -> bool:
+        # A model that misbehaves may do better when asked again, but its saved response cannot.
+        is_stuck = isinstance(error, agents.ModelBehaviorError) and bool(self.journal.calls)
+        return is_stuck or isinstance(error, _VERDICTS) or not self._settings.resumability
+
+    async def conclude(self, result: RunResult | RunResultStreaming) -> None:
+        if waiting := result.interruptions:
+            state = result.to_state()
+            # The caller's context is its own to keep, and may have no JSON form.
+            cast(Any, state._context).context = None
+            saved = state.to_json(context_serializer=lambda _: {})
+            await self.journal.wait_for({it.call_id or "": it.name or "" for it in waiting}, saved)
+        elif self._hooks.has_output:
+            await self.journal.end(steps.Completed())
+        elif isinstance(result, RunResultStreaming):
+            await self._conclude_stopped(result)
+        await self._close()
+        await self.journal.after_turn()
+
+    async def _conclude_stopped(self, stream: RunResultStreaming) -> None:
+        """Its loop can end without an output, and leave any error to its reader."""
+        if stream.max_turns is not None and stream.current_turn > stream.max_turns:
+            await self.journal.end(steps.Failed(agents.MaxTurnsExceeded.__name__))
+        elif stream._cancel_mode == "after_turn":
+            await self.journal.move_on(self._name_of(stream.last_agent))
+
+    async def _close(self) -> None:
+        await self.journal.let_go()
+        if self._owns_provider:
+            await providers._close_runner_owned_model_provider(self.config.model_provider)
+
+    async def get_items(self, limit: int | None = None) -> list[TResponseInputItem]:
+        if limit is not None and (batch := self.journal.batch) is not None:
+            # The SDK compares this with what it has added, so these are the items as they are.
+            items: list[Any] = [*await self.session.get_items(limit), *batch]
+        else:
+            prompt = await self.journal.read()
+            items = self._input(prompt)
+        return items if limit is None else items[max(len(items) - limit, 0) :]
+
+    async def add_items(self, items: list[TResponseInputItem]) -> None:
+        await self.journal.add(cast("list[Item]", items))
+
+    def _input(self, prompt: Prompt) -> list[TResponseInputItem]:
+        """Prepared as the SDK prepares a session's history, since it does not always see this."""
+        items = cast("list[TResponseInputItem]", _items.input_of(prompt.items, self.journal.id))
+        paired = drop_orphan_function_calls(items, preserve_pending_async_calls=True)
+        return normalize_input_items_for_api(paired)
+
+    async def _filter(self, data: CallModelData[Any]) -> ModelInputData:
+        if self._hooks.is_turn_of(data.agent):
+            await self.journal.move_on(self._name_of(data.agent))
+            if prompt := await self.journal.reread():
+                data.model_data.input = self._input(prompt)
+        return await resolved(self._their_filter(data)) if self._their_filter else data.model_data
+
+    def equip(self, agent: AgentBase[Any], tools: list[Tool]) -> list[Tool]:
+        behavior = getattr(agent, "tool_use_behavior", None)
+        # Under any other, a search's hits could be taken for the agent's answer.
+        if self._settings.recall and (behavior == "run_llm_again" or isinstance(behavior, dict)):
+            taken = {tool.name for tool in tools}
+            ours = _tools.recall_tools(self.journal.native)
+            tools = [*tools, *(tool for tool in ours if tool.name not in taken)]
+        if outputs := self.journal.inherited_outputs:
+            used = {self.journal.calls[id].get("name") for id in outputs}
+            tools = [_repeats.remembering(it, outputs) if it.name in used else it for it in tools]
+        return tools

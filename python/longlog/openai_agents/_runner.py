@@ -1,0 +1,139 @@
+"""The SDK's `Runner`, with the long horizon: each run is an invocation."""
+
+import asyncio
+from collections.abc import Collection, Mapping
+from typing import Any, TypeAlias, Unpack
+
+from agents.tool_context import ToolContext
+
+from agents import Agent, Runner, RunResult, RunResultStreaming, RunState, TResponseInputItem
+from longlog import errors
+from longlog.openai_agents import _resuming
+from longlog.openai_agents._run import Options, Run, current
+from longlog.openai_agents._session import LonglogSession
+
+Input: TypeAlias = str | list[TResponseInputItem]
+Rejections: TypeAlias = Collection[str] | Mapping[str, str]
+
+
+async def run(
+    agent: Agent[Any], input: Input, *, session: LonglogSession, **options: Unpack[Options]
+) -> RunResult:
+    """As `Runner.run`. The model sees summaries and the newest items, and can search the rest.
+
+    A run that needs an approval is left paused, and one that raises, is cancelled or is killed is
+    left interrupted, for `resume`. The session's next run gives an interrupted one up.
+    """
+    return await _whole(Run(agent, session, options), _fresh(input))
+
+
+def run_streamed(
+    agent: Agent[Any], input: Input, *, session: LonglogSession, **options: Unpack[Options]
+) -> RunResultStreaming:
+    """As `run`, for `Runner.run_streamed`. The run's end is stored before its stream ends."""
+    return _streamed(Run(agent, session, options), _fresh(input))
+
+
+async def resume(
+    agent: Agent[Any],
+    *,
+    session: LonglogSession,
+    approve: Collection[str] = (),
+    reject: Rejections = (),
+    invocation: str | None = None,
+    **options: Unpack[Options],
+) -> RunResult:
+    """Claims a paused or interrupted run, and goes on with it. No finished tool runs again.
+
+    Of several workers, one wins. The others get `InvocationStatusError` while it runs, and
+    `InvocationNotFoundError` once there is nothing to resume.
+
+    Args:
+        agent: The one that the run started with.
+        approve: The ids of calls that may run.
+        reject: The ids of calls that may not, or those with what to tell the model of each.
+        invocation: By default it is the run that awaits those calls, or else the newest.
+    """
+    claimant = Run(agent, session, options)
+    return await _whole(claimant, await _claim(claimant, invocation, approve, reject))
+
+
+async def resume_streamed(
+    agent: Agent[Any],
+    *,
+    session: LonglogSession,
+    approve: Collection[str] = (),
+    reject: Rejections = (),
+    invocation: str | None = None,
+    **options: Unpack[Options],
+) -> RunResultStreaming:
+    """As `resume`. It returns once the run is claimed, with the rest of it as a stream."""
+    claimant = Run(agent, session, options)
+    input = await _claim(claimant, invocation, approve, reject)
+    async with claimant.guarded():
+        result = _streamed(claimant, input)
+    # A task that is cancelled before it has started would never let go of the claim.
+    try:
+        await asyncio.sleep(0)
+    except asyncio.CancelledError:
+        result.cancel()
+        raise
+    return result
+
+
+def idempotency_key(context: ToolContext[Any]) -> str:
+    """A key that is the same on every attempt at this tool call, and no other call's.
+
+    Tools run at least once. Hand the key to whatever the tool changes, so that a repeat is ignored.
+    """
+    running = current.get()
+    key = running.journal.key_of(context.tool_call_id) if running else None
+    if key is None:
+        raise errors.InvalidError(
+            "only a stored call has an idempotency key: the run must be longlog.openai_agents', "
+            "and the tool must not belong to an agent that is used as a tool"
+        )
+    return key
+
+
+def _fresh(input: Input) -> Input:
+    if isinstance(input, RunState):
+        raise errors.InvalidError("the session has the paused run's state; go on with resume()")
+    return input
+
+
+async def _whole(running: Run, input: Input | RunState[Any]) -> RunResult:
+    async with running.guarded():
+        with running.arguments() as arguments:
+            result = await Runner.run(running.root, input, **arguments)
+        await running.conclude(result)
+    return result
+
+
+def _streamed(running: Run, input: Input | RunState[Any]) -> RunResultStreaming:
+    with running.arguments() as arguments:
+        result = Runner.run_streamed(running.root, input, **arguments)
+    loop = result.run_loop_task
+    assert loop
+
+    async def see_through() -> None:
+        async with running.guarded():
+            await loop
+            await running.conclude(result)
+
+    # The stream waits for this task, raises its error, and cancels it.
+    result.run_loop_task = asyncio.create_task(see_through())
+    result.run_loop_task.add_done_callback(lambda _: loop.cancel())
+    return result
+
+
+async def _claim(
+    claimant: Run, invocation: str | None, approve: Collection[str], reject: Rejections
+) -> Input | RunState[Any]:
+    if isinstance(approve, str) or isinstance(reject, str):
+        raise TypeError("approve and reject take the ids of calls, and not one id")
+    reasons: dict[str, str | None]
+    reasons = {**reject} if isinstance(reject, Mapping) else dict.fromkeys(reject)
+    async with claimant.guarded():
+        id = invocation or await _resuming.find(claimant.session, {*approve, *reasons})
+        return await _resuming.claim(claimant, id, approve, reasons)

@@ -1,0 +1,193 @@
+"""The SDK's `Session`, on a longlog store."""
+
+import contextlib
+import dataclasses
+import functools
+import uuid
+from typing import Any, Unpack, cast
+
+from agents.memory.session_settings import coerce_session_settings, resolve_session_limit
+
+from agents import SessionABC, SessionSettings, TResponseInputItem
+from longlog import _json, _native, errors, steps
+from longlog._adapter import OVERTAKEN, live_events, open_or_create, until_known
+from longlog._horizon import Summarizer
+from longlog._loop import settle, start
+from longlog._records import Event, Lease, LoggedEvent, SessionKey
+from longlog._settings import Settings
+from longlog._store import StoreOrLocation, connect
+from longlog.aio import Store
+from longlog.openai_agents import _items
+from longlog.openai_agents._items import Item
+
+
+class LonglogSession(SessionABC):
+    """A durable session. A write returns once it is on disk, and ends even if it is cancelled.
+
+    Under the SDK's `Runner` it is a whole history, as `SQLiteSession` is. Under this package's
+    `run` it is compacted too, and its runs can be resumed.
+    """
+
+    key: SessionKey
+    store: Store
+    """The native API, for search, redaction, forks, expiry and erasure."""
+
+    def __init__(
+        self,
+        session_id: str,
+        store: StoreOrLocation,
+        *,
+        app: str = "openai-agents",
+        user: str = "default",
+        session_settings: SessionSettings | dict[str, Any] | None = None,
+        summarizer: Summarizer | None = None,
+        **settings: Unpack[Settings],
+    ) -> None:
+        """The session is made by its first write.
+
+        Args:
+            store: An open store, or a location, whose other settings come from the environment.
+            summarizer: For `run`: a `ModelSummarizer`, or a function that summarizes a `Plan`'s
+                `text`. By default it is the model of the agent that the run starts with.
+        """
+        if not session_id:
+            raise errors.InvalidError("a session needs an id")
+        self.session_id, self.key = session_id, SessionKey(app, user, session_id)
+        self.session_settings = coerce_session_settings(session_settings or SessionSettings())
+        self._connection, self._summarizer = connect(store, settings, remember=True), summarizer
+        self.store = Store._on(self._connection)
+        # The incarnation last written to. Knowing it saves each append a round trip.
+        self._known: _native.Session | None = None
+
+    async def get_items(self, limit: int | None = None) -> list[TResponseInputItem]:
+        """The newest `limit` items, oldest first. By default, as many as the settings say."""
+        limit = resolve_session_limit(limit, self.session_settings)
+        try:
+            session = await start(self._connection.store.session(self.key, False))
+            items = await (_everything(session) if limit is None else _newest(session, limit))
+        except (errors.SessionNotFoundError, errors.SessionReplacedError):
+            items = []  # It was cleared, at some moment of this read if not before.
+        return cast("list[TResponseInputItem]", items)
+
+    async def add_items(self, items: list[TResponseInputItem]) -> None:
+        """Appends them in one commit."""
+        if items:
+            await settle(self._append(_items.events_of(cast("list[Item]", items))))
+
+    async def pop_item(self) -> TResponseInputItem | None:
+        """Undoes the newest item and returns it. Of several callers, each gets another."""
+        return cast("TResponseInputItem | None", await settle(self._pop()))
+
+    async def clear_session(self) -> None:
+        """Deletes the session. The next write makes it again."""
+        await settle(start(self._connection.store.attach(self.key, None).delete()))
+
+    async def close(self) -> None:
+        """Closes the store, unless it was open already. Exiting does the same."""
+        await self.store.close()
+
+    async def _atomic_replace_items(self, items: list[Item]) -> bool:
+        """Without this, the SDK's own compaction clears and then adds, and a crash loses all."""
+        try:
+            await settle(self._append([_undoing(1), *_items.events_of(items)]))
+        except errors.PrunedError:
+            return False
+        return True
+
+    async def _append(self, events: list[Event]) -> None:
+        while True:
+            self._connection.store  # noqa: B018 - raises once the store is closed
+            session = self._known = self._known or await open_or_create(
+                self._connection, self.key, keep_history=True
+            )
+            with contextlib.suppress(*OVERTAKEN):
+                await until_known(functools.partial(session.append, events, None, None, False))
+                return
+            self._known = None
+
+    async def _pop(self) -> Item | None:
+        store = self._connection.store
+        while True:
+            try:
+                info = await start(store.attach(self.key, None).info())
+            except errors.SessionNotFoundError:
+                return None
+            with contextlib.suppress(*OVERTAKEN):
+                return await _pop(store.attach(self.key, info.incarnation), info.last_seq)
+
+
+async def _everything(session: _native.Session) -> list[Item]:
+    items: list[Item] = []
+    reader = live_events(session, 1)
+    try:
+        while page := await start(reader.next_bare()):
+            if any(content_type != _items.CONTENT_TYPE for _, _, content_type, _ in page):
+                # What was redacted is rebuilt from headers, which this faster read leaves out.
+                return _items.items_of(await _read(live_events(session, 1)))
+            for *_, payload in page:
+                items += _json.loads(payload)
+    except errors.PrunedError:
+        # Its summaries are all that is left of its beginning.
+        return _items.input_of((await start(session.prompt())).items, "")
+    return items
+
+
+async def _newest(session: _native.Session, count: int) -> list[Item]:
+    """Each event has at least one item, but for one that only changes state."""
+    items: list[Item] = []
+    limit = count
+    while len(items) < count:
+        events = await _read(live_events(session, backward=True, limit=limit))
+        items = _items.items_of(reversed(events))
+        if len(events) < limit:
+            break
+        limit *= 2
+    return items[-count:]
+
+
+async def _read(reader: _native.Reader) -> list[LoggedEvent]:
+    events: list[LoggedEvent] = []
+    while page := await start(reader.next()):
+        events += page
+    return events
+
+
+async def _pop(session: _native.Session, last_seq: int) -> Item | None:
+    """One commit undoes the newest event, and puts back its other items."""
+    items: list[Item] = []
+    below = None
+    while not items:
+        found = await _read(live_events(session, below, backward=True, limit=1))
+        if not found:
+            return None
+        [event], items = found, _items.items_of(found)
+        below = event.seq - 1
+    *rest, popped = items
+    entries: list[Event | steps.Step] = [_undoing(event.seq)]
+    entries += (
+        dataclasses.replace(each, invocation_id=event.invocation_id)
+        for each in _items.events_of(rest, agent=event.author)
+    )
+    ending = await _ending(session, event)
+    lease = Lease.shared(event.invocation_id or "") if ending else None
+    await until_known(lambda: session.append([*entries, *ending], last_seq, lease, True))
+    return popped
+
+
+def _undoing(from_seq: int) -> Event:
+    return Event("longlog", id=str(uuid.uuid4()), rewinds_to=from_seq)
+
+
+async def _ending(session: _native.Session, popped: LoggedEvent) -> list[steps.Step]:
+    """Undoing an event reopens its run, and a resume would then put back what was popped."""
+    if not popped.invocation_id:
+        return []
+    try:
+        run = (await start(session.replay(popped.invocation_id))).invocation
+    except (errors.InvocationNotFoundError, errors.PrunedError, errors.ResumabilityOffError):
+        return []
+    if run.first_seq == popped.seq:
+        return []  # The whole run is undone with it.
+    if run.status == "failed":
+        return [steps.Failed(run.reason)]
+    return [steps.Completed() if run.status == "completed" else steps.Abandoned()]
