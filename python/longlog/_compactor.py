@@ -21,7 +21,6 @@ logger = logging.getLogger("longlog")
 
 T = TypeVar("T")
 
-SUMMARY_TIMEOUT = timedelta(minutes=2)
 # ADK gives a plugin five seconds to close.
 _CLOSE_SECONDS = 3
 _GONE = (errors.ClosedError, errors.SessionNotFoundError, errors.SessionReplacedError)
@@ -36,7 +35,8 @@ class Work(Generic[T]):
     take: Callable[[_native.Compaction], _native.Call[T | None]]
     """Gives the next piece of a window, in the form that `write` reads."""
     write: Callable[[T], Awaitable[str]]
-    timeout: timedelta = SUMMARY_TIMEOUT
+    timeout: timedelta = timedelta(minutes=2)
+    """For one piece. By default, as long as the store lets a worker claim a window."""
     has_failed: bool = False
     """After a failure it does nothing more. The next turn brings new work."""
 

@@ -10,7 +10,7 @@ from longlog import _native, _recall
 from longlog._compactor import Work
 from longlog._loop import start
 from longlog._model import ModelSummarizer
-from longlog._records import Plan, Prompt
+from longlog._records import Plan, Prompt, PromptItem
 from longlog._session import BaseSession
 
 T = TypeVar("T")
@@ -45,10 +45,19 @@ class Horizon:
         assert self._summarizer
         return await summary_by(self._summarizer, plan)
 
-    async def prompt(self) -> Prompt:
-        """What to send next. It compacts first if that would pass `token_threshold`."""
+    async def prompt(self, invocation: str | None = None) -> Prompt:
+        """What to send next. It compacts first if that would pass `token_threshold`.
+
+        It ends with this invocation, even if others ran while that was paused or interrupted.
+        """
         if self._summarizer:
             await self._compactor.within_turn(self._work)
+        prompt = await self._read()
+        if invocation:
+            _bring_forward(prompt.items, invocation)
+        return prompt
+
+    async def _read(self) -> Prompt:
         if not self._options.recall:
             return await start(self._session._session.prompt())
         # Only a context has the positions that each summary covers.
@@ -66,3 +75,15 @@ class Horizon:
             self._session._native.index_soon()
         if self._summarizer:
             await self._compactor.after_turn(self._work)
+
+
+def _bring_forward(items: list[PromptItem], invocation: str) -> None:
+    earlier: list[PromptItem] = []
+    own: list[PromptItem] = []
+    side = earlier
+    for item in items:
+        # A result stays with its call, and an event of no invocation with the one before it.
+        if item.event and item.event.invocation_id and not item.event.results:
+            side = own if item.event.invocation_id == invocation else earlier
+        side.append(item)
+    items[:] = earlier + own

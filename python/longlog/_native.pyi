@@ -133,7 +133,7 @@ class Session:
         entries: Sequence[r.Event | Step],
         expected: int | None,
         lease: r.Lease | None,
-        discard_steps: bool,
+        discard_steps: bool = False,
     ) -> Call[r.Appended]: ...
     def replace(
         self, entries: Sequence[r.Event | Step], expected: int, lease: r.Lease | None

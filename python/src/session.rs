@@ -40,6 +40,7 @@ impl Session {
         Call::on(&self.0, longlog::Session::delete)
     }
 
+    #[pyo3(signature = (entries, expected, lease, discard_steps = false))]
     fn append(
         &self,
         entries: Vec<Bound<'_, PyAny>>,

@@ -4,6 +4,7 @@ import uuid
 import pytest
 
 import servers
+from longlog import aio
 from longlog.adk import LonglogSessionService
 from scripted import WHERE
 
@@ -72,6 +73,12 @@ def postgres():
 def location(request):
     """Each kind of store. The servers are shared, so a test keeps to its own `app`."""
     return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+async def store(location):
+    async with aio.Store(location) as store:
+        yield store
 
 
 @pytest.fixture

@@ -11,12 +11,7 @@ import pytest
 import longlog
 from longlog import CaughtUp, Event, aio, errors, steps
 from longlog._store import connect
-
-
-@pytest.fixture
-async def store(location):
-    async with aio.Store(location) as store:
-        yield store
+from longlog.adk import LonglogSessionService
 
 
 @pytest.fixture
@@ -149,6 +144,27 @@ async def test_a_finished_call_is_not_run_again_and_an_unfinished_one_keeps_its_
     assert (await log.info()).last_seq == 1
 
 
+async def test_a_block_that_runs_again_repeats_nothing_that_has_an_id(scratch):
+    runs = []
+
+    async def work(fails):
+        async with scratch.invocation("i1") as run:
+            await run.append(Event("agent", id="e1", calls=["c1"]), steps.CallStarted("c1", "look"))
+            await run.call("c1", lambda: runs.append(1))
+            await run.append(Event("agent", "done", id="e2"))
+            if fails:
+                raise ConnectionError
+
+    with pytest.raises(ConnectionError):
+        await work(fails=True)
+    await work(fails=False)
+    async with scratch.invocation("i1") as run:
+        assert (await run.append(Event("agent", "done", id="e2"))).positions[0].retried
+        with pytest.raises(errors.InvalidError, match="is completed"):
+            await run.append(Event("agent", "more", id="e3"))
+    assert (runs, (await scratch.info()).last_seq) == ([1], 2)
+
+
 async def test_of_two_workers_one_enters_even_with_the_same_opening_event(log):
     opening = Event("user", "buy", id="request-1")
     async with log.invocation("i1", opening):
@@ -228,8 +244,6 @@ def test_an_adapter_remembers_unless_it_or_its_store_is_told_otherwise(monkeypat
 
 
 async def test_an_open_store_stays_its_owners_to_close():
-    from longlog.adk import LonglogSessionService
-
     store = aio.Store("memory:")
     first, second = LonglogSessionService(store), LonglogSessionService(store)
     await first.create_session(app_name="app", user_id="ada", session_id="s1")

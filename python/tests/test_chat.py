@@ -147,6 +147,7 @@ async def test_a_paused_call_waits_and_is_not_run_once_its_arguments_are_redacte
     async with chat.turn("t1", "Add") as turn:
         await turn.add(response("openai", "", ("c1", "add", {"n": 1})))
         await turn.pause("approval")
+    await say(chat, "t2", "Meanwhile")
     await log.redact(2)
     async with chat.turn("t1", "Add") as turn:
         [call] = turn.calls

@@ -11,16 +11,9 @@ import claude_agent_sdk as sdk
 import pytest
 from claude_agent_sdk.testing import run_session_store_conformance
 
-from longlog import aio
 from longlog.claude_agent import LonglogSessionStore
 
 KEY = {"project_key": "shop", "session_id": "s1"}
-
-
-@pytest.fixture
-async def store(location):
-    async with aio.Store(location) as store:
-        yield store
 
 
 @pytest.fixture

@@ -24,7 +24,7 @@ from agents import (
     ToolGuardrailFunctionOutput,
     function_tool,
 )
-from longlog import aio, errors
+from longlog import errors
 from longlog.openai_agents import (
     LonglogSession,
     idempotency_key,
@@ -46,12 +46,6 @@ def way(request):
 @pytest.fixture
 def session():
     return LonglogSession("s1", "memory:")
-
-
-@pytest.fixture
-async def shared(location):
-    async with aio.Store(location) as store:
-        yield store
 
 
 class Tools:
@@ -93,13 +87,13 @@ async def interrupt(way, agent, text, session):
         await way.run(agent, text, session=session, **ONE_BY_ONE)
 
 
-async def test_until_it_compacts_the_model_is_sent_what_sqlite_has_it_sent(shared, app, way):
+async def test_until_it_compacts_the_model_is_sent_what_sqlite_has_it_sent(store, app, way):
     def shop():
         look = function_tool(lambda: "in stock", name_override="look")
         till = assistant(look, name="till")
         return assistant(look, handoffs=[till], model=till.model)
 
-    ours, theirs = LonglogSession("s1", shared, app=app), SQLiteSession("s1")
+    ours, theirs = LonglogSession("s1", store, app=app), SQLiteSession("s1")
     clerk, twin = shop(), shop()
     for text in ["t1", "t2: look transfer_to_till", "t3: look"]:
         result = await way.run(clerk, text, session=ours)
@@ -112,8 +106,8 @@ async def test_until_it_compacts_the_model_is_sent_what_sqlite_has_it_sent(share
     assert (last.author, last.usage.input_tokens) == ("clerk", 7)
 
 
-async def test_a_fact_that_only_a_summary_covers_is_recalled(shared, app, way, tool):
-    session, clerk = LonglogSession("s1", shared, app=app, **OFTEN), assistant(tool("look"))
+async def test_a_fact_that_only_a_summary_covers_is_recalled(store, app, way, tool):
+    session, clerk = LonglogSession("s1", store, app=app, **OFTEN), assistant(tool("look"))
     for text in ["The gate code is 4711", "t2: look", "t3: look", "t4"]:
         await way.run(clerk, text, session=session)
     [summarized] = clerk.model.summarized
@@ -208,15 +202,15 @@ async def test_the_callers_hooks_and_filter_run_and_a_nested_agent_is_left_alone
     ]
 
 
-async def test_of_several_workers_one_runs_an_approved_tool(location, shared, app, way, tool):
+async def test_of_several_workers_one_runs_an_approved_tool(location, store, app, way, tool):
     clerk = assistant(tool("look"), tool("charge", needs_approval=True))
-    session, secret = LonglogSession("s1", shared, app=app), {"key": object()}
+    session, secret = LonglogSession("s1", store, app=app), {"key": object()}
     paused = await way.run(clerk, "t1: look+charge", session=session, context=secret)
     assert ([it.call_id for it in paused.interruptions], paused.context_wrapper.context) == (
         ["t1-charge"],
         secret,
     )
-    [found] = [each async for each in shared.invocations(app, unfinished=True)]
+    [found] = [each async for each in store.invocations(app, unfinished=True)]
     assert (found.status, found.reason) == ("paused", "charge")
 
     workers = [LonglogSession("s1", location, app=app) for _ in range(3)]
@@ -460,9 +454,9 @@ async def test_a_model_that_misbehaves_is_asked_again_unless_its_response_was_sa
     assert await statuses(session) == ["failed"]
 
 
-async def test_a_pop_leaves_a_run_ended(shared, app, tool):
+async def test_a_pop_leaves_a_run_ended(store, app, tool):
     session, clerk = (
-        LonglogSession("s1", shared, app=app),
+        LonglogSession("s1", store, app=app),
         assistant(tool("a", needs_approval=True)),
     )
     await run(clerk, "t1", session=session)

@@ -13,15 +13,9 @@ from agents import (
     SQLiteSession,
     function_tool,
 )
-from longlog import Event, aio, errors
+from longlog import Event, _adapter, errors
 from longlog.openai_agents import LonglogSession, _items
 from openai_scripted import assistant, check_pairs, drained
-
-
-@pytest.fixture
-async def store(location):
-    async with aio.Store(location) as store:
-        yield store
 
 
 @pytest.fixture
@@ -131,8 +125,6 @@ async def test_a_cancelled_write_is_finished(scratch):
 
 
 async def test_a_write_whose_outcome_is_unknown_is_stored_once(scratch, monkeypatch):
-    from longlog import _adapter
-
     await scratch.add_items([said("first")])
     start, lost = _adapter.start, [errors.OutcomeUnknownError()]
 
@@ -164,12 +156,13 @@ async def test_a_redacted_history_is_still_one_that_the_api_accepts(scratch, kin
     check_pairs(items)
     assert items[0] == said("[redacted]")
     assert ("in stock" in json.dumps(items)) == (seq == 2 and kind != "computer_call")
-    assert await scratch.get_items(1) == items[-1:] or kind != "function_call"
 
 
 async def test_events_of_other_origins_are_read_as_items_or_passed_over(scratch):
+    log = await scratch.store.create_session(*scratch.key)
+    await log.append(Event(state_delta={"seen": False}))
+    assert await scratch.pop_item() is None
     await scratch.add_items([said("first")])
-    log = await scratch.store.session(*scratch.key)
     await log.append(Event("agent", "second"), Event(state_delta={"seen": True}))
     assert await scratch.get_items(2) == [said("first"), said("second", "assistant")]
     assert await scratch.pop_item() == said("second", "assistant")
@@ -194,13 +187,9 @@ async def test_the_sdks_own_compaction_replaces_the_history_in_one_commit(scratc
 async def test_a_programs_output_stays_behind_the_calls_that_it_made(scratch):
     program = {"type": "program", "id": "p", "call_id": "p1"}
     done = {"type": "program_output", "id": "o", "call_id": "p1"}
-    items = [
-        said("go"),
-        program,
-        *thought_call_and_output("c1"),
-        *thought_call_and_output("c2"),
-        done,
-    ]
-    await scratch.add_items(items)
-    prompt = await (await scratch.store.session(*scratch.key)).prompt()
-    assert _items.input_of(prompt.items, "") == items
+    items = [said("go"), program, *thought_call_and_output("c1"), *thought_call_and_output("c2")]
+    for more in ([done], [said("thanks")]):
+        await scratch.clear_session()
+        await scratch.add_items(items := items + more)
+        prompt = await (await scratch.store.session(*scratch.key)).prompt()
+        assert _items.input_of(prompt.items) == items

@@ -1,6 +1,5 @@
 """Recall in ADK's shapes: the two tools, and the memory service."""
 
-import os
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any, Unpack
@@ -19,6 +18,7 @@ from longlog import _recall
 from longlog._loop import start
 from longlog._records import Hit
 from longlog._settings import Settings
+from longlog._store import StoreOrLocation
 from longlog.adk import _origins
 from longlog.adk._revision import key_of
 from longlog.adk._service import LonglogSessionService
@@ -59,7 +59,7 @@ class LonglogMemoryService(BaseMemoryService):
 
     def __init__(
         self,
-        uri: str | os.PathLike[str] | LonglogSessionService,
+        uri: StoreOrLocation | LonglogSessionService,
         *,
         limit: int = 10,
         agents_dir: str | None = None,
@@ -68,7 +68,7 @@ class LonglogMemoryService(BaseMemoryService):
         """Searches the store of a session service, or opens one as that does.
 
         Args:
-            uri: The service, or its store's location.
+            uri: The service, its store, or that store's location.
             limit: The most memories that a search gives.
         """
         if not isinstance(uri, LonglogSessionService):

@@ -86,8 +86,8 @@ class Turn(Invocation):
         return list(self._pending.values())
 
     async def messages(self) -> list[Message]:
-        """As `Chat.messages`. After a summarizer has failed, it is not asked again in this turn."""
-        return self._shape.prompt((await self._horizon.prompt()).items)
+        """As `Chat.messages`. They end with this turn, even if others came while it waited."""
+        return self._shape.prompt((await self._horizon.prompt(self.id)).items)
 
     async def add(self, message: Any) -> None:
         """Stores a model's whole response, or any message, as a dict or as its SDK's object."""

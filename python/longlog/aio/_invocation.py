@@ -20,6 +20,7 @@ from longlog._session import BaseSession
 logger = logging.getLogger("longlog")
 
 _KEY = "idempotency_key"
+_NOWHERE = 1 << 63
 _ENDINGS: dict[type, Status] = {
     steps.Paused: "paused",
     steps.Completed: "completed",
@@ -33,8 +34,8 @@ class Invocation:
 
     Its lease is renewed meanwhile. Leaving the block completes it. An exception or a cancellation
     leaves it interrupted, for the next `async with` to resume. Entering one that has completed
-    claims nothing, and its calls give their stored results. Entering one that is running, has
-    failed or was abandoned raises `InvocationStatusError`.
+    claims nothing: its calls give their stored results, and only its own events can be appended
+    again. Entering one that is running, failed or abandoned raises `InvocationStatusError`.
     """
 
     id: str
@@ -75,6 +76,12 @@ class Invocation:
 
     async def append(self, *entries: Event | steps.Step) -> Appended:
         """As `Session.append`, under the lease. The events get the invocation's id."""
+        if self.status == "completed" and all(isinstance(each, Event) for each in entries):
+            # Only a retry gets past a position at which no log ends.
+            with contextlib.suppress(errors.ConflictError):
+                return await start(
+                    self._session._session.append(self._own(entries), _NOWHERE, None)
+                )
         return await settle(self._write(entries))
 
     async def call(self, id: str, tool: Callable[..., Any], /, **arguments: Any) -> Any:
@@ -164,6 +171,8 @@ class Invocation:
 
     def _note(self, entries: Sequence[Event | steps.Step], appended: Appended) -> None:
         """Keeps the calls and the status as a replay would give them."""
+        if appended.positions and all(each.retried for each in appended.positions):
+            return  # So were the steps beside them.
         later = iter(appended.positions)
         position = appended.positions[0].seq - 1 if appended.positions else appended.last_seq
         for entry in entries:

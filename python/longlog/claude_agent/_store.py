@@ -125,7 +125,7 @@ class LonglogSessionStore(sdk.SessionStore):
                     expected = (await start(session.info())).last_seq
                     data = _summary.from_state(await start(session.state(None)))
                     events = list(_summary.with_changes(data, key, batch.values()))
-                await until_known(functools.partial(session.append, events, expected, None, False))
+                await until_known(functools.partial(session.append, events, expected, None))
                 return
             except errors.IdReusedError as stored:
                 del batch[stored.id]

@@ -33,7 +33,8 @@ class Hooks(AnyHooks):
 
     def is_turn_of(self, agent: Agent[Any]) -> bool:
         """An agent that is used as a tool inherits the run's configuration, but not its hooks."""
-        return agent is self._agent and not self._tools_running
+        is_within_tool = self._tools_running and not self._journal.batch
+        return agent is self._agent and not is_within_tool
 
     async def on_agent_start(self, context: Any, agent: Agent[Any]) -> None:
         self._agent = agent
@@ -43,6 +44,7 @@ class Hooks(AnyHooks):
         await self._theirs.on_llm_start(*arguments, **keywords)
 
     async def on_llm_end(self, context: Any, agent: Agent[Any], response: ModelResponse) -> None:
+        self._tools_running = 0
         items = cast("list[Item]", response.to_input_items())
         await self._journal.take(items, _usage(self._config.model or agent.model, response))
         await self._theirs.on_llm_end(context, agent, response)

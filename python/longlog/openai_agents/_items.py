@@ -96,23 +96,23 @@ def items_of(events: Iterable[LoggedEvent]) -> list[Item]:
     return [item for event in events for item in reader.event(event)]
 
 
-def input_of(prompt: Iterable[PromptItem], invocation: str) -> list[Item]:
-    """A prompt as a model's input, which ends with this invocation even if others came since."""
+def input_of(prompt: Iterable[PromptItem]) -> list[Item]:
+    """A prompt has each result after its call. Here a program's follows the calls that it made."""
     reader = _Reader()
-    placed: list[tuple[tuple[bool, int], Item]] = []
-    place = (False, 0)
+    items: list[Item] = []
+    held: dict[int, list[Item]] = {}
     for entry in prompt:
         if not (event := entry.event):
-            placed += ((place, item) for item in reader.stand_in(entry))
+            items += reader.stand_in(entry)
             continue
-        own = (event.invocation_id == invocation, event.seq)
-        place = place if event.results else own
-        # A program's output stays behind the calls that the program went on to make.
-        placed += (
-            (own if _text(item, "type") == "program_output" else place, item)
-            for item in reader.event(event)
-        )
-    return [item for _, item in sorted(placed, key=lambda each: each[0])]
+        for seq in [seq for seq in held if seq < event.seq and not event.results]:
+            items += held.pop(seq)
+        own = reader.event(event)
+        if own and _text(own[0], "type") == "program_output":
+            held[event.seq] = own
+        else:
+            items += own
+    return items + [item for own in held.values() for item in own]
 
 
 class _Reader:

@@ -87,10 +87,10 @@ class Journal(Invocation):
         if is_new := self.status is None:
             connection, key = self._session._connection, self._owner.key
             self._session._native = await open_or_create(connection, key, keep_history=None)
-        prompt = await self._horizon.prompt()
+        prompt = await self._horizon.prompt(self.id)
         if is_new and prompt.session.unfinished_invocations:
             await self._give_up_the_interrupted()
-            prompt = await self._horizon.prompt()
+            prompt = await self._horizon.prompt(self.id)
         self.progress.view = _view(prompt)
         return prompt
 
@@ -99,7 +99,7 @@ class Journal(Invocation):
         may_differ = self.replay or self._session._connection.options.token_threshold
         if self.status is None or not may_differ:
             return None
-        prompt = await self._horizon.prompt()
+        prompt = await self._horizon.prompt(self.id)
         return prompt if _view(prompt) != self.progress.view else None
 
     async def add(self, items: list[Item]) -> None:

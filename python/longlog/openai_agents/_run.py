@@ -164,7 +164,7 @@ class Run:
 
     def _input(self, prompt: Prompt) -> list[TResponseInputItem]:
         """Prepared as the SDK prepares a session's history, since it does not always see this."""
-        items = cast("list[TResponseInputItem]", _items.input_of(prompt.items, self.journal.id))
+        items = cast("list[TResponseInputItem]", _items.input_of(prompt.items))
         paired = drop_orphan_function_calls(items, preserve_pending_async_calls=True)
         return normalize_input_items_for_api(paired)
 

@@ -101,7 +101,7 @@ class LonglogSession(SessionABC):
                 self._connection, self.key, keep_history=True
             )
             with contextlib.suppress(*OVERTAKEN):
-                await until_known(functools.partial(session.append, events, None, None, False))
+                await until_known(functools.partial(session.append, events, None, None))
                 return
             self._known = None
 
@@ -128,7 +128,7 @@ async def _everything(session: _native.Session) -> list[Item]:
                 items += _json.loads(payload)
     except errors.PrunedError:
         # Its summaries are all that is left of its beginning.
-        return _items.input_of((await start(session.prompt())).items, "")
+        return _items.input_of((await start(session.prompt())).items)
     return items
 
 
@@ -155,10 +155,10 @@ async def _read(reader: _native.Reader) -> list[LoggedEvent]:
 async def _pop(session: _native.Session, last_seq: int) -> Item | None:
     """One commit undoes the newest event, and puts back its other items."""
     items: list[Item] = []
-    below = None
+    below = last_seq
     while not items:
-        found = await _read(live_events(session, below, backward=True, limit=1))
-        if not found:
+        reader = live_events(session, below, backward=True, limit=1)
+        if not below or not (found := await _read(reader)):
             return None
         [event], items = found, _items.items_of(found)
         below = event.seq - 1
