@@ -1,8 +1,10 @@
 """Moving from ADK's own database to longlog, and back."""
 
+import contextlib
 import json
 import os
 import signal
+import sqlite3
 import subprocess
 import sys
 
@@ -11,7 +13,9 @@ from google.adk.events import Event, EventActions
 from google.adk.sessions import DatabaseSessionService
 
 import servers
+from agents import SQLiteSession
 from longlog.adk import LonglogSessionService
+from longlog.openai_agents import LonglogSession
 
 
 def longlog(store, *arguments, **variables):
@@ -72,3 +76,41 @@ def test_the_packages_command_is_the_whole_command_line(directory):
         assert b"a kettle" in process.stdout.readline()
         process.send_signal(signal.SIGINT)
         assert process.wait(timeout=120) == -signal.SIGINT
+
+
+async def test_an_sqlite_session_is_imported_as_the_adapter_would_have_written_it(tmp_path):
+    items = [
+        {"role": "user", "content": "Où est l'ordre 7?"},
+        {"type": "reasoning", "id": "r1", "summary": []},
+        {"type": "function_call", "call_id": "c1", "name": "find", "arguments": "{}"},
+        {"type": "shell_call", "call_id": "c2", "action": {"commands": ["ls"]}},
+        {"type": "web_search_call", "id": "w1"},
+        {"type": "function_call_output", "call_id": "c1", "output": "Found."},
+        {"type": "shell_call_output", "call_id": "c2", "output": []},
+        *[{"role": "assistant", "content": "Here."}] * 2,
+    ]
+    source, store = tmp_path / "sessions.db", tmp_path / "store"
+    theirs = SQLiteSession("chat", source, messages_table="history")
+    await theirs.add_items(items[:5])
+
+    def run_import():
+        command = [servers.BINARY, "--store", store, "import", source, "--json"]
+        ran = subprocess.run(command, capture_output=True, text=True)
+        return [json.loads(line)["outcome"] for line in ran.stdout.splitlines()], ran.stderr
+
+    assert run_import()[0] == ["imported"]
+    await theirs.add_items(items[5:])
+    with contextlib.closing(sqlite3.connect(source)) as database, database:
+        database.execute("INSERT INTO history (session_id, message_data) VALUES ('bad', '{')")
+    outcomes, complaint = run_import()
+    assert (outcomes, 'row 10 of "history"' in complaint) == (["extended", "refused"], True)
+    assert run_import()[0][0] == "unchanged"
+
+    imported, written = LonglogSession("chat", store), LonglogSession("twin", store)
+    await written.add_items(items)
+    assert await imported.get_items() == await theirs.get_items()
+    logs = [await imported.store.session(*each.key) for each in (imported, written)]
+    ours, twins = [
+        [(it.author, it.calls, it.results, it.content) async for it in log.events()] for log in logs
+    ]
+    assert ours == twins
