@@ -138,7 +138,7 @@ class UnavailableError(LonglogError):
 
 
 class StoreInUseError(LonglogError):
-    """Another process owns the directory. Share it through `longlog serve`."""
+    """Another process has the directory, and one of the two does not `share` it."""
 
 
 class NewerFormatError(LonglogError):

@@ -16,7 +16,7 @@ import pytest
 from google.adk.cli.cli_tools_click import cli_deploy_cloud_run
 
 import servers
-from longlog import Store, errors
+from longlog import Event, Store, errors
 from longlog.adk import LonglogSessionService, resume_all
 from scripted import APP, USER, WHERE, Chat, event, said, until
 
@@ -73,6 +73,38 @@ def test_a_forked_child_is_refused_and_exits_without_harm(directory):
     with Store(directory) as store:
         authors = [each.author for each in store.session("app", "ada", "s1").events()]
     assert (len(authors), authors.count("parent")) == (302, 300)
+
+
+POOLING = """
+import os, sys, time
+from longlog import Store
+
+store = Store(sys.argv[1], share=True)
+store.create_session("app", "ada", "s1").begin("run")
+print(flush=True)
+input()
+if os.fork() == 0:
+    print(os.getpid(), flush=True)
+time.sleep(300)
+"""
+
+
+@pytest.mark.parametrize("is_owner", [True, False])
+def test_a_killed_process_holds_nothing_through_its_forked_children(directory, is_owner):
+    with contextlib.ExitStack() as stack:
+        store = None if is_owner else stack.enter_context(Store(directory, share=True))
+        command, pipe = [sys.executable, "-c", POOLING, directory], subprocess.PIPE
+        parent = stack.enter_context(subprocess.Popen(command, stdin=pipe, stdout=pipe))
+        parent.stdout.readline()
+        store = store or stack.enter_context(Store(directory, share=True))
+        session = store.session("app", "ada", "s1")
+        os.write(parent.stdin.fileno(), b"\n")
+        stack.callback(os.kill, int(parent.stdout.readline()), signal.SIGKILL)
+        parent.kill()
+        parent.wait()
+
+        assert [each.status for each in store.invocations()] == ["interrupted"]
+        session.append(Event("heir"))
 
 
 def test_a_second_process_is_told_how_to_share_a_directory(directory):

@@ -12,10 +12,13 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-#[cfg(feature = "server")]
-pub(crate) use self::rocksdb::membership::{Membership, Ownership};
 pub use self::rocksdb::repair::Repair;
 pub(crate) use self::rocksdb::repair::repair;
+#[cfg(feature = "server")]
+pub(crate) use self::rocksdb::{
+    membership::{Membership, Ownership},
+    uninherited::Uninherited,
+};
 
 use crate::format::Row;
 use crate::format::key::{Key, KeyRange};

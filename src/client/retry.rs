@@ -92,7 +92,9 @@ impl Backoff {
             (patience, longest) = (neighbour.patience, LONGEST_PAUSE / 20);
             match (neighbour.stand_in)() {
                 Ok(()) => {}
-                Err(cause @ (Error::StoreInUse { .. } | Error::Unavailable { .. })) => {
+                Err(unavailable @ Error::Unavailable { .. }) => error = unavailable,
+                // A forked child may not take over, but another process may.
+                Err(cause @ (Error::StoreInUse { .. } | Error::Invalid { .. })) => {
                     error = Error::unavailable(cause)
                 }
                 Err(error) => return Err(error),

@@ -17,6 +17,7 @@ use super::gate::Gate;
 use super::site::Site;
 use super::{Config, Role, Shared, serving};
 use crate::api::store::Store;
+use crate::backend::Uninherited;
 use crate::types::error::{Error, Result};
 
 pub(crate) struct Host {
@@ -67,7 +68,11 @@ async fn accept(shared: Arc<Shared>, listener: net::UnixListener, user: u32) {
         };
         if is_allowed(&stream) {
             let (site, shared) = (site.clone(), Arc::clone(&shared));
-            connections.spawn(async move { site.serve(stream, shared.stop.comes()).await });
+            let mark = Uninherited::mark(&stream);
+            connections.spawn(async move {
+                site.serve(stream, shared.stop.comes()).await;
+                drop(mark);
+            });
         }
     }
     drop(listener);

@@ -84,9 +84,8 @@ pub enum Error {
 
     /// Another process owns the directory.
     #[error(
-        "the store at {location} is open in another process; stop that process, have both \
-         open it with `share` (which a repair and release 0.1 never do), or run `longlog serve` \
-         and use its URL"
+        "the store at {location} is open in another process; stop that process. Except \
+         for a repair, both can instead open it with `share`, or use the URL of `longlog serve`"
     )]
     StoreInUse { location: String },
     /// A newer longlog wrote this store, which was left untouched. Upgrade.

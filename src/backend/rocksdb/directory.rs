@@ -20,6 +20,7 @@ use std::sync::Arc;
 use super::io_error;
 use super::reserve::Reserve;
 use super::threads::Threads;
+use super::uninherited::Uninherited;
 use crate::format::FORMAT_VERSION;
 use crate::types::error::{Error, Result};
 
@@ -55,7 +56,7 @@ impl Directory {
             Ok(()) => Ok(Self {
                 reserve: Arc::new(Reserve::new(path.join(RESERVE))),
                 path,
-                _lock: Lock(lock),
+                _lock: Lock::on(lock),
                 _threads,
             }),
             Err(TryLockError::WouldBlock) => Err(Error::StoreInUse { location }),
@@ -160,12 +161,21 @@ impl Directory {
 }
 
 /// A file that is locked.
-pub(super) struct Lock(pub File);
+pub(super) struct Lock {
+    _mark: Option<Uninherited>,
+    pub file: File,
+}
+
+impl Lock {
+    pub fn on(file: File) -> Self {
+        Self { _mark: Uninherited::mark(&file), file }
+    }
+}
 
 impl Drop for Lock {
     fn drop(&mut self) {
-        // Closing is not enough while a forked child has a copy of the descriptor.
-        let _ = self.0.unlock();
+        // Closing is not enough while a child that is being started has a copy of the descriptor.
+        let _ = self.file.unlock();
     }
 }
 

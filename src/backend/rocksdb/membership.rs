@@ -12,6 +12,7 @@ use std::path::{Path, PathBuf};
 
 use super::directory::{self, Lock, SHARING};
 use super::members::Members;
+use super::uninherited::Uninherited;
 use crate::types::error::Result;
 
 const SOCKET: &str = "socket";
@@ -32,6 +33,7 @@ pub(crate) struct Membership {
 /// The right to answer the other members.
 pub(crate) struct Ownership {
     socket: PathBuf,
+    _listener: Option<Uninherited>,
     _lock: Lock,
 }
 
@@ -41,14 +43,16 @@ impl Membership {
         directory::find(path, create).map(|directory| Self::enter(directory, opening))
     }
 
-    fn enter(directory: PathBuf, opening: u64) -> io::Result<Self> {
+    fn enter(given: PathBuf, opening: u64) -> io::Result<Self> {
+        // A link may lead elsewhere by the time that this member takes over.
+        let directory = fs::canonicalize(&given)?;
         let (handle, members) = (File::open(&directory)?, Members::of(&directory));
-        let (user, socket) = (handle.metadata()?.uid(), socket_of(&directory, &handle)?);
+        let (user, socket) = (handle.metadata()?.uid(), socket_of([&directory, &given], &handle)?);
         let file = members.file(opening);
         loop {
             match register(&members.folder, &file, user) {
                 // An owner may take the file for a dead member's, before it is locked.
-                Ok(lock) if lock.0.metadata()?.nlink() == 0 => {}
+                Ok(lock) if lock.file.metadata()?.nlink() == 0 => {}
                 // The last member to leave takes the folder along.
                 Err(error) if error.kind() == ErrorKind::NotFound && directory.exists() => {}
                 lock => {
@@ -70,7 +74,7 @@ impl Membership {
     pub fn claim(&self) -> io::Result<Option<(Ownership, UnixListener)>> {
         let folder = File::open(&self.members.folder)?;
         let lock = match folder.try_lock() {
-            Ok(()) => Lock(folder),
+            Ok(()) => Lock::on(folder),
             Err(TryLockError::WouldBlock) => return Ok(None),
             Err(TryLockError::Error(error)) => return Err(error),
         };
@@ -83,7 +87,10 @@ impl Membership {
             }
         }
         let listener = UnixListener::bind(&self.socket)?;
-        Ok(Some((Ownership { socket: self.members.folder.join(SOCKET), _lock: lock }, listener)))
+        let socket = self.members.folder.join(SOCKET);
+        give(&socket, self.user);
+        let ownership = Ownership { socket, _listener: Uninherited::mark(&listener), _lock: lock };
+        Ok(Some((ownership, listener)))
     }
 }
 
@@ -92,16 +99,21 @@ fn register(folder: &Path, file: &Path, user: u32) -> io::Result<Lock> {
     match DirBuilder::new().mode(0o700).create(folder) {
         Err(error) if error.kind() != ErrorKind::AlreadyExists => return Err(error),
         Err(_) => fs::set_permissions(folder, Permissions::from_mode(0o700))?,
-        // What root makes here must not lock the directory's own user out. Others may not do this.
-        Ok(()) => drop(std::os::unix::fs::chown(folder, Some(user), None)),
+        Ok(()) => give(folder, user),
     }
-    let file = File::create(file)?;
-    file.lock().map(|()| Lock(file))
+    let created = File::create(file)?;
+    give(file, user);
+    created.lock().map(|()| Lock::on(created))
 }
 
-fn socket_of(directory: &Path, handle: &File) -> io::Result<String> {
+/// What root makes here must not lock the directory's own user out. For others this does nothing.
+fn give(path: &Path, user: u32) {
+    std::os::unix::fs::lchown(path, Some(user), None).ok();
+}
+
+fn socket_of([directory, given]: [&Path; 2], handle: &File) -> io::Result<String> {
     let short_cut = PathBuf::from(format!("/proc/self/fd/{}", handle.as_raw_fd()));
-    let ways = [directory, &short_cut].into_iter().filter(|way| way.exists());
+    let ways = [directory, &short_cut, given].into_iter().filter(|way| way.exists());
     let mut sockets =
         ways.filter_map(|way| Some(way.join(SHARING).join(SOCKET).to_str()?.to_owned()));
     sockets.find(|socket| SocketAddr::from_pathname(socket).is_ok()).ok_or_else(|| {

@@ -21,6 +21,7 @@ mod tables;
 mod tally;
 mod threads;
 mod tombstones;
+pub(super) mod uninherited;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;

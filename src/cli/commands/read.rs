@@ -107,12 +107,6 @@ impl Printer<'_> {
     }
 
     fn follow(&mut self, session: &Session, from: Seq) -> Result {
-        if self.shell.is_directory() {
-            self.shell.out.note(
-                "no other process can append while this one has the directory; \
-                 to follow a live session, run `longlog serve` and use its URL",
-            )?;
-        }
         let mut updates = session.subscribe(from)?;
         loop {
             self.shell.out.flush()?;
