@@ -11,8 +11,10 @@ import pytest
 from playwright.async_api import async_playwright, expect
 from pytest_asyncio import fixture
 
+import graphs
 import servers
 from longlog import Call, Event, Store, TokenUsage, steps
+from longlog.langgraph import LonglogSaver
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 expect.set_options(timeout=60_000)
@@ -278,3 +280,18 @@ async def test_a_server_asks_for_its_token(page, tmp_path):
         await expect(page.get_by_text("No sessions yet")).to_be_visible()
         await page.get_by_role("button", name="Sign out").click()
         await expect(page.get_by_label("Token")).to_be_visible()
+
+
+async def test_a_langgraph_thread_reads_as_its_conversation(page, store, app, address):
+    graph = graphs.chat(LonglogSaver(store, app=app, user="ada"))
+    for turn in range(4):
+        graph.invoke(graphs.ask(f"question {turn}"), graphs.on("chat"), durability="sync")
+    await page.goto(address)
+    await expect(page.locator("#timeline .invocation")).to_have_count(4)
+    await expect(page.locator("#timeline .event.user")).to_have_count(4)
+    await expect(page.locator("#timeline .call .side", has_text="Result")).to_have_count(4)
+    await expect(page.locator(".prompt > li")).to_have_count(16)
+    await expect(page.locator("#timeline .bookkeeping + .bookkeeping")).to_have_count(0)
+
+    await page.get_by_role("link", name="Bookkeeping").last.click()
+    await expect(page.locator("#timeline .bookkeeping[aria-current]")).to_be_visible()

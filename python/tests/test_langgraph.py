@@ -221,6 +221,14 @@ def test_a_loaded_message_is_the_callers_to_change(saver):
         assert messages[1].tool_calls[0]["args"] == {"for": text}
 
 
+def test_a_saver_forgets_writes_that_were_undone_from_outside(store, saver):
+    chat(saver).invoke(ask("may I"), on("t"), durability="sync")
+    assert saver.get_tuple(on("t")).pending_writes
+    writes = next(iter(log(store).events(backward=True, limit=1)))
+    log(store).rewind(before_seq=writes.seq)
+    assert saver.get_tuple(on("t")).pending_writes == []
+
+
 @pytest.mark.parametrize("serde", [encrypting, Wrapping])
 def test_an_encrypted_thread_shows_no_text(store, serde):
     graph = chat(LonglogSaver(store, serde=serde()))

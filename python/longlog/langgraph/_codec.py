@@ -104,14 +104,14 @@ class Codec:
     def from_text(self, text: list[str]) -> Any:
         return self._serde.loads_typed((text[0], base64.b64decode(text[1])))
 
-    def event(self, blob: Blob, key: str | None = None) -> Event:
+    def event(self, blob: Blob, key: str | None, run: str | None) -> Event:
         content_type, payload = blob
         if self._cipher:
             name, payload = self._cipher.encrypt(payload)
             content_type = f"{_ENCRYPTED}{name}; of={content_type}"
         elif content_type == MESSAGE:
-            return _message_event(payload)
-        return Event("langgraph", payload, content_type=content_type, key=key)
+            return _message_event(payload, run)
+        return Event("langgraph", payload, invocation_id=run, content_type=content_type, key=key)
 
     def blob(self, content_type: str, payload: bytes) -> Blob:
         """What `event` was given."""
@@ -200,17 +200,18 @@ def _unchecked(cls: type[BaseMessage], fields: dict[str, Any]) -> BaseMessage:
     return message
 
 
-def _message_event(payload: bytes) -> Event:
+def _message_event(payload: bytes, run: str | None) -> Event:
     fields = from_json(payload)
     kind, answered, usage = fields["type"], fields.get("tool_call_id"), fields.get("usage_metadata")
-    model = fields.get("response_metadata", {}).get("model_name")
+    model = _name(fields.get("response_metadata", {}).get("model_name")) or None
     return Event(
         _name((answered and fields.get("name")) or _AUTHORS.get(kind, kind)),
         payload,
+        invocation_id=run,
         content_type=MESSAGE,
         calls=[Call(_name(it["id"]), _name(it["name"])) for it in fields.get("tool_calls") or ()],
         results=[_name(answered)] if answered else (),
-        usage=usage and TokenUsage(usage["input_tokens"], usage["output_tokens"], _name(model)),
+        usage=usage and TokenUsage(usage["input_tokens"], usage["output_tokens"], model),
     )
 
 

@@ -20,7 +20,7 @@ _PARSED = 8
 
 
 class Memory:
-    """Readers take no lock. That is safe because what is known of a step only ever grows."""
+    """Readers take no lock. That is safe because a step only grows, short of a rewind."""
 
     def __init__(self, session: _native.Session, info: SessionInfo) -> None:
         self.session, self.shelf = session, Shelf()
@@ -89,7 +89,8 @@ class Memory:
     ) -> Work[list[Step]]:
         """Reads checkpoints backward, from before the key `past`, until `count` are wanted."""
         found: list[Step] = []
-        era, limit = self.era, 4 * (count or 250)
+        era, limit, last_seq = self.era, 4 * (count or 250), self.last_seq
+        live: set[int] = set()
         while len(found) != count:
             pick = (None, prefix, past)
             reader = self.session.events((None, None), None, pick, True, limit, {})
@@ -99,7 +100,11 @@ class Memory:
             for position, key, content_type, payload in page:
                 past, blob = key or "", codec.blob(content_type, payload)
                 step = self.learn(position, past, *blob)
+                live.add(position)
                 if blob.content_type == CHECKPOINT:
+                    # Its writes came before it. Any others were undone from outside the saver.
+                    for undone in (at for at in step.calls.keys() - live if at <= last_seq):
+                        step.calls.pop(undone, None)
                     step.whole_in = era
                     if len(found) != count and is_wanted(step):
                         found.append(step)

@@ -112,7 +112,7 @@ class LonglogSaver(BaseCheckpointSaver[int]):
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
         thread = self._thread(config)
-        with thread.lock:
+        with thread.lock():
             return block(self._put(thread, config, checkpoint, metadata, new_versions))
 
     async def aput(
@@ -134,7 +134,7 @@ class LonglogSaver(BaseCheckpointSaver[int]):
         task_path: str = "",
     ) -> None:
         thread = self._thread(config)
-        with thread.lock:
+        with thread.lock():
             block(self._put_writes(thread, config, writes, (task_id, task_path)))
 
     async def aput_writes(

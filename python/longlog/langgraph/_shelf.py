@@ -25,7 +25,7 @@ from langgraph.types import Send
 from pydantic_core import from_json, to_json
 
 from longlog import _native
-from longlog._records import BareEvent, Event, LoggedEvent
+from longlog._records import BareEvent, Event, Lease, LoggedEvent
 from longlog.errors import CorruptError
 from longlog.langgraph import _codec
 from longlog.langgraph._codec import ALIAS, CHUNK, MESSAGE, REDACTED, Blob, Codec, Mould
@@ -141,7 +141,7 @@ class Batch:
     """The events of one append, each at the position that it is to have."""
 
     def __init__(self, shelf: Shelf, codec: Codec, last_seq: int) -> None:
-        self.events: list[Event] = []
+        self._pending: list[tuple[Blob, str | None]] = []
         self.expected, self.codec = last_seq, codec
         self._shelf, self._new = shelf, Shelf()
         self._named: list[Blob] = []
@@ -157,8 +157,16 @@ class Batch:
             self._shelf.positions.pop(blob, None)
 
     def push(self, blob: Blob, key: str | None = None) -> int:
-        self.events.append(self.codec.event(blob, key))
-        return self.expected + len(self.events)
+        self._pending.append((blob, key))
+        return self.next_position - 1
+
+    @property
+    def next_position(self) -> int:
+        return self.expected + len(self._pending) + 1
+
+    def events(self, lease: Lease | None) -> list[Event]:
+        run = lease.invocation if lease else None
+        return [self.codec.event(blob, key, run) for blob, key in self._pending]
 
     def shape(self, value: Any, depth: int = 0) -> Shape:
         """Adds the events that a value needs and the thread lacks."""

@@ -4,8 +4,8 @@ import asyncio
 import contextlib
 import threading
 import weakref
-from collections import OrderedDict
-from collections.abc import Callable, Collection
+from collections import OrderedDict, deque
+from collections.abc import Callable, Collection, Iterator
 from typing import TypeVar
 
 from longlog import errors, steps
@@ -24,13 +24,34 @@ _THREADS_MAX = 4096
 _OVERTAKEN = (errors.ConflictError, errors.SessionNotFoundError, errors.SessionReplacedError)
 
 
+class _Turns:
+    """A lock that is given in the order asked, so that the log reads in the order of the graph."""
+
+    def __init__(self) -> None:
+        self._line: deque[object] = deque()
+        self._moved = threading.Condition()
+
+    @contextlib.contextmanager
+    def __call__(self) -> Iterator[None]:
+        ticket = object()
+        try:
+            with self._moved:
+                self._line.append(ticket)
+                self._moved.wait_for(lambda: self._line[0] is ticket)
+            yield
+        finally:
+            with self._moved:
+                self._line.remove(ticket)
+                self._moved.notify_all()
+
+
 class Thread:
     """Its writers take turns only to spare each other conflicts. `expected` keeps them right."""
 
     def __init__(self, connection: Connection, key: SessionKey) -> None:
         self._connection, self.key = connection, key
         self.memory: Memory | None = None
-        self.lock = threading.Lock()
+        self.lock = _Turns()
         self._locks: weakref.WeakValueDictionary[object, asyncio.Lock] = (
             weakref.WeakValueDictionary()
         )

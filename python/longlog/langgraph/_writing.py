@@ -76,7 +76,7 @@ def put_writes(
     batch = Batch(memory.shelf, codec, memory.last_seq)
     values = [(channel, batch.shape(value)) for channel, value in writes]
     call = Writes(task=task[0], path=task[1], values=values)
-    position = batch.expected + len(batch.events) + 1
+    position = batch.next_position
     outcome = dataclasses.replace(step, calls={**step.calls, position: call})
     yield from _append(
         memory, batch, outcome, f"{step.key}w{position}", Blob(WRITES, to_json(call))
@@ -96,16 +96,16 @@ def replace(memory: Memory, codec: Codec, kept: list[Step], last_seq: int) -> Wo
             batch.push(Blob(CHECKPOINT, to_json({**record, "values": values})), step.key + "c")
         for call in calls:
             written = [(channel, batch.copy(shape, source)) for channel, shape in call["values"]]
-            key = f"{step.key}w{len(batch.events) + 1}"
+            key = f"{step.key}w{batch.next_position}"
             batch.push(Blob(WRITES, to_json({**call, "values": written})), key)
     roots = [step for step in kept if step.record and step.record["run"]]
     if newest := max(roots, key=lambda step: step.id, default=None):
         lease = Lease.shared(record_of(newest)["run"] or "")
         yield memory.session.replace(
-            [*batch.events, steps.Began(), newest.status()], last_seq, lease
+            [*batch.events(lease), steps.Began(), newest.status()], last_seq, lease
         )
     else:
-        yield memory.session.replace(batch.events, last_seq, None)
+        yield memory.session.replace(batch.events(None), last_seq, None)
 
 
 def _acquainted(memory: Memory, codec: Codec, ns: str, id: str) -> Work[Step | None]:
@@ -130,17 +130,13 @@ def _append(memory: Memory, batch: Batch, outcome: Step, key: str, record: Blob)
         lease = Lease.shared(run[0]) if run and run[1] != steps.Completed() else None
     status = [run[1]] if run and run != memory.run else []
 
-    start, size = 0, 0
-    for end, event in enumerate(batch.events):
+    events, start, size = batch.events(lease), 0, 0
+    for end, event in enumerate(events):
         size += len(event.content)
         if end - start == _APPEND_MAX_EVENTS or size > _APPEND_MAX_BYTES:
-            yield memory.session.append(
-                batch.events[start:end], batch.expected + start, None, False
-            )
+            yield memory.session.append(events[start:end], batch.expected + start, None, False)
             start, size = end, len(event.content)
-    yield memory.session.append(
-        [*batch.events[start:], *status], batch.expected + start, lease, False
-    )
+    yield memory.session.append([*events[start:], *status], batch.expected + start, lease, False)
 
     batch.shelve()
     memory.learn(position, key, *record)

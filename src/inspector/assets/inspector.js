@@ -235,7 +235,8 @@ setInterval(() => localize(document), 30_000);
 if ($("main[data-changes]")) {
   addEventListener("popstate", () => go());
   history.scrollRestoration = "manual";
-  reveal("center");
+  // In a narrow window the whole page scrolls, and it opens at its title unless an event is chosen.
+  if (matchMedia("(width > 860px)").matches || $("#timeline [aria-current]")) reveal("center");
   drawChart();
   stayLive();
 }

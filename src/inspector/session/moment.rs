@@ -88,7 +88,8 @@ impl Moment<'_> {
         if let Some(question) = self.ask_first()? {
             return Ok(question);
         }
-        let context = self.session.sealed_context(None, self.at)?;
+        // A verbatim session's framework picks what to send, so no window applies.
+        let context = self.session.sealed_context(self.info.verbatim.then_some(0), self.at)?;
         // A prompt begins with its summaries, in their order.
         let summaries = context.summaries.iter().map(Some).chain(repeat(None));
         let items = context.prompt.iter().zip(summaries);
@@ -100,7 +101,11 @@ impl Moment<'_> {
         let (head, rest) = items.split_at(items.len().min(END_ITEMS));
         let (middle, tail) = rest.split_at(rest.len().saturating_sub(END_ITEMS));
         Ok(html! {
-            (meter(&context.usage))
+            @if self.info.verbatim {
+                p.note { "Every message stored by then. Its framework picks which the model is sent." }
+            } @else {
+                (meter(&context.usage))
+            }
             ol.prompt {
                 @for (item, summary) in head { (self.item(item, *summary)) }
                 @if !middle.is_empty() {
@@ -157,6 +162,7 @@ impl Moment<'_> {
             @if state.is_empty() {
                 (layout::blank("No state", html! {
                     p { "An event sets keys by its " code { "state_delta" } "." }
+                    @if self.info.verbatim { p { "A graph's state is in its checkpoints' events." } }
                 }))
             }
             dl.state {
@@ -212,8 +218,11 @@ impl Moment<'_> {
                         (command("rewind").flag("--before", event.seq)
                             .offer("Rewind", "Undoes this event, and all after it."))
                     }
-                    (command("redact").of(event.seq)
-                        .offer("Redact", "Removes what this event said, for good."))
+                    // A framework may be unable to read its session without its own records.
+                    @if !(self.info.verbatim && event.key.is_some() && sent(event).is_empty()) {
+                        (command("redact").of(event.seq)
+                            .offer("Redact", "Removes what this event said, for good."))
+                    }
                 }
                 None => {
                     (command("fork").offer("Fork", "Copies the whole session into a new one."))
@@ -306,7 +315,9 @@ fn meter(usage: &Usage) -> Markup {
                 @if let Some((window, percent)) = usage.window.zip(usage.percent) {
                     ", " (format!("{percent:.1}")) "% of " (text::number(window))
                 }
-                @if let Some(model) = &usage.model { ", counted by " bdi { (model) } }
+                @if let Some(model) = usage.model.as_ref().filter(|model| !model.is_empty()) {
+                    ", counted by " bdi { (model) }
+                }
             }
             @if let Some(percent) = usage.percent {
                 meter max="100" high="80" optimum="0" value=(percent) aria-label="Window used" {}

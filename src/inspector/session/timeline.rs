@@ -1,6 +1,6 @@
 //! What happened: events as a conversation, each summary over the events that it covers.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use maud::{Markup, html};
 
@@ -41,6 +41,7 @@ pub fn render(
         address,
         stretch,
         rowless: rowless(stretch, &exchanges),
+        folded: if info.verbatim { folded(stretch, address.at) } else { HashMap::new() },
         exchanges,
         overlap: overlap.collect(),
         sees_the_end: after.last >= info.last_seq,
@@ -136,12 +137,23 @@ fn rowless<'a>(stretch: &'a Stretch, exchanges: &Exchanges<'a>) -> HashSet<Seq> 
     rowless
 }
 
+/// A framework's records outnumber its messages, so each run of them is one line until an event in
+/// it is chosen. This gives each such event the ends of its run.
+fn folded(stretch: &Stretch, chosen: Option<u64>) -> HashMap<Seq, (Seq, Seq)> {
+    let is_record = |event: &LoggedEvent| is_bookkeeping(event, &pieces(event));
+    let runs = stretch.events.chunk_by(|a, b| is_record(a) && is_record(b));
+    runs.filter(|run| run.len() > 1 && run.iter().all(|event| Some(event.seq.0) != chosen))
+        .flat_map(|run| run.iter().map(|event| (event.seq, (run[0].seq, run[run.len() - 1].seq))))
+        .collect()
+}
+
 struct Rows<'a> {
     key: &'a SessionKey,
     address: &'a Timeline,
     stretch: &'a Stretch,
     exchanges: Exchanges<'a>,
     rowless: HashSet<Seq>,
+    folded: HashMap<Seq, (Seq, Seq)>,
     /// The events that a later summary was also given.
     overlap: HashSet<Seq>,
     /// Whether a call without a result here has none at all.
@@ -162,7 +174,15 @@ impl<'a> Rows<'a> {
                             @let link = Invocation::named(id).link_in(self.key);
                             li.invocation { a href=(link) title="Its checkpoints" { (id) } }
                         }
-                        (self.row(event))
+                        @match self.folded.get(&event.seq) {
+                            None => (self.row(event)),
+                            Some(&(first, last)) if first == event.seq => li.pruned {
+                                a href=(self.address.moved_to(first).link_in(self.key)) {
+                                    "Bookkeeping: " (text::span(first, last))
+                                }
+                            },
+                            Some(_) => {}
+                        }
                     }
                 }
                 (self.pruned(after(events.last()), last.0))
