@@ -132,18 +132,16 @@ async def test_the_input_stays_bounded_and_pruned_history_is_read_as_summaries(t
 
 
 async def test_a_summary_is_written_beside_the_next_turn_even_if_the_session_is_dropped(directory):
-    may_answer, has_answered = asyncio.Event(), asyncio.Event()
+    may_answer = asyncio.Event()
 
     async def summarize(plan):
         await may_answer.wait()
-        has_answered.set()
         return "so far"
 
     settings = {**OFTEN, "background": True, "summarizer": summarize}
     for n in range(3):
         await run(assistant(), f"t{n}", session=LonglogSession("s1", directory, **settings))
     may_answer.set()
-    await has_answered.wait()
     await asyncio.wait([it for it in asyncio.all_tasks() if it.get_name() == "longlog-compaction"])
     async with LonglogSession("s1", directory).store as store:
         assert [each.covered_seq > 0 async for each in store.sessions()] == [True]
@@ -373,11 +371,11 @@ async def test_a_resume_keeps_the_agent_the_turns_and_the_verdict_on_the_input(s
 
     guarded = {"input_guardrails": [agents.InputGuardrail(check)]}
     till = assistant(tool("charge", fails=1), tool("mail"), name="till", **guarded)
-    clerk = assistant(handoffs=[till], **guarded)
-    await interrupt(way, clerk, "t1: transfer_to_till charge mail", session)
+    clerk = assistant(tool("look"), handoffs=[till], **guarded)
+    await interrupt(way, clerk, "t1: look transfer_to_till charge mail", session)
     with pytest.raises(agents.MaxTurnsExceeded):
-        await way.resume(clerk, session=session, max_turns=3)
-    assert (checked, tool.runs) == (["clerk"], {"charge": 2, "mail": 1})
+        await way.resume(clerk, session=session, max_turns=4)
+    assert (checked, tool.runs) == (["clerk"], {"look": 1, "charge": 2, "mail": 1})
     assert (await statuses(session), (await session.get_items())[-1]["output"]) == (
         ["failed"],
         "did mail",

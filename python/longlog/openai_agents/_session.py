@@ -124,8 +124,9 @@ async def _everything(session: _native.Session) -> list[Item]:
             if any(content_type != _items.CONTENT_TYPE for _, _, content_type, _ in page):
                 # What was redacted is rebuilt from headers, which this faster read leaves out.
                 return _items.items_of(await _read(live_events(session, 1)))
-            for *_, payload in page:
-                items += _json.loads(payload)
+            # One call of the parser for a page costs far less than one for each event.
+            for group in _json.loads(b"[%b]" % b",".join(payload for _, _, _, payload in page)):
+                items += group
     except errors.PrunedError:
         # Its summaries are all that is left of its beginning.
         return _items.input_of((await start(session.prompt())).items)
