@@ -16,7 +16,7 @@ demo:
 # Leaves target/release/longlog, and the Python package installed in .venv.
 build:
 	scripts/setup.sh build python
-	WHEEL_FEATURES=beside-binary python/wheel.sh install
+	python/wheel.sh install
 	@# With both packages named, each dependency has the features that the wheel gave it.
 	$(ENV) cargo build --release --locked --package longlog --package longlog-python --bin longlog
 
@@ -37,6 +37,7 @@ lint:
 	.venv/bin/ruff check
 	.venv/bin/ruff format --check
 	.venv/bin/mypy
+	scripts/notices.py --check
 
 test-rust:
 	scripts/setup.sh build postgres nginx
@@ -45,7 +46,7 @@ test-rust:
 	target/debug/examples/agent
 
 test-python:
-	scripts/setup.sh build postgres python
+	scripts/setup.sh build postgres python chromium
 	python/test.sh
 	PYTHONPATH=python .venv/bin/python -m mypy.stubtest longlog._native
 

@@ -32,6 +32,7 @@ __all__ = [
     "Session",
     "Store",
     "Subscription",
+    "command",
 ]
 
 OPENING: str
@@ -39,6 +40,8 @@ OUTCOME_UNKNOWN: str
 STILL_AWAITED: str
 SUMMARY_INSTRUCTIONS: str
 VERSION: str
+
+def command(arguments: Sequence[str]) -> int: ...
 
 @final
 class Call(Generic[_T_co]):

@@ -13,8 +13,8 @@ use longlog::{ExtractiveSummarizer, Options, Store};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::commands::arguments::duration;
-use crate::commands::summarizer;
+use crate::cli::commands::arguments::duration;
+use crate::cli::commands::summarizer;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -24,6 +24,9 @@ pub struct Args {
     /// Serve Prometheus metrics at http://ADDRESS/metrics, and /healthz, without a token
     #[arg(long, value_name = "ADDRESS", value_parser = address)]
     metrics_listen: Option<SocketAddr>,
+    /// Also serve the inspector's pages, on the same port and under the same tokens
+    #[arg(long)]
+    ui: bool,
     #[command(flatten)]
     security: Security,
     #[command(flatten)]
@@ -113,6 +116,7 @@ pub fn run(location: &OsStr, mut options: Options, args: Args) -> Result<(), Box
     let tokens = args.security.tokens.clone();
     let config = args.into_config()?;
     raise_open_files_limit();
+    give_large_blocks_back();
     // Before the store is opened, which may make one.
     config.check()?;
 
@@ -150,6 +154,20 @@ fn raise_open_files_limit() {
     }
 }
 
+/// RocksDB allocates with glibc, which learns from one large append to keep that much for each of
+/// many threads. A fixed threshold stops that.
+fn give_large_blocks_back() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    #[allow(unsafe_code, reason = "a binding to glibc")]
+    {
+        const M_MMAP_THRESHOLD: i32 = -3;
+        unsafe extern "C" {
+            safe fn mallopt(parameter: i32, value: i32) -> i32;
+        }
+        mallopt(M_MMAP_THRESHOLD, 2 << 20);
+    }
+}
+
 /// Each by itself, so that a bad certificate does not keep a leaked token alive.
 fn reload(server: &Server, tokens: Option<&Path>, has_tls: bool) {
     let report = |what, outcome: longlog::Result<()>| match outcome {
@@ -174,9 +192,9 @@ fn announce(server: &Server) -> io::Result<()> {
 
 impl Args {
     fn into_config(self) -> Result<Config, Box<dyn Error>> {
-        let Self { listen, metrics_listen, security, chores, limits } = self;
+        let Self { listen, metrics_listen, ui, security, chores, limits } = self;
         let mut config = Config::default();
-        (config.listen, config.metrics_listen) = (listen, metrics_listen);
+        (config.listen, config.metrics_listen, config.ui) = (listen, metrics_listen, ui);
 
         config.tokens =
             security.tokens.as_deref().map(Token::read_all).transpose()?.unwrap_or_default();
@@ -204,7 +222,7 @@ impl Args {
     }
 }
 
-fn address(text: &str) -> Result<SocketAddr, String> {
+pub fn address(text: &str) -> Result<SocketAddr, String> {
     let hint = |fault: &dyn std::fmt::Display| {
         format!("{fault}; expected HOST:PORT, such as 127.0.0.1:7464")
     };

@@ -6,16 +6,24 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
+use axum::Router;
+use axum::extract::Request;
+use axum::http::header::CONTENT_TYPE;
+use axum::http::{StatusCode, Version};
+use axum::response::{IntoResponse, Response};
 use tokio::net::TcpStream;
+use tokio::runtime::Builder;
 use tokio::sync::watch;
+use tokio::task;
 use tokio::time::{sleep, timeout};
 use tonic::service::Routes;
 use tonic_health::server::HealthReporter;
+use tower::ServiceExt;
 
 use super::accept::{Budget, Listener};
 use super::gate::Gate;
 use super::site::Site;
-use super::{Config, Shared, chores, metrics};
+use super::{Config, Role, Shared, chores, metrics, pages};
 use crate::types::error::{Error, Result};
 use crate::wire::api;
 
@@ -23,6 +31,7 @@ use crate::wire::api;
 const LINGER: Duration = Duration::from_secs(2);
 /// One thread checks the health, one counts, and one sweeps.
 const CHORE_THREADS: usize = 3;
+const NO_PAGES: &str = "This port speaks gRPC. For web pages, start the server with --ui.\n";
 
 /// The request to stop, for threads to look at and tasks to wait for.
 #[derive(Default)]
@@ -37,7 +46,7 @@ impl Stop {
         *self.0.borrow()
     }
 
-    async fn comes(&self) {
+    pub async fn comes(&self) {
         self.0.subscribe().wait_for(|is_requested| *is_requested).await.ok();
     }
 
@@ -69,16 +78,24 @@ impl Listeners {
 
 /// Serves on a runtime of its own, until the stop.
 pub(super) fn spawn(shared: Arc<Shared>, listeners: Listeners) -> Result<JoinHandle<()>> {
-    let Config { calls_max, subscriptions_max, compaction_workers, stop_timeout, .. } =
-        shared.config;
-    let runtime = tokio::runtime::Builder::new_multi_thread()
+    on_a_thread(Builder::new_multi_thread(), &shared.config, serve(Arc::clone(&shared), listeners))
+}
+
+/// `serving` gives the time at which the stop was asked for.
+pub(super) fn on_a_thread(
+    mut runtime: Builder,
+    config: &Config,
+    serving: impl Future<Output = Instant> + Send + 'static,
+) -> Result<JoinHandle<()>> {
+    let Config { calls_max, subscriptions_max, compaction_workers, stop_timeout, .. } = *config;
+    let runtime = runtime
         .max_blocking_threads(calls_max + subscriptions_max + compaction_workers + CHORE_THREADS)
         .thread_name("longlog-server")
         .enable_all()
         .build()
         .map_err(Error::unavailable)?;
     let serve = move || {
-        let stopped_at = runtime.block_on(serve(shared, listeners));
+        let stopped_at = runtime.block_on(serving);
         runtime.shutdown_timeout(stop_timeout.saturating_sub(stopped_at.elapsed()));
     };
     std::thread::Builder::new()
@@ -87,10 +104,15 @@ pub(super) fn spawn(shared: Arc<Shared>, listeners: Listeners) -> Result<JoinHan
         .map_err(Error::unavailable)
 }
 
-/// Returns when the stop was asked for.
 async fn serve(shared: Arc<Shared>, Listeners { grpc, metrics }: Listeners) -> Instant {
-    let (routes, health) = routes(&shared);
-    chores::start(&shared, health);
+    let calls = matches!(shared.role, Role::Server).then(|| {
+        let (calls, health) = calls(&shared);
+        chores::start(&shared, health);
+        calls
+    });
+    let for_requests = Arc::clone(&shared);
+    let routes =
+        Router::new().fallback(move |it| route(Arc::clone(&for_requests), calls.clone(), it));
     if let Some(listener) = metrics {
         // It answers to the very end, so that a stop can be watched.
         let site = Site::for_probes(metrics::routes(Arc::clone(&shared)));
@@ -101,10 +123,15 @@ async fn serve(shared: Arc<Shared>, Listeners { grpc, metrics }: Listeners) -> I
         let serve = |stream| serve_client(Arc::clone(&for_port), site.clone(), stream);
         grpc.accept(for_port.stop.comes(), serve).await;
     });
+    shared.stop.comes().await;
+    tracing::info!(calls = shared.calls.in_use(), "stopping");
+    wind_down(&shared, connections).await
+}
 
+/// Waits for the stop, and then for the work in progress. Returns when the stop came.
+pub(super) async fn wind_down(shared: &Shared, connections: task::JoinHandle<()>) -> Instant {
     shared.stop.comes().await;
     let stopped_at = Instant::now();
-    tracing::info!(calls = shared.calls.in_use(), "stopping");
     let calls = async {
         while shared.calls.in_use() > 0 {
             sleep(Duration::from_millis(10)).await;
@@ -132,8 +159,23 @@ async fn serve_client(shared: Arc<Shared>, site: Site, stream: TcpStream) {
     }
 }
 
+async fn route(shared: Arc<Shared>, calls: Option<Router>, request: Request) -> Response {
+    match calls {
+        Some(calls) if is_grpc(&request) => calls.oneshot(request).await.into_response(),
+        _ if shared.config.ui => pages::answer(shared, request).await,
+        _ => (StatusCode::NOT_FOUND, NO_PAGES).into_response(),
+    }
+}
+
+/// No web page can make a browser send this to another site, so calls need no check of their origin.
+fn is_grpc(request: &Request) -> bool {
+    let media_type = request.headers().get(CONTENT_TYPE);
+    request.version() == Version::HTTP_2
+        && media_type.is_some_and(|it| it.as_bytes().starts_with(b"application/grpc"))
+}
+
 /// Health and reflection say nothing of any session, so they need no token.
-fn routes(shared: &Arc<Shared>) -> (axum::Router, HealthReporter) {
+fn calls(shared: &Arc<Shared>) -> (Router, HealthReporter) {
     let (reporter, health) = tonic_health::server::health_reporter();
     let reflection = || {
         tonic_reflection::server::Builder::configure()

@@ -7,6 +7,9 @@ mod directory;
 mod group;
 mod guard;
 mod journal;
+mod members;
+#[cfg(feature = "server")]
+pub(super) mod membership;
 mod reader;
 mod recovery;
 pub(super) mod repair;
@@ -28,12 +31,14 @@ use parking_lot::{MappedRwLockReadGuard, Mutex, RwLock, RwLockReadGuard};
 
 use self::database::Database;
 use self::directory::Directory;
+use self::members::Members;
 use self::reserve::Reserve;
 use self::settings::Settings;
 use super::{Backend, Change, Consistency, Guard, Outcome, Reader, SALVAGE};
 use crate::format::FORMAT_VERSION;
 use crate::format::key::KeyRange;
 use crate::types::error::{Error, Result};
+use crate::types::opening::Others;
 use crate::types::options::Options;
 
 /// How long a reopening holds new calls up, while it waits for those in progress.
@@ -51,6 +56,7 @@ pub(super) struct RocksDb {
     directory: Mutex<Option<Directory>>,
     settings: Settings,
     journal: PathBuf,
+    members: Members,
     reserve: Arc<Reserve>,
     /// A commit whose guard is not latched holds this alone, and writers of shared keys together.
     guarded: RwLock<()>,
@@ -79,6 +85,7 @@ impl RocksDb {
             was_reopened: AtomicBool::new(false),
             format: settings.format.into(),
             journal: directory.journal(),
+            members: Members::of(directory.path()),
             reserve: Arc::clone(&directory.reserve),
             directory: Mutex::new(Some(directory)),
             settings,
@@ -196,12 +203,18 @@ impl Backend for RocksDb {
     }
 
     fn scrub(&self, ranges: &[KeyRange]) -> Result<()> {
-        scrub::scrub(&*self.writable()?, ranges).map_err(|error| match self.settings.is_damaged() {
-            true => {
-                Error::corrupt(format!("a table with a bad block cannot be rewritten; {SALVAGE}"))
+        // Each try at a bad block stops all writes, until the database is reopened.
+        if !self.settings.is_damaged() {
+            let scrubbed = scrub::scrub(&*self.writable()?, ranges);
+            if scrubbed.is_ok() || !self.settings.is_damaged() {
+                return scrubbed;
             }
-            false => error,
-        })
+            drop(self.writable()?);
+        }
+        Err(Error::corrupt(format!(
+            "what was removed can no longer be read, but stays in the files, since a table has a \
+             bad block; {SALVAGE}"
+        )))
     }
 
     fn spend_reserve(&self) -> bool {
@@ -231,6 +244,10 @@ impl Backend for RocksDb {
         // A file may go between the listing and the look at it.
         let lengths = files.iter().filter_map(|file| file.metadata().ok()).map(|file| file.len());
         Ok(Some(lengths.sum::<u64>() + self.reserve.bytes()))
+    }
+
+    fn others(&self) -> &dyn Others {
+        &self.members
     }
 
     fn health(&self) -> Result<()> {

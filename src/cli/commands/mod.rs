@@ -15,9 +15,11 @@ mod shell;
 pub mod summarizer;
 mod transfer;
 
+use std::io::Write;
+
 pub use self::shell::Globals;
 use self::shell::Shell;
-use crate::{Result, serve};
+use crate::cli::{Result, serve, ui};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -55,7 +57,7 @@ pub enum Command {
     Redact(remove::Redact),
     /// Delete the sessions whose time to live has run out
     Expire(remove::Expire),
-    /// Import Google ADK's session files and SQLite databases
+    /// Import the sessions of Google ADK or the OpenAI Agents SDK
     Import(transfer::Import),
     /// Print a session as Google ADK's session JSON
     Export(transfer::Export),
@@ -75,12 +77,22 @@ pub enum Command {
     Copy(backup::Copy),
     /// Bring back a directory store that has lost acknowledged writes
     Repair,
+    /// Look at the store in a browser
+    Ui(ui::Args),
     /// Share the store with other processes, over gRPC
     Serve(Box<serve::Args>),
+    /// Print the licences of the software in this program
+    Licenses,
 }
 
 impl Command {
     pub fn run(self, globals: Globals) -> Result {
+        // It needs no store.
+        if matches!(self, Self::Licenses) {
+            return Ok(
+                std::io::stdout().write_all(include_bytes!("../../../THIRD-PARTY-NOTICES.txt"))?
+            );
+        }
         let mut shell = Shell::new(globals)?;
         match self {
             Self::Append(command) => command.run(&mut shell),
@@ -109,7 +121,9 @@ impl Command {
             Self::Backup(command) => command.run(&mut shell),
             Self::Restore(command) => command.run(&mut shell),
             Self::Copy(command) => command.run(&mut shell),
+            Self::Licenses => Ok(()),
             Self::Repair => maintain::repair(&mut shell),
+            Self::Ui(arguments) => ui::run(shell.open()?, &shell.location, arguments),
             Self::Serve(arguments) => {
                 serve::run(&shell.location, shell.options.clone(), *arguments)
             }
@@ -121,6 +135,7 @@ impl Command {
     pub fn is_read(&self) -> bool {
         match self {
             Self::Resume(command) => !command.claims(),
+            Self::Licenses => true,
             Self::Log(_) | Self::State(_) | Self::Context(_) | Self::Export(_) => true,
             Self::Search(_) | Self::Invocations(_) | Self::Sessions(_) | Self::Stats(_) => true,
             _ => false,

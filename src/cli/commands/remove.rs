@@ -9,10 +9,10 @@ use serde_json::json;
 
 use super::Shell;
 use super::arguments::{SessionName, duration};
-use crate::view::json::problems;
-use crate::view::json::{Invocation, Key, about};
-use crate::view::text::{count, escape, size};
-use crate::{Result, terminal};
+use crate::cli::view::json::problems;
+use crate::cli::view::json::{Invocation, Key, about};
+use crate::cli::view::text::{count, escape, size};
+use crate::cli::{Result, terminal};
 
 #[derive(clap::Args)]
 struct Consent {
@@ -228,10 +228,7 @@ impl Expire {
         }
         match expired.damaged.len() {
             0 => Ok(()),
-            _ => {
-                Err("the sweep passed over damage; `longlog copy --salvage` gives a sound store"
-                    .into())
-            }
+            _ => Err("the sweep met damage; `longlog copy --salvage` gives a sound store".into()),
         }
     }
 }

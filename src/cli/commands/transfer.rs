@@ -10,13 +10,13 @@ use serde_json::json;
 
 use super::Shell;
 use super::arguments::SessionName;
-use crate::view::json::about;
-use crate::view::text::{count, escape, redact};
-use crate::{Result, terminal};
+use crate::cli::view::json::about;
+use crate::cli::view::text::{count, escape, redact};
+use crate::cli::{Result, terminal};
 
 #[derive(clap::Args)]
 pub struct Import {
-    /// A session's JSON file, the SQLite database of one of ADK's services, or the postgres://… URL of its database; - for JSON on standard input
+    /// ADK's session JSON, SQLite database or postgres://… URL, or the file of an OpenAI SQLiteSession; - for JSON on standard input
     #[arg(required = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
 }
