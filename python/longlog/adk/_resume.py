@@ -28,7 +28,6 @@ from longlog.errors import InvalidError, InvocationStatusError
 
 logger = logging.getLogger("longlog")
 
-CONCURRENCY, MAX_ATTEMPTS = 8, 5
 _NOT_SWEPT = (
     "resume_every has no effect here, but only under ADK's own server; "
     "a program that makes its own Runner calls resume_all"
@@ -186,8 +185,8 @@ async def resume_all(
     runner: Runner,
     invocations: Iterable[InvocationInfo] | None = None,
     *,
-    concurrency: int = CONCURRENCY,
-    max_attempts: int = MAX_ATTEMPTS,
+    concurrency: int = 8,
+    max_attempts: int = 5,
     run_config: RunConfig | None = None,
 ) -> list[Resumed]:
     """Claims and resumes invocations: by default, all the interrupted ones of the runner's app.
