@@ -1,4 +1,4 @@
-//! `longlog serve`: a store behind gRPC, until a signal stops it.
+//! `longlog serve`: a store behind gRPC and HTTP, until a signal stops it.
 
 use std::error::Error;
 use std::ffi::OsStr;
@@ -44,6 +44,9 @@ struct Security {
     /// Listen beyond loopback without tokens, so that anyone who can connect may do anything
     #[arg(long, conflicts_with = "tokens")]
     allow_anonymous: bool,
+    /// Let web pages on this origin call, such as https://app.example.com. May be repeated
+    #[arg(long, value_name = "ORIGIN")]
+    allow_origin: Vec<String>,
     /// Serve https:// with this PEM certificate chain
     #[arg(long, value_name = "FILE", requires = "tls_key")]
     tls_cert: Option<PathBuf>,
@@ -184,6 +187,7 @@ impl Args {
         config.tokens =
             security.tokens.as_deref().map(Token::read_all).transpose()?.unwrap_or_default();
         config.allow_anonymous = security.allow_anonymous;
+        config.allowed_origins = security.allow_origin;
         config.tls = security.tls_cert.zip(security.tls_key).map(|(cert, key)| Tls::new(cert, key));
 
         config.summarizer = match chores.summarizer.make(chores.summarizer_timeout)? {

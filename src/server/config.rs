@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::Token;
 use super::accept::Budget;
+use super::{Token, origin};
 use crate::service::lifecycle::Expiry;
 use crate::summarizers::Summarizer;
 use crate::types::error::{Error, Result};
@@ -23,6 +23,8 @@ pub struct Config {
     pub tokens: Vec<Token>,
     /// Allows an address other than loopback without tokens.
     pub allow_anonymous: bool,
+    /// The origins whose web pages may call, such as `https://app.example.com`. None by default.
+    pub allowed_origins: Vec<String>,
     /// Serves `https://`.
     pub tls: Option<Tls>,
     /// Where to serve `/metrics` and `/healthz`, over plain HTTP and to anyone. Nowhere by default.
@@ -59,6 +61,7 @@ impl Default for Config {
             listen: (Ipv4Addr::LOCALHOST, 0).into(),
             tokens: Vec::new(),
             allow_anonymous: false,
+            allowed_origins: Vec::new(),
             tls: None,
             metrics_listen: None,
             ui: false,
@@ -85,7 +88,7 @@ impl Config {
     ///
     /// # Errors
     /// [`Error::Invalid`] if the store would be open to the network, and that was not asked for;
-    /// or for a limit that makes no sense, the process's on open files included.
+    /// or for an origin or a limit that makes no sense, the process's on open files included.
     pub fn check(&self) -> Result<()> {
         if !self.is_local() && self.tokens.is_empty() && self.ui {
             return Err(Error::invalid(format!(
@@ -101,6 +104,7 @@ impl Config {
                 self.listen
             )));
         }
+        self.allowed_origins.iter().try_for_each(|it| origin::check_allowed(it))?;
         let threads = [
             ("calls", self.calls_max),
             ("subscriptions", self.subscriptions_max),

@@ -1,27 +1,26 @@
 //! What every call passes before its request is decoded: the token, the limits and the count.
 
 use std::collections::HashMap;
-use std::convert::Infallible;
 use std::sync::Arc;
-use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
+use axum::body::BodyDataStream;
+use axum::http::HeaderMap;
+use axum::http::header::AUTHORIZATION;
+use axum::http::request::Parts;
+use axum::response::Response;
 use tokio::sync::OwnedSemaphorePermit;
-use tonic::body::Body;
-use tonic::codegen::http::header::AUTHORIZATION;
-use tonic::codegen::http::{HeaderMap, Request, Response};
-use tonic::codegen::{BoxFuture, Service};
-use tonic::server::NamedService;
 use tonic::{Code, Status};
 
 use super::call::Call;
 use super::intake::Intake;
 use super::metrics::Metrics;
+use super::protocol::Protocol;
 use super::route::Route;
 use super::token::Grant;
 use super::{Shared, operations};
 use crate::service::{Load, Terms};
-use crate::wire::{Reach, api, to_status};
+use crate::wire::{Reach, to_status};
 
 #[derive(Clone)]
 pub(super) struct Gate {
@@ -40,8 +39,8 @@ impl Gate {
         }
     }
 
-    fn identify(&self, request: &Request<Body>) -> Result<Arc<Grant>, Status> {
-        let header = request.headers().get(AUTHORIZATION).map(|header| header.as_bytes());
+    fn identify(&self, headers: &HeaderMap) -> Result<Arc<Grant>, Status> {
+        let header = headers.get(AUTHORIZATION).map(|header| header.as_bytes());
         self.shared.keyring.find(header).map_err(|denied| to_status(Code::Unauthenticated, &denied))
     }
 
@@ -57,9 +56,14 @@ impl Gate {
         })
     }
 
-    async fn answer(&self, request: Request<Body>) -> Response<Body> {
-        let (grant, timeout) = (self.identify(&request), timeout(request.headers()));
-        let route = request.uri().path().rsplit('/').next().and_then(|name| self.routes.get(name));
+    pub async fn answer(
+        &self,
+        protocol: impl Protocol,
+        head: &Parts,
+        body: &mut BodyDataStream,
+    ) -> Response {
+        let (grant, timeout) = (self.identify(&head.headers), protocol.timeout(&head.headers));
+        let route = head.uri.path().rsplit('/').next().and_then(|name| self.routes.get(name));
         let mut entry = Entry {
             metrics: &self.shared.metrics,
             method: route.map_or("unknown", |route| route.terms.name),
@@ -69,12 +73,16 @@ impl Gate {
             code: None,
         };
         let served = async {
-            let (grant, (head, body)) = (grant.clone()?, request.into_parts());
+            protocol.check(head, &self.shared)?;
+            let grant = grant.clone()?;
             let route = route.ok_or_else(|| Status::unimplemented("there is no such method"))?;
             let mut permits = self.let_in(route.terms, &grant)?;
-            let body = self.intake.admit(route.terms, body, &mut permits).await?;
+            let (codec, is_enveloped) = (protocol.codec(route)?, protocol.is_enveloped());
+            let request =
+                self.intake.admit(route.terms, &codec, body, is_enveloped, &mut permits).await?;
             let call = Call::new(Arc::clone(&self.shared), grant, &head.headers, permits)?;
-            (route.serve)(call, Request::from_parts(head, body)).await
+            let messages = (route.serve)(call, codec, request).await?;
+            Ok(protocol.answer(messages, route, &self.shared))
         };
         let served = match timeout {
             None => served.await,
@@ -82,29 +90,9 @@ impl Gate {
                 Err(Status::deadline_exceeded("the deadline has passed; a write may yet be stored"))
             }),
         };
-        let response = served.unwrap_or_else(Status::into_http);
-
-        // A call that fails before its first message has its status in the headers.
-        let status = response.headers().get(Status::GRPC_STATUS);
-        entry.code = Some(status.map_or(Code::Ok, |status| Code::from_bytes(status.as_bytes())));
-        response
+        entry.code = Some(served.as_ref().map_or_else(Status::code, |_| Code::Ok));
+        served.unwrap_or_else(|status| protocol.refusal(status))
     }
-}
-
-/// The time that the caller will wait, which gRPC writes as a number and a unit.
-fn timeout(headers: &HeaderMap) -> Option<Duration> {
-    let text = headers.get("grpc-timeout")?.to_str().ok()?;
-    let (number, unit) = text.split_at(text.len().checked_sub(1)?);
-    let unit = match unit {
-        "H" => Duration::from_secs(3600),
-        "M" => Duration::from_secs(60),
-        "S" => Duration::from_secs(1),
-        "m" => Duration::from_millis(1),
-        "u" => Duration::from_micros(1),
-        "n" => Duration::from_nanos(1),
-        _ => return None,
-    };
-    Some(unit * number.parse().ok()?)
 }
 
 /// Counts and logs a call when dropped, which is all that happens to one whose client gives up.
@@ -132,24 +120,5 @@ impl Drop for Entry<'_> {
         } else {
             tracing::debug!(method, token, ?code, ?took, "a call was answered");
         }
-    }
-}
-
-impl NamedService for Gate {
-    const NAME: &'static str = api::SERVICE;
-}
-
-impl Service<Request<Body>> for Gate {
-    type Response = Response<Body>;
-    type Error = Infallible;
-    type Future = BoxFuture<Response<Body>, Infallible>;
-
-    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
-        Poll::Ready(Ok(()))
-    }
-
-    fn call(&mut self, request: Request<Body>) -> Self::Future {
-        let gate = self.clone();
-        Box::pin(async move { Ok(gate.answer(request).await) })
     }
 }

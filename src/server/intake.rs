@@ -3,28 +3,25 @@
 //! An item of a list takes two bytes on the wire and up to hundreds once decoded, so a limit on
 //! bytes is not enough: the items are counted too.
 
-use std::collections::HashMap;
-use std::sync::LazyLock;
 use std::time::Duration;
 
-use prost::encoding::{DecodeContext, WireType, decode_key, decode_varint, skip_field};
-use prost::{DecodeError, Message};
-use prost_types::field_descriptor_proto::{Label, Type};
-use prost_types::{DescriptorProto, FileDescriptorSet};
+use axum::body::{BodyDataStream, HttpBody};
+use bytes::Bytes;
 use tokio::sync::OwnedSemaphorePermit;
 use tokio_stream::StreamExt;
-use tonic::body::Body;
 use tonic::{Code, Status};
 
 use super::Config;
+use super::codec::{Codec, Encoding};
+use super::items::Count;
 use super::load::{Room, Slots, WAITING_MAX};
+use super::protocol::PREFIX_BYTES;
+use super::route::blocking;
 use crate::service::{Load, Terms};
 use crate::types::error::{Error, Result};
 use crate::types::limits;
-use crate::wire::{api, to_status};
+use crate::wire::to_status;
 
-/// Before a gRPC message stand a flag that says if it is compressed, and its length.
-const PREFIX_BYTES: usize = 5;
 /// Room for every name and label at its limit.
 const PLAIN_MAX_BYTES: usize = 256 << 10;
 const PLAIN_MAX_ITEMS: usize = 1000;
@@ -32,8 +29,8 @@ const PLAIN_MAX_ITEMS: usize = 1000;
 const PAYLOAD_MAX_ITEMS: usize = 1_000_000;
 /// An item takes about as much memory as this much payload does.
 const ITEM_BYTES: usize = 64;
-
-static SCHEMA: LazyLock<Schema> = LazyLock::new(Schema::read);
+/// On its way from JSON an item is first a map of its fields, and takes the room of this many.
+const JSON_ITEM_WEIGHT: usize = 16;
 
 pub(super) struct Intake {
     request_max_bytes: usize,
@@ -56,127 +53,113 @@ impl Intake {
         }
     }
 
-    /// The same body again, whole and within its method's limits. Its room is added to `held`.
+    /// The request's one message, within its method's limits. Its room is added to `held`.
     pub async fn admit(
         &self,
         terms: Terms,
-        body: Body,
+        codec: &Codec,
+        body: &mut BodyDataStream,
+        is_enveloped: bool,
         held: &mut Vec<OwnedSemaphorePermit>,
-    ) -> Result<Body, Status> {
-        let request = &SCHEMA.requests[terms.name];
+    ) -> Result<Bytes, Status> {
         let (max_bytes, max_items) = if terms.load == Load::Payload {
             (self.request_max_bytes, PAYLOAD_MAX_ITEMS)
         } else {
             (self.request_max_bytes.min(PLAIN_MAX_BYTES), PLAIN_MAX_ITEMS)
         };
-        let framed = self.receive(body, max_bytes, held).await?;
-        // The decoder refuses a compressed message unread.
-        if let [0, _, _, _, _, message @ ..] = &*framed {
-            let mut count = Count::default();
-            SCHEMA.count(request, message, &mut count)?;
-            limits::check(
-                "the number of entries in an append",
-                count.entries,
-                limits::BATCH_MAX_ENTRIES,
-            )?;
-            limits::check("the number of items in a request's lists", count.items, max_items)?;
-            if count.items > PLAIN_MAX_ITEMS {
-                held.push(self.items.take(count.items).await?);
+        let message = if is_enveloped {
+            self.receive_enveloped(body, max_bytes, held).await?
+        } else {
+            self.receive_bare(body, max_bytes, held).await?
+        };
+
+        let (schema, bytes) = (codec.method.input(), message.clone());
+        let (count, weight) = match codec.encoding {
+            Encoding::Binary => (Count::of_binary(&schema, &bytes)?, 1),
+            // JSON has no lengths to skip by, so this reads every byte.
+            Encoding::Json => {
+                (blocking(move || Count::of_json(&schema, &bytes)).await?, JSON_ITEM_WEIGHT)
             }
+        };
+        let Count { entries, items } = count;
+        limits::check("the number of entries in an append", entries, limits::BATCH_MAX_ENTRIES)?;
+        limits::check("the number of items in a request's lists", items, max_items)?;
+        if items > PLAIN_MAX_ITEMS {
+            held.push(self.items.take(items * weight).await?);
         }
-        Ok(Body::new(axum::body::Body::from(framed)))
+        Ok(message)
     }
 
-    /// A request's one message, with its prefix. Only the prefix is read before there is room.
-    async fn receive(
+    /// Only the prefix is read before there is room.
+    async fn receive_enveloped(
         &self,
-        body: Body,
+        body: &mut BodyDataStream,
         max_bytes: usize,
         held: &mut Vec<OwnedSemaphorePermit>,
-    ) -> Result<Vec<u8>, Status> {
-        let (mut chunks, mut framed) = (axum::body::Body::new(body).into_data_stream(), Vec::new());
-        let mut is_measured = false;
-        // Or a client that stopped halfway would keep its room from all others.
-        while let Some(chunk) = tokio::time::timeout(self.stall_timeout, chunks.next())
-            .await
-            .map_err(|_| self.stalled())?
-        {
-            framed.extend_from_slice(&chunk.map_err(|it| Status::from_error(it.into_inner()))?);
-            let Some(&[_, length @ ..]) = framed.first_chunk::<PREFIX_BYTES>() else { continue };
-            let length = u32::from_be_bytes(length) as usize;
-            limits::check_bytes("this request", length, max_bytes)
-                .map_err(|error| to_status(Code::OutOfRange, &error))?;
-            if !std::mem::replace(&mut is_measured, true) && length > PLAIN_MAX_BYTES {
-                held.push(self.bytes.take(length).await?);
+    ) -> Result<Bytes, Status> {
+        let not_one = || Status::from(Error::invalid("a request must be a single message"));
+        let mut bytes = Vec::new();
+        let (flags, length) = loop {
+            match bytes.first_chunk::<PREFIX_BYTES>() {
+                Some(&[flags, length @ ..]) => break (flags, u32::from_be_bytes(length) as usize),
+                None => bytes.extend_from_slice(&self.next(body).await?.ok_or_else(not_one)?),
             }
-            let missing = (PREFIX_BYTES + length).checked_sub(framed.len());
-            framed.reserve_exact(
-                missing.ok_or_else(|| Error::invalid("a request must be a single message"))?,
-            );
+        };
+        check_size(length, max_bytes)?;
+        if flags != 0 {
+            return Err(Error::invalid("a request's envelope must have no flags").into());
         }
-        Ok(framed)
+        held.extend(self.room_for(length).await?);
+        let total = PREFIX_BYTES + length;
+        bytes.reserve_exact(total.saturating_sub(bytes.len()));
+        while bytes.len() <= total
+            && let Some(chunk) = self.next(body).await?
+        {
+            bytes.extend_from_slice(&chunk);
+        }
+        (bytes.len() == total).then(|| Bytes::from(bytes).slice(PREFIX_BYTES..)).ok_or_else(not_one)
     }
 
-    fn stalled(&self) -> Error {
+    /// One that does not say its length takes the room of the largest, once it is past a plain one.
+    async fn receive_bare(
+        &self,
+        body: &mut BodyDataStream,
+        max_bytes: usize,
+        held: &mut Vec<OwnedSemaphorePermit>,
+    ) -> Result<Bytes, Status> {
+        let declared = HttpBody::size_hint(body).lower().try_into().unwrap_or(usize::MAX);
+        check_size(declared, max_bytes)?;
+        let mut room = self.room_for(declared).await?;
+        let mut bytes = Vec::with_capacity(declared);
+        while let Some(chunk) = self.next(body).await? {
+            check_size(bytes.len() + chunk.len(), max_bytes)?;
+            bytes.extend_from_slice(&chunk);
+            if room.is_none() && bytes.len() > PLAIN_MAX_BYTES {
+                room = self.room_for(max_bytes).await?;
+            }
+        }
+        held.extend(room);
+        Ok(bytes.into())
+    }
+
+    async fn room_for(&self, length: usize) -> Result<Option<OwnedSemaphorePermit>, Status> {
+        if length <= PLAIN_MAX_BYTES {
+            return Ok(None);
+        }
+        self.bytes.take(length).await.map(Some)
+    }
+
+    /// Without the time-out, a client that stopped halfway would keep its room from all others.
+    async fn next(&self, body: &mut BodyDataStream) -> Result<Option<Bytes>, Status> {
         let time = self.stall_timeout;
-        Error::unavailable(format!("the server got nothing more of the request for {time:?}"))
+        let chunk = tokio::time::timeout(time, body.next()).await.map_err(|_| {
+            Error::unavailable(format!("the server got nothing more of the request for {time:?}"))
+        })?;
+        chunk.transpose().map_err(|error| Status::from_error(error.into_inner()))
     }
 }
 
-#[derive(Default)]
-struct Count {
-    entries: usize,
-    items: usize,
-}
-
-/// The API's descriptors, by the names that they call each other.
-#[derive(Default)]
-struct Schema {
-    requests: HashMap<String, String>,
-    messages: HashMap<String, DescriptorProto>,
-}
-
-impl Schema {
-    fn read() -> Self {
-        let mut schema = Self::default();
-        for file in FileDescriptorSet::decode(api::DESCRIPTORS).expect("the build wrote them").file
-        {
-            schema.add(&format!(".{}", file.package()), &file.message_type);
-            for method in file.service.iter().flat_map(|service| &service.method) {
-                schema.requests.insert(method.name().to_owned(), method.input_type().to_owned());
-            }
-        }
-        schema
-    }
-
-    fn add(&mut self, scope: &str, messages: &[DescriptorProto]) {
-        for message in messages {
-            let name = format!("{scope}.{}", message.name());
-            self.add(&name, &message.nested_type);
-            self.messages.insert(name, message.clone());
-        }
-    }
-
-    /// No request's type contains itself, so the depth is the schema's and not the sender's.
-    fn count(&self, message: &str, mut bytes: &[u8], count: &mut Count) -> Result<()> {
-        let malformed = |error: DecodeError| Error::invalid(format!("the request: {error}"));
-        let fields = &self.messages[message].field;
-        while !bytes.is_empty() {
-            let (number, wire_type) = decode_key(&mut bytes).map_err(malformed)?;
-            let from_value = bytes;
-            skip_field(wire_type, number, &mut bytes, DecodeContext::default())
-                .map_err(malformed)?;
-            let Some(field) = fields.iter().find(|field| field.number() as u32 == number) else {
-                continue;
-            };
-            count.items += usize::from(field.label() == Label::Repeated);
-            count.entries += usize::from(field.type_name() == ".longlog.api.v1.Entry");
-            if field.r#type() == Type::Message && wire_type == WireType::LengthDelimited {
-                let mut value = &from_value[..from_value.len() - bytes.len()];
-                let _length = decode_varint(&mut value).map_err(malformed)?;
-                self.count(field.type_name(), value, count)?;
-            }
-        }
-        Ok(())
-    }
+fn check_size(length: usize, max_bytes: usize) -> Result<(), Status> {
+    limits::check_bytes("this request", length, max_bytes)
+        .map_err(|error| to_status(Code::OutOfRange, &error))
 }

@@ -1,4 +1,4 @@
-//! Serves a [`Store`] over gRPC, as `longlog serve` does.
+//! Serves a [`Store`] over gRPC and the Connect protocol, as `longlog serve` does.
 //!
 //! ```
 //! use longlog::server::{Config, Server};
@@ -17,16 +17,21 @@
 mod accept;
 mod call;
 mod chores;
+mod codec;
 mod config;
+mod connect;
 mod gate;
+mod grpc;
 pub(crate) mod host;
 mod identity;
 mod intake;
+mod items;
 mod load;
 mod metrics;
 mod operations;
 mod origin;
 mod pages;
+mod protocol;
 mod route;
 mod serving;
 mod site;

@@ -177,16 +177,11 @@ fn get_server_info(call: &Call, _: Visible, _: op::GetServerInfo) -> Result<Serv
 
 #[cfg(test)]
 mod tests {
-    use prost::Message;
-    use prost_types::FileDescriptorSet;
-
-    use crate::wire::api;
+    use crate::server::codec;
 
     #[test]
     fn every_method_of_the_api_has_one_route() {
-        let files = FileDescriptorSet::decode(api::DESCRIPTORS).unwrap().file;
-        let methods = files.iter().flat_map(|file| &file.service).flat_map(|it| &it.method);
-        let mut declared = Vec::from_iter(methods.map(|method| method.name()));
+        let mut declared = Vec::from_iter(codec::methods().map(|it| it.name().to_owned()));
         let mut routed = Vec::from_iter(super::routes().iter().map(|route| route.terms.name));
         declared.sort_unstable();
         routed.sort_unstable();

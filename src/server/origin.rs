@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use axum::http::header::{HOST, ORIGIN};
 use axum::http::request::Parts;
 use axum::http::uri::Authority;
-use axum::http::{HeaderValue, Method};
+use axum::http::{HeaderValue, Method, Uri};
 
 use super::Shared;
 use crate::types::error::{Error, Result};
@@ -19,19 +19,8 @@ pub(super) struct Origin {
 impl Origin {
     /// Refuses a request that another site made, or that came under another site's name.
     pub fn of(request: &Parts, shared: &Shared) -> Result<Self> {
-        let denied = |reason: &str| Err(Error::Denied { reason: reason.to_owned() });
+        let host = host_of(request, shared)?;
         let header = |name: &str| request.headers.get(name).map(HeaderValue::as_bytes);
-        let named = || Authority::try_from(header(HOST.as_str())?).ok();
-        let Some(host) = request.uri.authority().cloned().or_else(named) else {
-            return denied("the request names no host");
-        };
-        // Any site can point its own name at loopback. With tokens it gains nothing by that.
-        if shared.config.is_local() && shared.keyring.is_empty() && !is_loopback(&host) {
-            return denied(
-                "without tokens, this server answers only as localhost or a loopback address",
-            );
-        }
-
         let origin = header(ORIGIN.as_str());
         // A proxy in front may be the one that has TLS.
         let is_from = |scheme| origin == Some(format!("{scheme}://{host}").as_bytes());
@@ -47,6 +36,51 @@ impl Origin {
     pub fn url(&self) -> String {
         format!("{}://{}", if self.is_secure { "https" } else { "http" }, self.host)
     }
+}
+
+/// Refuses a call from any page whose origin is not allowed by name. A browser names the origin of
+/// every POST, and no page of this server makes calls. So one that seems to come from the server's
+/// own origin is from a site that has pointed its name here.
+pub(super) fn check_call(request: &Parts, shared: &Shared) -> Result<()> {
+    host_of(request, shared)?;
+    match request.headers.get(ORIGIN) {
+        Some(origin) if !shared.config.allowed_origins.iter().any(|it| it == origin) => {
+            denied("a web page may call this server only if --allow-origin names its origin")
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Refuses what no browser would send as a page's origin, and so would never match.
+pub(super) fn check_allowed(origin: &str) -> Result<()> {
+    let written = |uri: Uri| {
+        let port = uri.port().map(|port| format!(":{port}")).unwrap_or_default();
+        Some(format!("{}://{}{port}", uri.scheme()?, uri.host()?).to_ascii_lowercase())
+    };
+    if origin.contains('*') || origin.parse().ok().and_then(written).as_deref() != Some(origin) {
+        return Err(Error::invalid(format!(
+            "{origin:?} is no origin; write one as https://HOST or http://HOST:PORT, in lower case"
+        )));
+    }
+    Ok(())
+}
+
+fn host_of(request: &Parts, shared: &Shared) -> Result<Authority> {
+    let named = || Authority::try_from(request.headers.get(HOST)?.as_bytes()).ok();
+    let Some(host) = request.uri.authority().cloned().or_else(named) else {
+        return denied("the request names no host");
+    };
+    // Any site can point its own name at loopback. With tokens it gains nothing by that.
+    if shared.config.is_local() && shared.keyring.is_empty() && !is_loopback(&host) {
+        return denied(
+            "without tokens, this server answers only as localhost or a loopback address",
+        );
+    }
+    Ok(host)
+}
+
+fn denied<T>(reason: &str) -> Result<T> {
+    Err(Error::Denied { reason: reason.to_owned() })
 }
 
 fn is_loopback(host: &Authority) -> bool {

@@ -1,28 +1,30 @@
-//! From a gRPC request to the function that answers it, on a thread of Tokio's blocking pool.
+//! From a request's bytes to the function that answers it, on a thread of Tokio's blocking pool.
 
-use std::sync::Arc;
-
+use bytes::Bytes;
+use prost_reflect::MethodDescriptor;
 use tokio::task::{JoinError, spawn_blocking};
 use tokio_stream::StreamExt;
 use tokio_stream::wrappers::ReceiverStream;
-use tonic::body::Body;
-use tonic::codegen::{BoxFuture, BoxStream, http};
-use tonic::server::Grpc;
-use tonic::{Request, Response, Status};
-use tonic_prost::ProstCodec;
+use tonic::Status;
+use tonic::codegen::BoxFuture;
 
 use super::call::Call;
+use super::codec::{self, Codec};
+use super::protocol::Messages;
 use super::streams::Outlet;
 use crate::service::{Operation, Terms};
 use crate::types::error::{Error, Result};
 use crate::wire::{Parted, Remote, Wire, stopping};
 
-type Answering = BoxFuture<http::Response<Body>, Status>;
+type Serve = Box<dyn Fn(Call, Codec, Bytes) -> BoxFuture<Messages, Status> + Send + Sync>;
 
-/// How one operation is served.
+/// How one operation is served, by either protocol.
 pub(super) struct Route {
     pub terms: Terms,
-    pub serve: Box<dyn Fn(Call, http::Request<Body>) -> Answering + Send + Sync>,
+    pub method: MethodDescriptor,
+    /// Whether its messages are more than the parts of one answer.
+    pub is_stream: bool,
+    pub serve: Serve,
 }
 
 impl Route {
@@ -31,60 +33,57 @@ impl Route {
     where
         O: Remote<Answer: Wire<O::Response>>,
     {
-        Self::new::<O, _>(move |call, request| async move {
-            let parts = blocking(move || {
-                let (subject, operation) = call.admit::<O>(request)?;
-                Ok(answer(&call, subject, operation)?.to_wire().split())
-            });
-            Ok(Box::pin(tokio_stream::iter(parts.await?).map(Ok)) as BoxStream<_>)
-        })
+        let serve: Serve = Box::new(move |call, codec, request| {
+            Box::pin(in_parts(Box::new(move || {
+                let (subject, operation) = call.admit::<O>(codec.decode(request)?)?;
+                let whole = answer(&call, subject, operation)?.to_wire();
+                let parts = if codec.is_whole { vec![whole] } else { whole.split() };
+                parts.into_iter().map(|part| codec.encode(&part)).collect()
+            })))
+        });
+        Self::new(O::TERMS, serve)
     }
 
     /// For an operation whose messages are produced as the client takes them.
     pub fn streaming<O: Remote>(answer: Streamer<O>) -> Self {
-        Self::new::<O, _>(move |call, request| async move {
-            let (sender, mut messages) = tokio::sync::mpsc::channel(1);
-            let outlet = Outlet(sender.clone());
-            tokio::spawn(async move {
-                let ended = blocking(move || {
-                    let (subject, operation) = call.admit::<O>(request)?;
-                    answer(&call, subject, operation, &outlet)
+        let serve: Serve = Box::new(move |call, codec, request| {
+            Box::pin(async move {
+                let (sender, mut messages) = tokio::sync::mpsc::channel(1);
+                let outlet = Outlet::new(sender.clone(), codec.clone());
+                tokio::spawn(async move {
+                    let ended = blocking(move || {
+                        let (subject, operation) = call.admit::<O>(codec.decode(request)?)?;
+                        answer(&call, subject, operation, &outlet)
+                    });
+                    if let Err(status) = ended.await {
+                        sender.send(Err(status)).await.ok();
+                    }
                 });
-                if let Err(status) = ended.await {
-                    sender.send(Err(status)).await.ok();
-                }
-            });
-            // A failure at the start is the call's own, and is counted as such.
-            let first = tokio_stream::iter(messages.recv().await.transpose()?).map(Ok);
-            Ok(Box::pin(first.chain(ReceiverStream::new(messages))) as BoxStream<_>)
-        })
+                // A failure at the start is the call's own, and is counted as such.
+                let first = tokio_stream::iter(messages.recv().await.transpose()?).map(Ok);
+                Ok(Box::pin(first.chain(ReceiverStream::new(messages))) as Messages)
+            })
+        });
+        Self { is_stream: true, ..Self::new(O::TERMS, serve) }
     }
 
-    /// In gRPC, a single answer is a stream of one message, so every call is served as a stream.
-    fn new<O: Remote, F>(
-        answer: impl Fn(Arc<Call>, O::Request) -> F + Copy + Send + Sync + 'static,
-    ) -> Self
-    where
-        F: Future<Output = Result<BoxStream<O::Response>, Status>> + Send + 'static,
-    {
-        let serve = move |call, request| -> Answering {
-            let call = Arc::new(call);
-            let method = tower::service_fn(move |request: Request<O::Request>| {
-                let answer = answer(Arc::clone(&call), request.into_inner());
-                async move { answer.await.map(Response::new) }
-            });
-            // The gate has held the request to its limit.
-            let mut grpc = Grpc::new(ProstCodec::default()).max_decoding_message_size(usize::MAX);
-            Box::pin(async move { Ok(grpc.server_streaming(method, request).await) })
-        };
-        Self { terms: O::TERMS, serve: Box::new(serve) }
+    fn new(terms: Terms, serve: Serve) -> Self {
+        let method = codec::methods().find(|method| method.name() == terms.name);
+        Self { terms, method: method.expect("the .proto has it"), is_stream: false, serve }
     }
+}
+
+/// The work is boxed so that all routes share one copy of the task's code.
+async fn in_parts(
+    work: Box<dyn FnOnce() -> Result<Vec<Bytes>> + Send>,
+) -> Result<Messages, Status> {
+    Ok(Box::pin(tokio_stream::iter(blocking(work).await?).map(Ok)))
 }
 
 type Streamer<O> =
     fn(&Call, <O as Operation>::Subject, O, &Outlet<<O as Remote>::Response>) -> Result<()>;
 
-async fn blocking<T: Send + 'static>(
+pub(super) async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T, Status> {
     spawn_blocking(work).await.unwrap_or_else(broke_off).map_err(report)

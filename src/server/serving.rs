@@ -8,8 +8,7 @@ use std::time::{Duration, Instant};
 
 use axum::Router;
 use axum::extract::Request;
-use axum::http::header::CONTENT_TYPE;
-use axum::http::{StatusCode, Version};
+use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use tokio::net::TcpStream;
 use tokio::runtime::Builder;
@@ -23,7 +22,7 @@ use tower::ServiceExt;
 use super::accept::{Budget, Listener};
 use super::gate::Gate;
 use super::site::Site;
-use super::{Config, Role, Shared, chores, metrics, pages};
+use super::{Config, Role, Shared, chores, connect, grpc, metrics, pages};
 use crate::types::error::{Error, Result};
 use crate::wire::api;
 
@@ -31,7 +30,8 @@ use crate::wire::api;
 const LINGER: Duration = Duration::from_secs(2);
 /// One thread checks the health, one counts, and one sweeps.
 const CHORE_THREADS: usize = 3;
-const NO_PAGES: &str = "This port speaks gRPC. For web pages, start the server with --ui.\n";
+const NO_PAGES: &str =
+    "This port speaks gRPC and Connect. For web pages, start the server with --ui.\n";
 
 /// The request to stop, for threads to look at and tasks to wait for.
 #[derive(Default)]
@@ -57,7 +57,7 @@ impl Stop {
 
 /// Bound before any thread starts, so that a failure is the caller's to see.
 pub(super) struct Listeners {
-    grpc: Listener,
+    calls: Listener,
     metrics: Option<Listener>,
 }
 
@@ -67,12 +67,12 @@ impl Listeners {
         let metrics = config.metrics_listen.map(|address| Listener::bind(address, budget.metrics));
         Ok(Self {
             metrics: metrics.transpose()?,
-            grpc: Listener::bind(config.listen, budget.calls)?,
+            calls: Listener::bind(config.listen, budget.calls)?,
         })
     }
 
     pub fn addresses(&self) -> (SocketAddr, Option<SocketAddr>) {
-        (self.grpc.address, self.metrics.as_ref().map(|metrics| metrics.address))
+        (self.calls.address, self.metrics.as_ref().map(|metrics| metrics.address))
     }
 }
 
@@ -104,7 +104,7 @@ pub(super) fn on_a_thread(
         .map_err(Error::unavailable)
 }
 
-async fn serve(shared: Arc<Shared>, Listeners { grpc, metrics }: Listeners) -> Instant {
+async fn serve(shared: Arc<Shared>, Listeners { calls: port, metrics }: Listeners) -> Instant {
     let calls = matches!(shared.role, Role::Server).then(|| {
         let (calls, health) = calls(&shared);
         chores::start(&shared, health);
@@ -121,7 +121,7 @@ async fn serve(shared: Arc<Shared>, Listeners { grpc, metrics }: Listeners) -> I
     let (site, for_port) = (Site::for_calls(routes), Arc::clone(&shared));
     let connections = tokio::spawn(async move {
         let serve = |stream| serve_client(Arc::clone(&for_port), site.clone(), stream);
-        grpc.accept(for_port.stop.comes(), serve).await;
+        port.accept(for_port.stop.comes(), serve).await;
     });
     shared.stop.comes().await;
     tracing::info!(calls = shared.calls.in_use(), "stopping");
@@ -159,32 +159,37 @@ async fn serve_client(shared: Arc<Shared>, site: Site, stream: TcpStream) {
     }
 }
 
-async fn route(shared: Arc<Shared>, calls: Option<Router>, request: Request) -> Response {
+async fn route(shared: Arc<Shared>, calls: Option<Calls>, request: Request) -> Response {
     match calls {
-        Some(calls) if is_grpc(&request) => calls.oneshot(request).await.into_response(),
+        Some(calls) if grpc::is_call(&request) => calls.grpc.oneshot(request).await.into_response(),
+        Some(calls) if connect::is_call(&request) => {
+            calls.connect.oneshot(request).await.into_response()
+        }
         _ if shared.config.ui => pages::answer(shared, request).await,
         _ => (StatusCode::NOT_FOUND, NO_PAGES).into_response(),
     }
 }
 
-/// No web page can make a browser send this to another site, so calls need no check of their origin.
-fn is_grpc(request: &Request) -> bool {
-    let media_type = request.headers().get(CONTENT_TYPE);
-    request.version() == Version::HTTP_2
-        && media_type.is_some_and(|it| it.as_bytes().starts_with(b"application/grpc"))
+/// Two ways to one gate.
+#[derive(Clone)]
+struct Calls {
+    grpc: Router,
+    connect: Router,
 }
 
 /// Health and reflection say nothing of any session, so they need no token.
-fn calls(shared: &Arc<Shared>) -> (Router, HealthReporter) {
+fn calls(shared: &Arc<Shared>) -> (Calls, HealthReporter) {
+    let gate = Gate::new(Arc::clone(shared));
     let (reporter, health) = tonic_health::server::health_reporter();
     let reflection = || {
         tonic_reflection::server::Builder::configure()
             .register_encoded_file_descriptor_set(api::DESCRIPTORS)
             .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
     };
-    let routes = Routes::new(Gate::new(Arc::clone(shared)))
+    let routes = Routes::new(gate.clone())
         .add_service(health)
         .add_service(reflection().build_v1().expect("the build wrote the descriptors"))
         .add_service(reflection().build_v1alpha().expect("the build wrote the descriptors"));
-    (routes.prepare().into_axum_router(), reporter)
+    let connect = connect::routes(gate, &shared.config);
+    (Calls { grpc: routes.prepare().into_axum_router(), connect }, reporter)
 }

@@ -1,7 +1,9 @@
 //! The answers that are produced as the client takes them: subscriptions, verifications and dumps.
 
+use std::marker::PhantomData;
 use std::time::{Duration, Instant};
 
+use bytes::Bytes;
 use prost::Message;
 use tokio::runtime::Handle;
 use tokio::sync::mpsc::Sender;
@@ -9,6 +11,7 @@ use tokio::sync::mpsc::error::SendTimeoutError;
 use tonic::Status;
 
 use super::call::Call;
+use super::codec::Codec;
 use crate::api::subscription::Subscription;
 use crate::rules::session::target::Target;
 use crate::service::feed::Update;
@@ -23,17 +26,25 @@ const PATIENCE: Duration = Duration::from_millis(200);
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(200);
 
 /// Where a stream's messages go. It holds one, so a slow client slows only its own thread.
-pub(super) struct Outlet<M>(pub Sender<Result<M, Status>>);
+pub(super) struct Outlet<M> {
+    sender: Sender<Result<Bytes, Status>>,
+    codec: Codec,
+    message: PhantomData<M>,
+}
 
-impl<M> Outlet<M> {
+impl<M: Message> Outlet<M> {
+    pub fn new(sender: Sender<Result<Bytes, Status>>, codec: Codec) -> Self {
+        Self { sender, codec, message: PhantomData }
+    }
+
     fn send(&self, message: M) -> Result<()> {
-        self.0.blocking_send(Ok(message)).map_err(|_| Error::Closed)
+        self.sender.blocking_send(Ok(self.codec.encode(&message)?)).map_err(|_| Error::Closed)
     }
 
     /// For a sender that holds a snapshot, which erasing and PostgreSQL's vacuum wait for.
     fn send_within(&self, time: Duration, message: M) -> Result<()> {
-        let sent = Handle::current().block_on(self.0.send_timeout(Ok(message), time));
-        sent.map_err(|error| match error {
+        let sending = self.sender.send_timeout(Ok(self.codec.encode(&message)?), time);
+        Handle::current().block_on(sending).map_err(|error| match error {
             SendTimeoutError::Closed(_) => Error::Closed,
             SendTimeoutError::Timeout(_) => Error::unavailable(format!(
                 "the server gave up its snapshot, since the client took nothing for {time:?}"
@@ -57,7 +68,7 @@ impl Call {
             ..Default::default()
         })?;
 
-        while !outlet.0.is_closed() && !self.is_stopping() {
+        while !outlet.sender.is_closed() && !self.is_stopping() {
             let mut message = api::SubscribeResponse::default();
             let filled = fill(&mut message, &mut updates);
             self.check_token_stands()?;

@@ -1,4 +1,4 @@
-//! The crate's types as the messages of the gRPC API, for the client and the server alike.
+//! The crate's types as the messages of the API, for the client and the server alike.
 //!
 //! A type's fields are listed once, for both directions. The list must name every field and
 //! variant, so nothing can be added to a type and left off the wire.

@@ -8,6 +8,7 @@ mod chores;
 mod client;
 #[cfg(feature = "cli")]
 mod command;
+mod connect;
 #[cfg(feature = "cli")]
 mod credentials;
 #[cfg(feature = "cli")]
