@@ -7,7 +7,7 @@ ENV := . scripts/env.sh &&
 FUZZ_SECONDS ?= 60
 POWER_CUTS ?= 100000
 
-.PHONY: demo build test lint test-rust test-python compat fuzz power-cuts wheel bench
+.PHONY: demo build test lint test-rust test-python test-typescript compat fuzz power-cuts wheel bench
 
 demo:
 	@scripts/setup.sh build
@@ -25,7 +25,7 @@ wheel:
 	scripts/setup.sh python
 	python/wheel.sh check
 
-test: lint test-rust test-python
+test: lint test-rust test-python test-typescript
 
 lint:
 	scripts/setup.sh build python
@@ -40,7 +40,7 @@ lint:
 	scripts/notices.py --check
 
 test-rust:
-	scripts/setup.sh build postgres nginx
+	scripts/setup.sh build postgres nginx curl
 	$(ENV) cargo test --locked
 	@# The demo, as that has just built it.
 	target/debug/examples/agent
@@ -49,6 +49,12 @@ test-python:
 	scripts/setup.sh build postgres python chromium
 	python/test.sh
 	PYTHONPATH=python .venv/bin/python -m mypy.stubtest longlog._native
+
+test-typescript:
+	scripts/setup.sh build typescript
+	@# As python/test.sh does, so that one build serves both.
+	$(ENV) cargo build --workspace --exclude longlog-fuzz --lib --bins --examples --locked
+	cd typescript && npm run lint && npm test
 
 # Checks this tree against the latest release, which it builds from git.
 compat:

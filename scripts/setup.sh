@@ -3,8 +3,10 @@
 #
 #   build      a C++ compiler, libclang, and one static RocksDB for every profile and the wheel
 #   python     .venv, with the tools that build and test the Python package
+#   typescript typescript/node_modules, with the tools that build and test the npm package
 #   postgres   a PostgreSQL server, PgBouncer and openssl
 #   nginx      the proxy that the server is tested behind
+#   curl       curl and jq, which the server is called with
 #   chromium   the browser that the inspector is tested in
 #   fuzz       cargo-fuzz
 #   semver     cargo-semver-checks
@@ -71,6 +73,14 @@ python() {
     cp python/requirements-dev.txt .venv
 }
 
+typescript() {
+    cmp -s typescript/package-lock.json typescript/node_modules/.installed && return 0
+    has npm || apt_install nodejs npm
+    echo "Installing the TypeScript tools into typescript/node_modules." >&2
+    (cd typescript && npm ci --ignore-scripts --no-audit --no-fund --loglevel error)
+    cp typescript/package-lock.json typescript/node_modules/.installed
+}
+
 postgres() {
     has initdb || compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null || apt_install postgresql
     has pgbouncer || [ -x /usr/sbin/pgbouncer ] || apt_install pgbouncer
@@ -79,6 +89,11 @@ postgres() {
 
 nginx() {
     type -P nginx >/dev/null || [ -x /usr/sbin/nginx ] || apt_install nginx
+}
+
+curl() {
+    type -P curl >/dev/null || apt_install curl
+    has jq || apt_install jq
 }
 
 chromium() {

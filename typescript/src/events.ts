@@ -1,0 +1,124 @@
+/** Events on their way to the log, and back. */
+
+import type { MessageInitShape } from "@bufbuild/protobuf";
+import type * as api from "./api.js";
+import { newId } from "./ids.js";
+import { parse, stringify } from "./json.js";
+import { type Fields, fields, given } from "./messages.js";
+import { fromInteger, fromPoint, fromState, type Integer } from "./requests.js";
+
+/** Something to append. */
+export interface Event {
+  author?: string;
+  /** Any JSON value, or bytes, which come back as they are. Under a `text/` type, a string. */
+  content?: unknown;
+  /** By default `application/json`, or for bytes `application/octet-stream`. */
+  contentType?: string;
+  /** Random by default. With ids of your own, you can repeat an append yourself. */
+  id?: string;
+  invocationId?: string;
+  /** Seconds since the Unix epoch, which order nothing. By default, the store's clock gives it. */
+  timestamp?: number;
+  /** Top-level keys to replace. `null` is a value. */
+  stateDelta?: Record<string, unknown>;
+  stateRemove?: readonly string[];
+  /** The tool calls that it opens, or only their ids. */
+  calls?: readonly (string | { id: string; name?: string; longRunning?: boolean })[];
+  /** The tool calls that it answers, or only their ids. */
+  results?: readonly (string | { id: string; interim?: boolean })[];
+  /** The model's own count, for an event that a model wrote. */
+  usage?: { inputTokens: Integer; outputTokens: Integer; model?: string };
+  /** The isolated task that it belongs to. No summary is given it. */
+  scope?: string;
+  /** The newest covered event under each anchor key survives pruning. */
+  anchors?: readonly string[];
+  /** The newest event under each standing key stays in the prompt, word for word. */
+  standing?: readonly string[];
+  /** Files it for a read by `keyPrefix`. It is indexed in the clear, so it must be no secret. */
+  key?: string;
+  /** Makes it a marker that undoes this position and all after it, but leaves the state. */
+  rewindsTo?: Integer;
+}
+
+type Header = Omit<Fields<api.Event>, "rewind" | Reshaped>;
+type Reshaped = "timestamp" | "payload" | "stateDelta" | "calls" | "results" | "usage";
+
+/** An event as the log holds it. */
+export interface LoggedEvent extends Header, Omit<Fields<api.LoggedEvent>, "event"> {
+  timestamp: number;
+  /** The payload as a value, if its type is JSON or text and its bytes agree. */
+  content: unknown;
+  /** The bytes as stored. */
+  payload: Uint8Array;
+  stateDelta: Record<string, unknown>;
+  stateRemove: string[];
+  calls: Fields<api.Call>[];
+  results: Fields<api.CallResult>[];
+  usage: Fields<api.TokenUsage> | undefined;
+}
+
+const utf8 = new TextEncoder();
+
+export function fromEvent(event: Event): MessageInitShape<typeof api.EventSchema> {
+  const { author, invocationId, timestamp, scope, key, usage, rewindsTo } = event;
+  const named = <T>(it: string | T) => (typeof it === "string" ? { id: it } : it);
+  return {
+    ...{ id: event.id || newId(), author, invocationId, timestamp, scope, key },
+    ...fromContent(event),
+    stateDelta: fromState(event.stateDelta, event.stateRemove),
+    calls: event.calls?.map(named),
+    results: event.results?.map(named),
+    usage: usage && {
+      inputTokens: fromInteger(usage.inputTokens),
+      outputTokens: fromInteger(usage.outputTokens),
+      model: usage.model,
+    },
+    anchors: event.anchors?.slice(),
+    standing: event.standing?.slice(),
+    rewind: rewindsTo === undefined ? undefined : fromPoint({ beforeSeq: rewindsTo }),
+  };
+}
+
+function fromContent({ content, contentType }: Event): Partial<Fields<api.Event>> {
+  if (content === undefined) return { contentType };
+  if (content instanceof Uint8Array) {
+    // A copy, so that a repeat is the same request whatever the caller does to its own.
+    const payload = { case: "data", value: new Uint8Array(content) } as const;
+    return { contentType: contentType ?? "application/octet-stream", payload };
+  }
+  const isText = typeof content === "string" && contentType && !isJson(contentType);
+  const payload = { case: "text", value: isText ? content : stringify(content) } as const;
+  return { contentType: contentType ?? "application/json", payload };
+}
+
+export function toEvent(logged: api.LoggedEvent): LoggedEvent {
+  const { event, ...place } = fields(logged);
+  const { payload, rewind: _, stateDelta, ...header } = fields(given(event));
+  const changes = [...new Map(stateDelta.map((change) => [change.key, change])).values()];
+  const replaced = changes.filter((change) => !change.remove);
+  return {
+    ...place,
+    ...header,
+    timestamp: given(header.timestamp),
+    content: payload.case === "text" ? toContent(header.contentType, payload.value) : undefined,
+    payload: payload.case === "data" ? payload.value : utf8.encode(payload.value),
+    stateDelta: Object.fromEntries(replaced.map(({ key, json }) => [key, parse(json)])),
+    stateRemove: changes.filter((change) => change.remove).map(({ key }) => key),
+    calls: header.calls.map(fields),
+    results: header.results.map(fields),
+    usage: header.usage && fields(header.usage),
+  };
+}
+
+function toContent(contentType: string, text: string): unknown {
+  if (!isJson(contentType)) return contentType.startsWith("text/") ? text : undefined;
+  try {
+    return parse(text);
+  } catch {
+    return undefined; // The store takes a writer's word for the type.
+  }
+}
+
+function isJson(contentType: string): boolean {
+  return /^(application\/json|[^;]*\+json)\s*(;|$)/.test(contentType);
+}

@@ -1,0 +1,23 @@
+/** The client of a longlog server. It needs only `fetch`. */
+
+export * as errors from "./errors.js";
+export type { Event, LoggedEvent } from "./events.js";
+export type { Invocation } from "./invocation.js";
+export type { StoreOptions } from "./link.js";
+export type {
+  Appended,
+  Context,
+  Hit,
+  InvocationInfo,
+  Plan,
+  Prompt,
+  PromptItem,
+  Replay,
+  SessionInfo,
+  SessionKey,
+  Summary,
+} from "./records.js";
+export type { Session } from "./session.js";
+export type { Step } from "./steps.js";
+export { Store } from "./store.js";
+export { CaughtUp } from "./subscription.js";

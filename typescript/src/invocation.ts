@@ -1,0 +1,141 @@
+/// <reference lib="esnext.disposable" preserve="true" />
+/** An invocation in the hands of its owner. */
+
+import { durationMs } from "@bufbuild/protobuf/wkt";
+import { FencedError, InvocationStatusError } from "./errors.js";
+import { type Event, fromEvent } from "./events.js";
+import { isPassing } from "./failure.js";
+import { newId } from "./ids.js";
+import type { Link, Request } from "./link.js";
+import { type Appended, toAppended } from "./records.js";
+import { fromInteger, type Integer } from "./requests.js";
+import { fromStep, isLast, type Step } from "./steps.js";
+import { Backoff, sleep } from "./time.js";
+
+/** So that two renewals in a row may fail. */
+const RENEWALS_PER_LEASE = 3;
+
+type Claim = Pick<Request<"renewLease">, "session"> & {
+  lease: { invocation: string; epoch: bigint };
+};
+
+/**
+ * From `Session.begin` or `Session.resume`. It renews its lease until it is paused, ended or
+ * released, or the process exits. `await using` releases it.
+ */
+export class Invocation implements AsyncDisposable {
+  readonly id: string;
+  /** Counts the invocation's owners. Only the newest may write. */
+  readonly epoch: bigint;
+  /** Aborts, with the error as its reason, once the invocation is found to be no longer yours. */
+  readonly signal: AbortSignal;
+
+  readonly #link: Link;
+  readonly #claim: Claim;
+  readonly #leaseMs: number | undefined;
+  readonly #lost = new AbortController();
+  #renewal: { stop: AbortController; stopped: Promise<void> } | undefined;
+
+  /** @internal Asks before the claim is made, so that nothing can fail between the two. */
+  static async leaseMs(link: Link): Promise<number | undefined> {
+    const { resumability, lease } = await link.serverInfo();
+    return resumability && lease ? durationMs(lease) : undefined;
+  }
+
+  /** @internal */
+  constructor(link: Link, claim: Claim, leaseMs: number | undefined) {
+    this.id = claim.lease.invocation;
+    this.epoch = claim.lease.epoch;
+    this.signal = this.#lost.signal;
+    this.#link = link;
+    this.#claim = claim;
+    this.#leaseMs = leaseMs;
+    this.#startRenewing();
+  }
+
+  /**
+   * Commits events and checkpoints under the lease, as `Session.append` does. Throws `FencedError`
+   * if someone else has claimed the invocation. With `discardSteps`, an invocation that has ended
+   * by then loses its saved states and its calls.
+   */
+  async append(
+    entries: Event | Step | readonly (Event | Step)[],
+    { expected, discardSteps }: { expected?: Integer; discardSteps?: boolean } = {},
+  ): Promise<Appended> {
+    const all = [entries].flat();
+    const steps = all.filter(isStep);
+    const request = {
+      ...this.#claim,
+      entries: all.map((entry) => this.#fromEntry(entry, steps.length < all.length)),
+      expectedLastSeq: fromInteger(expected),
+      discardSteps,
+    };
+    const wasRenewing = steps.some(isLast) && (await this.#stopRenewing());
+    try {
+      return toAppended(await this.#link.write("append", request));
+    } catch (error) {
+      if (error instanceof FencedError) this.#lose(error);
+      else if (wasRenewing) this.#startRenewing();
+      throw error;
+    }
+  }
+
+  /** Ends the lease now, unless that is over. The invocation can then be resumed at once. */
+  async release(): Promise<void> {
+    if (!(await this.#stopRenewing())) return;
+    await this.#link.write("releaseLease", this.#claim).catch((error) => {
+      // Either way there is nothing left to release.
+      if (!(error instanceof FencedError || error instanceof InvocationStatusError)) throw error;
+    });
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.release();
+  }
+
+  #fromEntry(entry: Event | Step, hasEvent: boolean) {
+    if (!isStep(entry)) {
+      const value = fromEvent({ ...entry, invocationId: entry.invocationId ?? this.id });
+      return { kind: { case: "event", value } } as const;
+    }
+    // A step without an id borrows that of the event beside it, which the caller may have chosen.
+    const id = entry.id || (hasEvent ? "" : newId());
+    const value = { id, invocationId: this.id, step: fromStep(entry) };
+    return { kind: { case: "checkpoint", value } } as const;
+  }
+
+  #startRenewing(): void {
+    if (this.#leaseMs === undefined) return;
+    const stop = new AbortController();
+    this.#renewal = { stop, stopped: this.#renew(this.#leaseMs / RENEWALS_PER_LEASE, stop.signal) };
+  }
+
+  /** Waits for a renewal that is on its way, which could otherwise undo a release. */
+  async #stopRenewing(): Promise<boolean> {
+    const renewal = this.#renewal;
+    this.#renewal = undefined;
+    renewal?.stop.abort();
+    await renewal?.stopped;
+    return renewal !== undefined && !this.signal.aborted;
+  }
+
+  async #renew(everyMs: number, stop: AbortSignal): Promise<void> {
+    for (;;) {
+      await sleep(everyMs, stop, true);
+      if (stop.aborted) return;
+      await this.#link.write("renewLease", this.#claim, new Backoff(0)).catch((error) => {
+        // An owner whose lease ran out in an outage may go on, unless someone has claimed it.
+        if (!isPassing(error)) this.#lose(error);
+      });
+    }
+  }
+
+  #lose(error: unknown): void {
+    this.#renewal?.stop.abort();
+    this.#lost.abort(error);
+  }
+}
+
+function isStep(entry: Event | Step): entry is Step {
+  return "step" in entry;
+}

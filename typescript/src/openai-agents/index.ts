@@ -1,0 +1,169 @@
+/** A durable `Session` for the OpenAI Agents SDK. */
+
+import type {
+  AgentInputItem as Item,
+  SessionHistoryTransactionArgs,
+  SessionHistoryTransactionAwareSession,
+} from "@openai/agents";
+import {
+  ConflictError,
+  InvalidError,
+  SessionNotFoundError,
+  SessionReplacedError,
+} from "../errors.js";
+import type { Event } from "../events.js";
+import { hex } from "../ids.js";
+import type { StoreOptions } from "../link.js";
+import type { SessionKey } from "../records.js";
+import type { Session } from "../session.js";
+import { Store } from "../store.js";
+import { append, has, marker, Tail } from "./history.js";
+import { BOOKKEEPER, canonical, eventsOf } from "./items.js";
+
+/** The SDK for Python has other items, and neither SDK can read the other's. */
+const FORMAT = "openai-agents-js";
+/** Without its history, a session that the server compacts would lose items. */
+const OURS = { keepHistory: true, labels: { format: FORMAT } } as const;
+
+/** Each change is one commit, and is on disk when it returns. The first makes the session. */
+export class LonglogSession implements SessionHistoryTransactionAwareSession {
+  readonly key: SessionKey;
+  /** The native API, for search, redaction, forks, expiry and erasure. */
+  readonly store: Store;
+  /** The incarnation last used. */
+  #known: Session | undefined;
+
+  /** `store` is a server's URL, to which the other options apply, or a `Store`. */
+  constructor(
+    sessionId: string,
+    store: string | Store,
+    options: { app?: string; user?: string } & StoreOptions = {},
+  ) {
+    if (!sessionId) throw new InvalidError("a session needs an id");
+    const { app = "openai-agents", user = "default" } = options;
+    this.key = { app, user, id: sessionId };
+    this.store = typeof store === "string" ? new Store(store, options) : store;
+  }
+
+  async getSessionId(): Promise<string> {
+    return this.key.id;
+  }
+
+  /** The newest `limit` items, oldest first. */
+  async getItems(limit = Infinity): Promise<Item[]> {
+    if (!(limit > 0)) return [];
+    const tail = await this.#ifExists((session) => Tail.read(session, Math.ceil(limit)));
+    return tail?.items ?? [];
+  }
+
+  async addItems(items: Item[]): Promise<void> {
+    const events = eventsOf(items);
+    if (events.length > 0) await this.#with(true, (session) => append(session, events));
+  }
+
+  /** Undoes the newest item and returns it. Of several callers, each gets another. */
+  popItem(): Promise<Item | undefined> {
+    return this.#ifExists(async (session) => {
+      const tail = await Tail.read(session, 1);
+      const [item] = tail.items;
+      if (item) await tail.replace([]);
+      return item;
+    });
+  }
+
+  /** Deletes the session. The next write makes it again. */
+  async clearSession(): Promise<void> {
+    this.#known = undefined;
+    await this.#ifExists((session) => session.delete());
+  }
+
+  /** The earlier items stay in the log, undone. */
+  async replaceHistoryWithCompaction(items: Item[]): Promise<void> {
+    const events = [marker(1n), ...eventsOf(items)];
+    await this.#with(true, (session) => append(session, events));
+  }
+
+  /**
+   * Appends, or replaces the newest items, once for each operation id.
+   *
+   * Throws `IdReusedError` if the id was used for another transaction, and `InvalidError` if the
+   * history does not end as expected.
+   */
+  async applyHistoryTransaction(args: SessionHistoryTransactionArgs): Promise<void> {
+    const [suffix, replacement] = changeOf(args);
+    // All of it is read before the first wait, during which the caller may change it.
+    const [count, expected, events] = [suffix.length, canonical(suffix), eventsOf(replacement)];
+    const receipt = await receiptFor(args);
+    await this.#with(true, async (session) => {
+      // In this order, or a rival with the same operation could come between the two unnoticed.
+      const tail = await Tail.read(session, count);
+      if (await has(session, receipt)) return;
+      if (canonical(tail.items) !== expected) {
+        throw new InvalidError("the history does not end with the transaction's expected suffix");
+      }
+      await tail.replace([receipt, ...events]);
+    });
+  }
+
+  async #ifExists<T>(work: (session: Session) => Promise<T>): Promise<T | undefined> {
+    try {
+      return await this.#with(false, work);
+    } catch (error) {
+      if (error instanceof SessionNotFoundError) return undefined;
+      throw error;
+    }
+  }
+
+  /** Starts the work again whenever another writer has overtaken it. */
+  async #with<T>(create: boolean, work: (session: Session) => Promise<T>): Promise<T> {
+    for (;;) {
+      try {
+        this.#known ??= await this.#open(create);
+        return await work(this.#known);
+      } catch (error) {
+        if (error instanceof ConflictError) continue;
+        const isGone = error instanceof SessionNotFoundError;
+        if (!isGone && !(error instanceof SessionReplacedError)) throw error;
+        this.#known = undefined;
+        if (isGone && !create) throw error;
+      }
+    }
+  }
+
+  async #open(create: boolean): Promise<Session> {
+    const { app, user, id } = this.key;
+    const session = await this.store.session(app, user, id, { create: create && OURS });
+    const { labels, lastSeq } = await session.info();
+    if (labels.format === undefined && lastSeq === 0n) {
+      await session.edit(OURS);
+    } else if (labels.format !== FORMAT) {
+      throw new InvalidError(
+        `the session ${id} holds another SDK's items: it lacks the label format=${FORMAT}`,
+      );
+    }
+    return session;
+  }
+}
+
+/** The items to take from the end of the history, and those to put there. */
+function changeOf({ operationId, transaction }: SessionHistoryTransactionArgs): [Item[], Item[]] {
+  if (!operationId?.trim()) throw new InvalidError("a transaction needs an operation id");
+  switch (transaction.type) {
+    case "append_items":
+      return [[], transaction.items];
+    case "replace_suffix":
+      return [transaction.expectedSuffix, transaction.replacement];
+    default:
+      throw new InvalidError("this kind of transaction is newer than the package longlog");
+  }
+}
+
+/** Committed with a transaction. The store remembers its id for the life of the session. */
+async function receiptFor({ operationId, transaction }: SessionHistoryTransactionArgs) {
+  const [name, digest] = await Promise.all([operationId, canonical(transaction)].map(sha256));
+  return { id: `operation-${name}`, author: BOOKKEEPER, content: { digest } } satisfies Event;
+}
+
+async function sha256(text: string): Promise<string> {
+  return hex(new Uint8Array(await crypto.subtle.digest("SHA-256", new TextEncoder().encode(text))));
+}

@@ -1,0 +1,328 @@
+/** The handle on one session. */
+
+import type * as api from "./api.js";
+import { StalePlanError, SummarizerError } from "./errors.js";
+import { type Event, fromEvent, type LoggedEvent, toEvent } from "./events.js";
+import { newId, newNonce } from "./ids.js";
+import { Invocation } from "./invocation.js";
+import { parseEach } from "./json.js";
+import type { Link, Request } from "./link.js";
+import { type Fields, fields } from "./messages.js";
+import {
+  type Appended,
+  type Context,
+  type Hit,
+  type Plan,
+  type Prompt,
+  type Replay,
+  type SessionInfo,
+  type SessionKey,
+  toAppended,
+  toContext,
+  toHit,
+  toKey,
+  toPlan,
+  toPrompt,
+  toReplay,
+  toSessionInfo,
+} from "./records.js";
+import {
+  type Details,
+  fromDetails,
+  fromInteger,
+  fromPoint,
+  fromPolicy,
+  fromSearch,
+  fromSelection,
+  type Integer,
+  type Point,
+  type Policy,
+  type Search,
+  type Selection,
+} from "./requests.js";
+import { type CaughtUp, follow } from "./subscription.js";
+
+/** How many events go into a draft at a time. */
+const DRAFT_BATCH = 1000;
+
+interface Read extends Selection {
+  /** Only this many of the log's newest positions. */
+  tail?: Integer;
+  /** In place of a range, up to 1,000 positions. */
+  at?: readonly Integer[];
+  /** In place of a range, the newest live event under each key that begins with this. */
+  keyPrefix?: string;
+  /** With `keyPrefix`, only the keys that come after this one. */
+  pastKey?: string;
+  backward?: boolean;
+  limit?: Integer;
+}
+
+interface Redaction {
+  /** Summaries that lose their text too, by their last positions. */
+  summaries?: readonly Integer[];
+  /** Adds every event, summary, checkpoint and state value that has this text in it. */
+  containing?: string;
+}
+
+/**
+ * One incarnation of a session, from `Store.session` or `Store.createSession`.
+ *
+ * It caches nothing. Once the session is deleted, every call throws `SessionNotFoundError`, or
+ * `SessionReplacedError` if its name was used again.
+ */
+export class Session {
+  readonly key: SessionKey;
+  readonly #link: Link;
+  readonly #ref: SessionKey & { incarnation: bigint };
+
+  /** @internal */
+  constructor(link: Link, { key, incarnation }: api.SessionInfo) {
+    this.key = toKey(key);
+    this.#link = link;
+    this.#ref = { ...this.key, incarnation };
+  }
+
+  /** The session as it is now. */
+  async info(): Promise<SessionInfo> {
+    return toSessionInfo(await this.#link.read("getSession", { session: this.#ref }));
+  }
+
+  /** Changes what is named, and leaves the rest. No append conflicts with this. */
+  async edit(changes: Details & { keepHistory?: true }): Promise<SessionInfo> {
+    const edit = { ...fromDetails(changes), keepHistory: changes.keepHistory };
+    return toSessionInfo(await this.#link.write("editSession", { session: this.#ref, edit }));
+  }
+
+  /** Deletes the session; shared state stays. Returns whether it existed. */
+  async delete(): Promise<boolean> {
+    return (await this.#link.write("deleteSession", { session: this.#ref })).existed;
+  }
+
+  /**
+   * Commits events with their state changes, all or nothing, durably.
+   *
+   * An event whose id and content are already stored is a retry, and gets its first position.
+   * Throws `ConflictError` if the log does not end at `expected`.
+   */
+  async append(
+    events: Event | readonly Event[],
+    { expected }: { expected?: Integer } = {},
+  ): Promise<Appended> {
+    const [entries, expectedLastSeq] = [[events].flat().map(toEntry), fromInteger(expected)];
+    const request = { session: this.#ref, entries, expectedLastSeq };
+    return toAppended(await this.#link.write("append", request));
+  }
+
+  /**
+   * Replaces the whole log in one commit, and returns the new incarnation.
+   *
+   * The title, labels and time to live stay. Throws `ConflictError` as `append` does.
+   */
+  async replace(events: readonly Event[], { expected }: { expected: Integer }): Promise<Session> {
+    const [entries, expectedLastSeq] = [events.map(toEntry), fromInteger(expected)];
+    const { keepHistory, verbatim, ...info } = await this.info();
+    const creation = { keepHistory, verbatim, details: fromDetails(info), nonce: newNonce() };
+    const draft = await this.#link.write("createDraft", { session: this.key, ...creation });
+    const session = { ...this.key, incarnation: draft.incarnation };
+    try {
+      while (entries.length > 0) {
+        const batch = entries.splice(0, DRAFT_BATCH);
+        await this.#link.write("append", { session, entries: batch, draft: true });
+      }
+      const publication = { session, replace: this.#ref.incarnation, expectedLastSeq };
+      return new Session(this.#link, await this.#link.write("publishDraft", publication));
+    } catch (error) {
+      // If this fails too, a sweep removes it.
+      await this.#link.write("discardDraft", { session }).catch(() => {});
+      throw error;
+    }
+  }
+
+  /** The stored events, a page at a time. With `fromSeq`, a pruned position is a `PrunedError`. */
+  async *events(read: Read = {}): AsyncGenerator<LoggedEvent, void> {
+    const { at, keyPrefix, pastKey, backward } = read;
+    if (at?.length === 0) return;
+    let request: Request<"read"> | undefined = {
+      ...{ session: this.#ref, keyPrefix, pastKey, backward, ...fromSelection(read) },
+      atSeqs: at?.map((seq) => fromInteger(seq)),
+      tail: fromInteger(read.tail),
+      limit: fromInteger(read.limit),
+    };
+    while (request) {
+      const page: api.ReadResponse = await this.#link.read("read", request);
+      yield* page.events.map(toEvent);
+      request = page.next;
+    }
+  }
+
+  /**
+   * Catches up, yields one `CaughtUp`, and then follows the log live, across lost connections.
+   *
+   * It ends when the loop is left, or by throwing the reason of `signal`.
+   */
+  subscribe(
+    options: { fromSeq?: Integer; signal?: AbortSignal } = {},
+  ): AsyncGenerator<LoggedEvent | CaughtUp, void> {
+    const request = { session: this.#ref, fromSeq: fromInteger(options.fromSeq) };
+    return follow(this.#link, request, options.signal);
+  }
+
+  /** The events that best match any text. It never finds an undone, redacted or pruned one. */
+  async search(query: string, search: Search = {}): Promise<Hit[]> {
+    const { id: session, ...owner } = this.#ref;
+    const request = { ...owner, session, ...fromSearch(query, search) };
+    return (await this.#link.read("search", request)).hits.map(toHit);
+  }
+
+  /** Builds the search index again from the log. Only a damaged one needs that. */
+  async reindex(): Promise<void> {
+    await this.#link.write("index", { session: this.#ref, anew: true });
+  }
+
+  /** Replaces what some events said with a marker, and rewrites the files that held it. */
+  async redact(seqs: readonly Integer[], also: Redaction = {}): Promise<Fields<api.Redacted>> {
+    const request = {
+      session: this.#ref,
+      events: seqs.map((seq) => fromInteger(seq)),
+      summaries: also.summaries?.map((seq) => fromInteger(seq)),
+      containing: also.containing,
+    };
+    return fields(await this.#link.write("redact", request));
+  }
+
+  /** The session's keys, merged with its user's and its app's. */
+  async state(): Promise<Record<string, unknown>> {
+    return parseEach((await this.#link.read("getState", { session: this.#ref })).values);
+  }
+
+  /** The session's own keys as they were after the event at `seq`. Throws `PrunedError`. */
+  async stateAt(seq: Integer): Promise<Record<string, unknown>> {
+    const request = { session: this.#ref, atSeq: fromInteger(seq) };
+    return parseEach((await this.#link.read("getState", request)).values);
+  }
+
+  /** Undoes everything from one point on, by appending a marker. Throws `PrunedError`. */
+  async rewind(point: Point): Promise<Fields<api.Position>> {
+    const request = { session: this.#ref, before: fromPoint(point), markerId: newId() };
+    return fields(await this.#link.write("rewind", request));
+  }
+
+  /** Copies the session, whole or up to a point, into a new and independent one. */
+  async fork(id = "", point?: Point): Promise<Session> {
+    const copy = { id: id || newId(), before: point && fromPoint(point), nonce: newNonce() };
+    return new Session(this.#link, await this.#link.write("fork", { session: this.#ref, ...copy }));
+  }
+
+  /** What to send to a model, in sending order. It reads nothing that is not shown. */
+  async prompt(): Promise<Prompt> {
+    return toPrompt(await this.#link.read("getPrompt", { session: this.#ref }));
+  }
+
+  /**
+   * The prompt and all that it is made from. `keep` stands in for `CONTEXT_FILTER_KEEP`.
+   *
+   * With `at`, it is as it stood right after that position, which needs the history.
+   */
+  async context({ keep, at }: { keep?: Integer; at?: Integer } = {}): Promise<Context> {
+    const request = { filterKeep: fromInteger(keep), atSeq: fromInteger(at), withPrompt: true };
+    return toContext(await this.#link.read("getContext", { session: this.#ref, ...request }));
+  }
+
+  /**
+   * Compacts, if that is due, until the backlog is gone. Appends go on meanwhile.
+   *
+   * On `SummarizerError`, the windows committed before it stay.
+   */
+  async compact(
+    summarize: (plan: Plan) => string | Promise<string>,
+    policy: Policy = {},
+  ): Promise<Fields<api.Compacted>[]> {
+    const done = [];
+    for (;;) {
+      const plan = await this.planCompaction(policy);
+      if (!plan) return done;
+      const text = await Promise.resolve(plan)
+        .then(summarize)
+        .catch((cause) => {
+          throw new SummarizerError(`the summarizer failed: ${cause}`, { cause });
+        });
+      try {
+        done.push(await this.commitCompaction(plan, text));
+      } catch (error) {
+        if (!(error instanceof StalePlanError)) throw error;
+      }
+    }
+  }
+
+  /** The next window to summarize, if a compaction is due. It changes and locks nothing. */
+  async planCompaction(policy: Policy = {}): Promise<Plan | undefined> {
+    const request = { session: this.#ref, policy: fromPolicy(policy), withText: true };
+    const { plan } = await this.#link.read("planCompaction", request);
+    return plan && toPlan(plan);
+  }
+
+  /** Stores a plan's summary, and prunes what it covers. Throws `StalePlanError`. */
+  async commitCompaction({ ticket }: Plan, text: string): Promise<Fields<api.Compacted>> {
+    return fields(await this.#link.write("commitCompaction", { session: this.#ref, ticket, text }));
+  }
+
+  /** Stops keeping history, and removes the covered events that it can. Returns how many. */
+  async prune(): Promise<bigint> {
+    return (await this.#link.write("prune", { session: this.#ref })).prunedEvents;
+  }
+
+  /** Begins an invocation. Throws `InvocationStatusError` if it has begun before. */
+  async begin(invocation: string): Promise<Invocation> {
+    const leaseMs = await Invocation.leaseMs(this.#link);
+    const step = { case: "began", value: {} } as const;
+    const value = { id: newId(), invocationId: invocation, step };
+    const entries = [{ kind: { case: "checkpoint", value } } as const];
+    const began = await this.#link.write("append", { session: this.#ref, entries });
+    // A server that keeps no checkpoints grants no lease, and asks for none.
+    const lease = began.lease ?? { invocation, epoch: 1n };
+    return new Invocation(this.#link, { session: this.#ref, lease }, leaseMs);
+  }
+
+  /** What the checkpoints say of an invocation, without claiming it. */
+  async replay(invocation: string): Promise<Replay> {
+    return toReplay(await this.#link.read("replayInvocation", { session: this.#ref, invocation }));
+  }
+
+  /**
+   * Claims a paused or interrupted invocation, and fences its earlier owner out.
+   *
+   * The loser of two claimants gets `InvocationStatusError`.
+   */
+  resume(invocation: string): Promise<[Invocation, Replay]> {
+    return this.#claim(invocation);
+  }
+
+  /** As `resume`, but even if the holder of `epoch` still seems to be running it. */
+  takeOver(invocation: string, epoch: Integer): Promise<[Invocation, Replay]> {
+    return this.#claim(invocation, epoch);
+  }
+
+  /** Gives a paused or interrupted invocation up, which frees the events that it pinned. */
+  async abandon(invocation: string): Promise<void> {
+    await this.#link.write("abandonInvocation", { session: this.#ref, invocation });
+  }
+
+  async #claim(invocation: string, epoch?: Integer): Promise<[Invocation, Replay]> {
+    const leaseMs = await Invocation.leaseMs(this.#link);
+    const claim = { invocation, takeOverEpoch: fromInteger(epoch), nonce: newNonce() };
+    const lease = await this.#link.write("resumeInvocation", { session: this.#ref, ...claim });
+    const owned = new Invocation(this.#link, { session: this.#ref, lease }, leaseMs);
+    try {
+      return [owned, await this.replay(invocation)];
+    } catch (error) {
+      // If this fails too, the lease runs out.
+      await owned.release().catch(() => {});
+      throw error;
+    }
+  }
+}
+
+function toEntry(event: Event) {
+  return { kind: { case: "event", value: fromEvent(event) } } as const;
+}

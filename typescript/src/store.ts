@@ -1,0 +1,185 @@
+/** The handle on a store. */
+
+import { SessionExistsError, SessionNotFoundError } from "./errors.js";
+import { newId, newNonce } from "./ids.js";
+import { parseEach } from "./json.js";
+import { Link, type StoreOptions } from "./link.js";
+import {
+  type Expired,
+  type Hit,
+  type InvocationInfo,
+  type SessionInfo,
+  type Stats,
+  toExpired,
+  toHit,
+  toInvocationInfo,
+  toSessionInfo,
+  toStats,
+} from "./records.js";
+import {
+  type Details,
+  fromDetails,
+  fromInteger,
+  fromMs,
+  fromSearch,
+  fromState,
+  type Integer,
+  type Search,
+} from "./requests.js";
+import { Session } from "./session.js";
+import { Backoff } from "./time.js";
+
+interface NewSession extends Details {
+  /** The initial state, in any scope. */
+  state?: Record<string, unknown>;
+  /** Whether covered events stay on disk. By default, the server's preset decides. */
+  keepHistory?: boolean;
+  /** Never compacts it, for a log whose events refer to each other. */
+  verbatim?: boolean;
+}
+
+interface Owner {
+  /** By default, every app that the token allows. */
+  app?: string;
+  user?: string;
+}
+
+interface SessionQuery extends Owner {
+  /** Only those with all of these labels. */
+  labels?: Record<string, string>;
+}
+
+interface InvocationQuery extends Owner {
+  session?: string;
+  /** Only the running, paused and interrupted ones. */
+  unfinished?: boolean;
+}
+
+interface Expiry {
+  /** The time to live of sessions that have none. */
+  defaultTtlMs?: number;
+  /** First abandons the paused and interrupted invocations that have been idle this long. */
+  abandonAfterMs?: number;
+  dryRun?: boolean;
+}
+
+/**
+ * The store behind a `longlog serve`. It holds no connection of its own, so it needs no closing.
+ *
+ * A write returns once it is durable, and is atomic under any crash. A call whose answer is lost is
+ * repeated, and stores nothing twice.
+ */
+export class Store {
+  readonly #link: Link;
+
+  /** Nothing is sent before the first call. */
+  constructor(url: string, options: StoreOptions = {}) {
+    this.#link = new Link(url, options);
+  }
+
+  /** Makes a session, with a random id if it has none. Throws `SessionExistsError`. */
+  async createSession(app: string, user: string, id = "", as: NewSession = {}): Promise<Session> {
+    const info = await this.#link.write("createSession", {
+      session: { app, user, id: id || newId() },
+      state: fromState(as.state),
+      keepHistory: as.keepHistory,
+      verbatim: as.verbatim,
+      details: fromDetails(as),
+      nonce: newNonce(),
+    });
+    return new Session(this.#link, info);
+  }
+
+  /** Opens a session. Throws `SessionNotFoundError`, unless told to create it, or how to. */
+  async session(
+    app: string,
+    user: string,
+    id: string,
+    { create = false }: { create?: boolean | NewSession } = {},
+  ): Promise<Session> {
+    for (;;) {
+      try {
+        const info = await this.#link.read("getSession", { session: { app, user, id } });
+        return new Session(this.#link, info);
+      } catch (error) {
+        if (!create || !(error instanceof SessionNotFoundError)) throw error;
+      }
+      try {
+        return await this.createSession(app, user, id, create === true ? {} : create);
+      } catch (error) {
+        if (!(error instanceof SessionExistsError)) throw error;
+      }
+    }
+  }
+
+  /** One page of sessions, newest first, and the `after` of the next page if there may be one. */
+  async sessionPage(
+    query: SessionQuery & { pageSize?: Integer; after?: string } = {},
+  ): Promise<{ sessions: SessionInfo[]; next: string | undefined }> {
+    const request = { ...query, pageSize: fromInteger(query.pageSize) };
+    const { sessions, next } = await this.#link.read("listSessions", request);
+    return { sessions: sessions.map(toSessionInfo), next };
+  }
+
+  /** Sessions, the most recently written first. It reads no event. */
+  async *sessions(query: SessionQuery = {}): AsyncGenerator<SessionInfo, void> {
+    for await (const page of this.#link.pages("listSessions", query)) {
+      yield* page.sessions.map(toSessionInfo);
+    }
+  }
+
+  /** Invocations across the store. It reads no event. */
+  async *invocations(query: InvocationQuery = {}): AsyncGenerator<InvocationInfo, void> {
+    for await (const page of this.#link.pages("listInvocations", query)) {
+      yield* page.invocations.map(toInvocationInfo);
+    }
+  }
+
+  /** As `Session.search`, in all of a user's sessions in an app. */
+  async search(app: string, user: string, query: string, search: Search = {}): Promise<Hit[]> {
+    const { hits } = await this.#link.read("search", { app, user, ...fromSearch(query, search) });
+    return hits.map(toHit);
+  }
+
+  /** An app's `app:` keys, and a user's `user:` keys, with their prefixes. */
+  async sharedState(app: string, user?: string): Promise<Record<string, unknown>> {
+    return parseEach((await this.#link.read("getSharedState", { app, user })).values);
+  }
+
+  /** Deletes a session and rewrites the files that held it. Returns whether it existed. */
+  async eraseSession(app: string, user: string, id: string): Promise<boolean> {
+    const subject = { case: "session", value: id } as const;
+    return (await this.#link.write("erase", { app, user, subject })).sessions > 0;
+  }
+
+  /** Erases a user's `user:` state and sessions. Returns the number of sessions. */
+  async eraseUser(app: string, user: string): Promise<bigint> {
+    const subject = { case: "wholeUser", value: true } as const;
+    return (await this.#link.write("erase", { app, user, subject })).sessions;
+  }
+
+  /** Deletes the sessions that have outlived their time and have no unfinished invocation. */
+  async expire({ defaultTtlMs, abandonAfterMs, dryRun }: Expiry = {}): Promise<Expired> {
+    const sweep = {
+      defaultTtl: fromMs(defaultTtlMs),
+      abandonAfter: fromMs(abandonAfterMs),
+      dryRun,
+    };
+    return toExpired(await this.#link[dryRun ? "read" : "write"]("expire", sweep));
+  }
+
+  /** Where the space goes, with the largest sessions. It reads the whole store. */
+  async stats(largest: Integer = 10): Promise<Stats> {
+    return toStats(await this.#link.read("getStats", { largest: fromInteger(largest) }));
+  }
+
+  /** Rewrites an embedded store's files now, to free what was deleted or pruned. */
+  async vacuum(): Promise<void> {
+    await this.#link.write("vacuum", {});
+  }
+
+  /** Throws `UnavailableError` unless the store can take writes. It asks only once. */
+  async health(): Promise<void> {
+    await this.#link.read("checkHealth", {}, new Backoff(0));
+  }
+}
