@@ -1,6 +1,5 @@
 """Recall in ADK's shapes: the two tools, and the memory service."""
 
-import os
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any, Unpack
@@ -19,10 +18,11 @@ from longlog import _recall
 from longlog._loop import start
 from longlog._records import Hit
 from longlog._settings import Settings
+from longlog._store import StoreOrLocation
 from longlog.adk import _origins
 from longlog.adk._revision import key_of
 from longlog.adk._service import LonglogSessionService
-from longlog.errors import InvalidError, UnavailableError
+from longlog.errors import InvalidError
 
 
 class _RecallTool(BaseTool):
@@ -40,14 +40,9 @@ class _RecallTool(BaseTool):
         context = tool_context._invocation_context
         connection, incarnation = _origins.locate(context.session, context.session_service)
         session = connection.store.attach(key_of(context.session), incarnation)
-        try:
-            return await start(
-                _recall.call(
-                    session, self.name, args, branch=context.branch, scope=context.isolation_scope
-                )
-            )
-        except (InvalidError, UnavailableError) as error:
-            return {"error": str(error)}
+        return await _recall.answer(
+            session, self.name, args, branch=context.branch, scope=context.isolation_scope
+        )
 
 
 TOOLS: dict[str, BaseTool] = {each.name: _RecallTool(each) for each in _recall.DECLARATIONS}
@@ -64,7 +59,7 @@ class LonglogMemoryService(BaseMemoryService):
 
     def __init__(
         self,
-        uri: str | os.PathLike[str] | LonglogSessionService,
+        uri: StoreOrLocation | LonglogSessionService,
         *,
         limit: int = 10,
         agents_dir: str | None = None,
@@ -73,7 +68,7 @@ class LonglogMemoryService(BaseMemoryService):
         """Searches the store of a session service, or opens one as that does.
 
         Args:
-            uri: The service, or its store's location.
+            uri: The service, its store, or that store's location.
             limit: The most memories that a search gives.
         """
         if not isinstance(uri, LonglogSessionService):
