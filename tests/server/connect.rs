@@ -320,7 +320,7 @@ fn the_walk_through_in_the_manual_runs() {
     let script = script.replace("http://127.0.0.1:7464", &process.url);
     let mut shell = Command::new("bash");
     shell.args(["-euo", "pipefail", "-c", &script]).env("no_proxy", "*").stdout(Stdio::piped());
-    let mut shell = shell.spawn().unwrap();
+    let mut shell = shell.stderr(Stdio::null()).spawn().unwrap();
 
     let mut output = String::new();
     let mut lines = BufReader::new(shell.stdout.take().unwrap());
