@@ -31,5 +31,5 @@ test("the manual's examples compile and run on the packed package, outside the c
   run(project, resolve("node_modules/.bin/tsc"), ...flags, "main.ts");
 
   assert.match(run(project, process.execPath, "main.js"), /1n Hello.*refund/s);
-  assert.match(server.command("log", "openai-agents", "default", "chat-2"), /order 7.*Lost\./s);
+  assert.match(server.command("log", "openai-agents-js", "default", "chat-2"), /order 7.*Lost\./s);
 });

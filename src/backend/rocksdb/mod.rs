@@ -1,4 +1,4 @@
-//! The embedded backend: a directory that one process owns.
+//! The embedded backend: a directory, which one process at a time owns.
 //!
 //! `docs/durability.md` states what it promises, and under which faults.
 

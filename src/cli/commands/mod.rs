@@ -79,7 +79,7 @@ pub enum Command {
     Repair,
     /// Look at the store in a browser
     Ui(ui::Args),
-    /// Share the store with other processes, over gRPC
+    /// Share the store with other processes, over gRPC and HTTP
     Serve(Box<serve::Args>),
     /// Print the licences of the software in this program
     Licenses,

@@ -125,8 +125,7 @@ struct Changes {
 impl Edit {
     pub fn run(self, shell: &mut Shell) -> Result {
         let Changes { title, no_title, label, unlabel, ttl, no_ttl, keep_history } = self.changes;
-        let mut edit = longlog::Edit::default();
-        edit.keep_history = keep_history;
+        let mut edit = longlog::Edit { keep_history, ..longlog::Edit::default() };
         edit.title = (no_title || title.is_some()).then_some(title);
         edit.ttl = (no_ttl || ttl.is_some()).then_some(ttl);
         edit.labels.extend(unlabel.into_iter().map(|name| (name, None)));

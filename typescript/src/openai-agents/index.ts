@@ -40,7 +40,7 @@ export class LonglogSession implements SessionHistoryTransactionAwareSession {
     options: { app?: string; user?: string } & StoreOptions = {},
   ) {
     if (!sessionId) throw new InvalidError("a session needs an id");
-    const { app = "openai-agents", user = "default" } = options;
+    const { app = "openai-agents-js", user = "default" } = options;
     this.key = { app, user, id: sessionId };
     this.store = typeof store === "string" ? new Store(store, options) : store;
   }
