@@ -167,7 +167,7 @@ impl Keyring {
         let (_, secret) = header
             .and_then(|header| header.split_at_checked("bearer ".len()))
             .filter(|(scheme, _)| scheme.eq_ignore_ascii_case(b"bearer "))
-            .ok_or_else(|| denied("this server needs a bearer token; set LONGLOG_TOKEN"))?;
+            .ok_or_else(|| denied("this server needs a bearer token; give one as `token`, or to the command line as LONGLOG_TOKEN"))?;
         // Hashes compare in constant time, whatever the secrets' lengths, and every one is compared.
         let shown = Some(blake3::hash(secret.trim_ascii()));
         let grants = tokens.iter().map(|token| &token.grant);

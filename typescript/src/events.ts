@@ -2,6 +2,7 @@
 
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import type * as api from "./api.js";
+import { InvalidError } from "./errors.js";
 import { newId } from "./ids.js";
 import { parse, stringify } from "./json.js";
 import { type Fields, fields, given } from "./messages.js";
@@ -10,7 +11,7 @@ import { fromInteger, fromPoint, fromState, type Integer } from "./requests.js";
 /** Something to append. */
 export interface Event {
   author?: string;
-  /** Any JSON value, or bytes, which come back as they are. Under a `text/` type, a string. */
+  /** Any JSON value, or bytes, which come back as `payload`. Under a `text/` type, a string. */
   content?: unknown;
   /** By default `application/json`, or for bytes `application/octet-stream`. */
   contentType?: string;
@@ -60,6 +61,7 @@ export interface LoggedEvent extends Header, Omit<Fields<api.LoggedEvent>, "even
 const utf8 = new TextEncoder();
 
 export function fromEvent(event: Event): MessageInitShape<typeof api.EventSchema> {
+  if (typeof event !== "object" || !event) throw new InvalidError("an event must be an object");
   const { author, invocationId, timestamp, scope, key, usage, rewindsTo } = event;
   const named = <T>(it: string | T) => (typeof it === "string" ? { id: it } : it);
   return {
@@ -79,7 +81,9 @@ export function fromEvent(event: Event): MessageInitShape<typeof api.EventSchema
   };
 }
 
-function fromContent({ content, contentType }: Event): Partial<Fields<api.Event>> {
+function fromContent(event: Event & { payload?: Uint8Array }): Partial<Fields<api.Event>> {
+  // A logged event that is written back has only its payload, unless that is JSON or text.
+  const { contentType, content = event.payload?.length ? event.payload : undefined } = event;
   if (content === undefined) return { contentType };
   if (content instanceof Uint8Array) {
     // A copy, so that a repeat is the same request whatever the caller does to its own.

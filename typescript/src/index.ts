@@ -15,8 +15,10 @@ export type {
   Replay,
   SessionInfo,
   SessionKey,
+  Stats,
   Summary,
 } from "./records.js";
+export type { Integer, Point, Policy, Search } from "./requests.js";
 export type { Session } from "./session.js";
 export type { Step } from "./steps.js";
 export { Store } from "./store.js";

@@ -123,7 +123,9 @@ export class Invocation implements AsyncDisposable {
     for (;;) {
       await sleep(everyMs, stop, true);
       if (stop.aborted) return;
-      await this.#link.write("renewLease", this.#claim, new Backoff(0)).catch((error) => {
+      // One that is never answered must hold up neither the next nor the invocation's end.
+      const overdue = AbortSignal.timeout(Math.min(Math.ceil(everyMs), 60_000));
+      await this.#link.write("renewLease", this.#claim, new Backoff(0), overdue).catch((error) => {
         // An owner whose lease ran out in an outage may go on, unless someone has claimed it.
         if (!isPassing(error)) this.#lose(error);
       });

@@ -12,7 +12,9 @@ export function stringify(value: unknown): string {
     mark ??= newId();
     return mark + digits;
   };
-  const replace = (_: string, value: unknown) => {
+  const replace = function (this: Record<string, unknown>, key: string, value: unknown) {
+    // A `Buffer` has been through its `toJSON` by now.
+    if (ArrayBuffer.isView(this[key])) throw new TypeError("it holds bytes");
     if (typeof value === "bigint") return raw(String(value));
     if (hasNoForm(value)) throw new TypeError(`it holds ${Object.prototype.toString.call(value)}`);
     if (typeof value !== "number") return value;
@@ -29,8 +31,8 @@ export function stringify(value: unknown): string {
 }
 
 function hasNoForm(value: unknown): boolean {
-  const isCollection = value instanceof Map || value instanceof Set || ArrayBuffer.isView(value);
-  return isCollection || typeof value === "function" || typeof value === "symbol";
+  const kind = Object.prototype.toString.call(value).slice("[object ".length, -1);
+  return !/^(Object|Array|String|Number|Boolean|Null|Undefined)$/.test(kind);
 }
 
 export function parse(text: string): unknown {

@@ -58,11 +58,16 @@ export class Link {
   }
 
   /** The request must be harmless twice: by its nature, or by the ids or the nonce in it. */
-  async write<M extends Method>(method: M, request: Request<M>, backoff = this.backoff()) {
+  async write<M extends Method>(
+    method: M,
+    request: Request<M>,
+    backoff = this.backoff(),
+    signal?: AbortSignal,
+  ) {
     let mayBeStored = false;
     for (;;) {
       try {
-        return await this.#attempt(method, request);
+        return await this.#attempt(method, request, signal);
       } catch (thrown) {
         const error = explain(thrown, this.url);
         mayBeStored ||= error instanceof OutcomeUnknownError;
@@ -100,12 +105,16 @@ export class Link {
     return new Backoff(this.#retryForMs);
   }
 
-  async #attempt<M extends Method>(method: M, request: Request<M>): Promise<Answer<M>> {
+  async #attempt<M extends Method>(
+    method: M,
+    request: Request<M>,
+    signal?: AbortSignal,
+  ): Promise<Answer<M>> {
     type Call = (
       request: Request<M>,
       options: CallOptions,
     ) => Promise<Answer<M>> | AsyncIterable<Answer<M>>;
-    const answer = (this.#client[method] as Call)(request, { headers: this.#headers });
+    const answer = (this.#client[method] as Call)(request, { headers: this.#headers, signal });
     if (!(Symbol.asyncIterator in answer)) return answer;
 
     const schema: Methods[M]["output"] = api.Longlog.method[method].output;

@@ -264,6 +264,7 @@ export class Session {
 
   /** Stores a plan's summary, and prunes what it covers. Throws `StalePlanError`. */
   async commitCompaction({ ticket }: Plan, text: string): Promise<Fields<api.Compacted>> {
+    if (typeof text !== "string") throw new SummarizerError("a summary must be a string");
     return fields(await this.#link.write("commitCompaction", { session: this.#ref, ticket, text }));
   }
 

@@ -1,6 +1,6 @@
 /** The handle on a store. */
 
-import { SessionExistsError, SessionNotFoundError } from "./errors.js";
+import { InvalidError, SessionExistsError, SessionNotFoundError } from "./errors.js";
 import { newId, newNonce } from "./ids.js";
 import { parseEach } from "./json.js";
 import { Link, type StoreOptions } from "./link.js";
@@ -80,7 +80,7 @@ export class Store {
   /** Makes a session, with a random id if it has none. Throws `SessionExistsError`. */
   async createSession(app: string, user: string, id = "", as: NewSession = {}): Promise<Session> {
     const info = await this.#link.write("createSession", {
-      session: { app, user, id: id || newId() },
+      session: keyOf(app, user, id || newId()),
       state: fromState(as.state),
       keepHistory: as.keepHistory,
       verbatim: as.verbatim,
@@ -99,7 +99,7 @@ export class Store {
   ): Promise<Session> {
     for (;;) {
       try {
-        const info = await this.#link.read("getSession", { session: { app, user, id } });
+        const info = await this.#link.read("getSession", { session: keyOf(app, user, id) });
         return new Session(this.#link, info);
       } catch (error) {
         if (!create || !(error instanceof SessionNotFoundError)) throw error;
@@ -182,4 +182,10 @@ export class Store {
   async health(): Promise<void> {
     await this.#link.read("checkHealth", {}, new Backoff(0));
   }
+}
+
+/** A missing name would be sent as an empty one, which all who make that slip would share. */
+function keyOf(app: string, user: string, id: string) {
+  if (id && [app, user, id].every((name) => typeof name === "string")) return { app, user, id };
+  throw new InvalidError("a session is named by three strings, of which the id is not empty");
 }

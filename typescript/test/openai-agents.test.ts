@@ -219,3 +219,11 @@ test("it takes an empty session over, keeps all through a compaction, and refuse
   await (await make(foreign)).append({ content: [{ type: "function_call", call_id: "c1" }] });
   await assert.rejects(foreign.getItems(), /format=openai-agents-js/);
 });
+
+test("a session that was made with the label starts to keep its history", async () => {
+  const session = fresh();
+  const { app, user, id } = session.key;
+  await session.store.createSession(app, user, id, { labels: { format: "openai-agents-js" } });
+  await session.addItems([said("Hello")]);
+  assert.ok((await (await native(session)).info()).keepHistory);
+});

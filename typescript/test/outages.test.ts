@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { once } from "node:events";
 import { test } from "node:test";
 import { CaughtUp, errors } from "longlog";
 import { all, eventually, lossy, methodOf, Server } from "./server.js";
@@ -157,6 +158,21 @@ test("a lease is renewed unasked, through an outage, until it is lost", async ()
   await successor.append({ step: "completed" });
   await successor.release();
   assert.ok(!successor.signal.aborted);
+});
+
+test("a renewal that is never answered holds nothing up", async () => {
+  const brief = await Server.start(["--lease", "150ms"]);
+  let renewals = 0;
+  const swallowing: typeof fetch = async (url, init) => {
+    if (methodOf(url) === "RenewLease" && ++renewals === 1) {
+      await once(init?.signal as AbortSignal, "abort");
+    }
+    return fetch(url, init);
+  };
+  const session = await brief.store({ fetch: swallowing }).createSession("shop", "ada");
+  const run = await session.begin("run");
+  await eventually(() => renewals > 1);
+  await run.append({ step: "completed" });
 });
 
 test("without resumability an invocation runs, and cannot be resumed", async () => {

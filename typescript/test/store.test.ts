@@ -183,3 +183,29 @@ test("what is redacted, erased or expired is gone", async () => {
   assert.equal(await store.eraseUser("shop", "forgetful"), 1n);
   assert.equal((await store.stats()).sessions, sessions - 1n);
 });
+
+test("a logged event is written back with its payload", async () => {
+  const session = await fresh();
+  await session.append([{ content: Uint8Array.of(255) }, { content: "<a/>", contentType: "a/b" }]);
+  const before = await all(session.events());
+  const replaced = await session.replace(before, { expected: 2 });
+  assert.deepEqual(await all(replaced.events()), before);
+});
+
+test("what would be stored as something else is refused", async () => {
+  const session = await fresh();
+  const bytes = [new ArrayBuffer(1), { nested: Buffer.of(1) }, new Blob(["a"])];
+  for (const content of [...bytes, new Error("a"), Promise.resolve(1)]) {
+    await assert.rejects(session.append({ content }), errors.InvalidError);
+  }
+  await assert.rejects(session.append("Hello" as never), errors.InvalidError);
+  await assert.rejects(store.createSession("shop", undefined as never), errors.InvalidError);
+  await assert.rejects(store.session("shop", "ada", "", { create: true }), errors.InvalidError);
+
+  await session.append(["a", "b", "c"].map((id) => ({ content: id, invocationId: id })));
+  const compacting = session.compact(() => ({ text: "sum" }) as never, {
+    compactionInterval: 1,
+    eventRetentionSize: 0,
+  });
+  await assert.rejects(compacting, errors.SummarizerError);
+});

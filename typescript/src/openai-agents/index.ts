@@ -133,14 +133,13 @@ export class LonglogSession implements SessionHistoryTransactionAwareSession {
   async #open(create: boolean): Promise<Session> {
     const { app, user, id } = this.key;
     const session = await this.store.session(app, user, id, { create: create && OURS });
-    const { labels, lastSeq } = await session.info();
-    if (labels.format === undefined && lastSeq === 0n) {
-      await session.edit(OURS);
-    } else if (labels.format !== FORMAT) {
+    const { labels, lastSeq, keepHistory } = await session.info();
+    if (labels.format !== FORMAT && (labels.format !== undefined || lastSeq > 0n)) {
       throw new InvalidError(
         `the session ${id} holds another SDK's items: it lacks the label format=${FORMAT}`,
       );
     }
+    if (labels.format === undefined || !keepHistory) await session.edit(OURS);
     return session;
   }
 }

@@ -98,7 +98,7 @@ export function itemsOf(events: readonly LoggedEvent[]): Placed[] {
 
 function rebuild(event: LoggedEvent, calls: Map<string, Item>): Item[] {
   const { author, content } = event;
-  if (author === BOOKKEEPER || content === undefined) return [];
+  if ((author === BOOKKEEPER && !event.results.length) || content === undefined) return [];
   const said = typeof content === "string" ? content : stringify(content);
   if (event.results.length > 0) {
     return event.results.map(({ id }) =>
