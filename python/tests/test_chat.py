@@ -142,6 +142,18 @@ async def test_a_models_mistakes_are_answered_and_a_callers_are_refused(log):
     assert ["no tool" in told[0], "'n'" in told[1], "JSON object" in told[2]] == [True] * 3
 
 
+async def test_a_turn_without_a_message_is_never_begun(log):
+    with pytest.raises(errors.InvocationNotFoundError):
+        await aio.Chat(log, "openai").turn("mistyped").__aenter__()
+
+
+async def test_a_result_that_has_no_utf8_is_stored_all_the_same(log):
+    async with aio.Chat(log, "openai").turn("t1", "List") as turn:
+        await turn.add(response("openai", "", ("c1", "ls", {})))
+        await turn.run(turn.calls[0], {"ls": lambda: "caf\udce9.txt"})
+        assert (await turn.messages())[-1]["content"] == "caf?.txt"
+
+
 async def test_a_paused_call_waits_and_is_not_run_once_its_arguments_are_redacted(log):
     chat = aio.Chat(log, "openai")
     async with chat.turn("t1", "Add") as turn:

@@ -10,13 +10,14 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from langchain_core.messages import HumanMessage
+from langchain_core.messages import HumanMessage, RemoveMessage, ToolMessage
 from langgraph.checkpoint.base import empty_checkpoint
 from langgraph.checkpoint.conformance import checkpointer_test, validate
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
-from langgraph.types import Command
+from langgraph.graph import START, StateGraph
+from langgraph.types import Command, interrupt
 
 import servers
 from graphs import SCENARIOS, DeltaState, State, ask, chat, nested, on, talk
@@ -295,6 +296,32 @@ def test_a_redacted_message_keeps_its_place_and_its_call(store, saver):
     assert {it.content for it in messages[:4]} == {"[redacted]"}
     assert messages[1].tool_calls[0]["id"] == messages[2].tool_call_id
     assert "1234 5678" not in repr(everything(saver))
+
+
+def test_a_redacted_message_keeps_its_id(store, saver):
+    graph = chat(saver, DeltaState)
+    graph.invoke({"messages": [HumanMessage("1234 5678", id="m1")]}, on("t"))
+    log(store).redact(containing="1234 5678")
+    graph.update_state(on("t"), {"messages": [RemoveMessage("m1")]}, as_node="tool")
+    assert [it.type for it in graph.get_state(on("t")).values["messages"]] == ["ai", "tool", "ai"]
+
+
+def test_a_thread_goes_on_after_its_values_and_its_question_are_redacted(store, saver):
+    def confirm(values):
+        return {"notes": [interrupt(f"Charge {values['notes']}?")]}
+
+    graph = StateGraph(State).add_node(confirm).add_edge(START, "confirm").compile(saver)
+    card = ToolMessage("found", tool_call_id="c1", artifact=("\\x41", b"\xff", "née 1234"))
+    graph.invoke({"messages": [card], "notes": ["née 1234"], "odd": {"a": "née 1234"}}, on("t"))
+    before = graph.get_state(on("t"))
+    assert list(before.values["messages"][0].artifact) == list(card.artifact)
+
+    log(store).redact(containing="née 1234")
+    assert "née 1234" not in repr(everything(saver))
+    [question] = graph.get_state(on("t")).interrupts
+    assert (question.value, question.id) == ("[redacted]", before.interrupts[0].id)
+    after = graph.invoke(Command(resume="yes"), on("t"))
+    assert (after["notes"], after["odd"]) == (["yes"], {})
 
 
 @pytest.mark.parametrize("state", [State, DeltaState])

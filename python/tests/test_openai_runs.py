@@ -130,6 +130,11 @@ async def test_the_input_stays_bounded_and_pruned_history_is_read_as_summaries(t
     assert clerk.model.tools == ["look"]
     assert (await session.get_items())[0] == {"role": "user", "content": "small talk"}
 
+    seldom = LonglogSession("s1", session.store, preset="lean", compaction_interval=1000)
+    for n in range(30):
+        await run(clerk, f"later {n}", session=seldom)
+    assert (await session.get_items())[-60:] == await session.get_items(60)
+
 
 async def test_a_summary_is_written_beside_the_next_turn_even_if_the_session_is_dropped(directory):
     may_answer = asyncio.Event()
@@ -269,6 +274,14 @@ async def test_a_late_approval_ends_the_input_and_shows_nothing_that_was_redacte
     result = await resume(clerk, session=session, approve=["t2-charge"])
     sent = json.dumps(clerk.model.inputs[-1])
     assert (result.final_output, "4711" in sent, '"t3"' in sent) == ("did charge", False, True)
+
+
+async def test_a_late_approval_sees_the_runs_that_came_meanwhile(session, tool):
+    clerk = assistant(tool("charge", needs_approval=True))
+    await run(clerk, "t1: charge", session=session)
+    await run(clerk, "I have moved", session=session)
+    await resume(clerk, session=session, approve=["t1-charge"])
+    assert "I have moved" in json.dumps(clerk.model.inputs[-1])
 
 
 async def test_a_run_whose_checkpoint_was_redacted_is_given_up(session, tool):

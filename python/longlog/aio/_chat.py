@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from longlog import _json, _recall, steps
 from longlog._horizon import Horizon, Summarizer, resolved
+from longlog._loop import start
 from longlog._messages import (
     ARGUMENTS_GONE,
     REDACTED,
@@ -108,7 +109,9 @@ class Turn(Invocation):
 
     async def answer(self, call: PendingCall, result: Any) -> None:
         """Stores a call's result without running anything, as for one that was refused."""
-        [message] = self._shape.write(Gist("user", results={call.id: text_of(result)}))
+        [message] = self._shape.write(
+            Gist("user", results={call.id: _json.nearest(text_of(result))})
+        )
         await self.add(message)
 
     async def _result(self, call: PendingCall, tools: Mapping[str, Callable[..., Any]]) -> Any:
@@ -127,6 +130,12 @@ class Turn(Invocation):
         if is_recall and self._session._connection.options.recall:
             return await _recall.answer(self._session._session, call.tool, call.arguments)
         return {"error": f"There is no tool {call.tool!r}."}
+
+    async def _enter(self) -> None:
+        if not self._opening:
+            # It raises if there is no such turn, which would begin with nothing to answer.
+            await start(self._session._session.replay(self.id))
+        await super()._enter()
 
     def _take_up(self, replay: Replay) -> None:
         super()._take_up(replay)

@@ -129,6 +129,12 @@ class LonglogSessionStore(sdk.SessionStore):
                 return
             except errors.IdReusedError as stored:
                 del batch[stored.id]
+                # An append names only the first, and a batch may have thousands.
+                with contextlib.suppress(*OVERTAKEN):
+                    reader = live_events(session)
+                    while batch and (page := await start(reader.next())):
+                        for event in page:
+                            batch.pop(event.id, None)
             except OVERTAKEN:
                 pass
 

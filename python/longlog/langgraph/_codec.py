@@ -1,8 +1,8 @@
 """One value as bytes: readable JSON where that is exact, and otherwise the serializer's own."""
 
-import base64
 import marshal
 import operator
+import re
 from typing import Any, NamedTuple
 
 from langchain_core import messages
@@ -97,12 +97,13 @@ class Codec:
         return from_json(payload)
 
     def to_text(self, value: object) -> list[str]:
-        """The serializer's type and bytes, for a place in JSON."""
+        """The serializer's type and bytes, for JSON. Text stays text, for a redaction to find."""
         kind, payload = self._serde.dumps_typed(value)
-        return [kind, base64.b64encode(payload).decode()]
+        return [kind, bytes(payload).replace(b"\\", rb"\x5c").decode(errors="backslashreplace")]
 
     def from_text(self, text: list[str]) -> Any:
-        return self._serde.loads_typed((text[0], base64.b64decode(text[1])))
+        payload = re.sub(rb"\\x(..)", lambda code: bytes([int(code[1], 16)]), text[1].encode())
+        return self._serde.loads_typed((text[0], payload))
 
     def event(self, blob: Blob, key: str | None, run: str | None) -> Event:
         content_type, payload = blob
@@ -128,7 +129,7 @@ class Codec:
 
     def _with_outline(self, message: BaseMessage) -> bytes:
         """The serializer's bytes, beside enough of the message for a person or a search."""
-        names = ("type", "name", "content", "tool_calls", "tool_call_id", "usage_metadata")
+        names = ("type", "id", "name", "content", "tool_calls", "tool_call_id", "usage_metadata")
         outline = {name: it for name in names if exact_json(it := getattr(message, name, None))}
         return to_json({**outline, "serialized": self.to_text(message)})
 
@@ -170,7 +171,8 @@ def stand_in(redacted: LoggedEvent) -> Blob:
     """What is left of a redacted event. A call stays a call, so that its result still pairs."""
     if redacted.author == "langgraph":
         return Blob(_VALUE, redacted.payload)
-    fields = {"content": redacted.content, "id": redacted.id, "type": "ai"}
+    id = next(iter(redacted.anchors), redacted.id)
+    fields = {"content": redacted.content, "id": id, "type": "ai"}
     if redacted.results:
         fields |= {"type": "tool", "tool_call_id": redacted.results[0].id}
     elif redacted.calls:
@@ -211,6 +213,8 @@ def _message_event(payload: bytes, run: str | None) -> Event:
         content_type=MESSAGE,
         calls=[Call(_name(it["id"]), _name(it["name"])) for it in fields.get("tool_calls") or ()],
         results=[_name(answered)] if answered else (),
+        # A redaction leaves the header, and later writes may name the message by its id.
+        anchors=[_name(fields["id"])] if fields.get("id") else (),
         usage=usage and TokenUsage(usage["input_tokens"], usage["output_tokens"], model),
     )
 

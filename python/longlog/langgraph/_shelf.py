@@ -2,11 +2,12 @@
 
 A shape is JSON: a number, a boolean or null, a list of shapes, or an object with one of these keys:
 
-    at        the position of an event
+    at        the position of an event; beside it, `else` is the shape to give if that is redacted
     each      a list of such positions, in which -N stands for those in the chunk at N
     dict      an object of shapes
     send      a node, and the shape of its argument
     snapshot  the shape of a delta channel's value
+    question  the id of an interrupt whose value is redacted
 
 No text of a user's stands in a shape, so that redacting one leaves its checkpoints whole.
 """
@@ -21,10 +22,11 @@ from typing import Any, TypeAlias
 
 from langchain_core.messages import BaseMessage
 from langgraph.checkpoint.serde.types import _DeltaSnapshot
-from langgraph.types import Send
+from langgraph.types import Interrupt, Send
 from pydantic_core import from_json, to_json
 
 from longlog import _native
+from longlog._messages import REDACTED as MARKER
 from longlog._records import BareEvent, Event, Lease, LoggedEvent
 from longlog.errors import CorruptError
 from longlog.langgraph import _codec
@@ -85,7 +87,11 @@ class Shelf:
             case {"each": items}:
                 return [self._load(position, codec) for position in self.unpack(items)]
             case {"at": position}:
-                return self._load(position, codec)
+                value = self._load(position, codec)
+                is_gone = "else" in shape and isinstance(value, str) and value == MARKER
+                return self.value(shape["else"], codec) if is_gone else value
+            case {"question": id}:
+                return Interrupt(MARKER, id=id)
             case {"dict": members}:
                 return {name: self.value(member, codec) for name, member in members.items()}
             case {"send": [node, argument]}:
@@ -183,7 +189,7 @@ class Batch:
                 return {"send": [value.node, self.shape(value.arg, depth + 1)]}
             if type(value) is _DeltaSnapshot:
                 return {"snapshot": self.shape(value.value, depth + 1)}
-        return {"at": self._items([value])[0]}
+        return {"at": self._items([value])[0], **_if_redacted(value)}
 
     def copy(self, shape: Shape, source: Shelf) -> Shape:
         """The shape of a value of another incarnation's, which is never decoded."""
@@ -191,7 +197,7 @@ class Batch:
             case {"each": items}:
                 return self._each([self._store(source.blobs[it]) for it in source.unpack(items)])
             case {"at": position}:
-                return {"at": self._store(source.blobs[position])}
+                return {**shape, "at": self._store(source.blobs[position])}
             case {"dict": members}:
                 return {"dict": {name: self.copy(it, source) for name, it in members.items()}}
             case {"send": [node, argument]}:
@@ -293,6 +299,13 @@ def _references(shape: Shape) -> Iterable[int]:
         case list():
             return [position for item in shape for position in _references(item)]
     return ()
+
+
+def _if_redacted(value: object) -> dict[str, Shape]:
+    """A reducer that expects a list or a dictionary would fail on the marker."""
+    if isinstance(value, list | tuple):
+        return {"else": [{"question": it.id} for it in value if isinstance(it, Interrupt)]}
+    return {"else": {"dict": {}}} if isinstance(value, dict) else {}
 
 
 def _is_trivial(value: object) -> bool:

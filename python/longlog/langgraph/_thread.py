@@ -9,6 +9,7 @@ from collections.abc import Callable, Collection, Iterator
 from typing import TypeVar
 
 from longlog import errors, steps
+from longlog._adapter import OVERTAKEN
 from longlog._connection import Connection
 from longlog._records import InvocationInfo, Lease, SessionInfo, SessionKey, SessionPage
 from longlog.langgraph import _history, _writing
@@ -21,7 +22,6 @@ from longlog.langgraph._work import Work
 T = TypeVar("T")
 
 _THREADS_MAX = 4096
-_OVERTAKEN = (errors.ConflictError, errors.SessionNotFoundError, errors.SessionReplacedError)
 
 
 class _Turns:
@@ -63,7 +63,7 @@ class Thread:
     def read(self, query: Callable[[Memory], Work[T]]) -> Work[T | None]:
         """`None` if there is no such thread."""
         while memory := (yield from self._refresh()):
-            with contextlib.suppress(*_OVERTAKEN):
+            with contextlib.suppress(*OVERTAKEN):
                 return (yield from query(memory))
         return None
 
@@ -72,7 +72,7 @@ class Thread:
         memory = self.memory if self.memory and not self.memory.is_bloated() else None
         while True:
             if memory := memory or (yield from self._refresh()):
-                with contextlib.suppress(*_OVERTAKEN):
+                with contextlib.suppress(*OVERTAKEN):
                     return (yield from change(memory))
                 memory = None
             else:
@@ -87,7 +87,7 @@ class Thread:
         for other in unfinished:
             if other.id != run:
                 session = store.attach(self.key, other.incarnation)
-                with contextlib.suppress(*_OVERTAKEN):
+                with contextlib.suppress(*OVERTAKEN):
                     yield session.append([steps.Abandoned()], None, Lease.shared(other.id), False)
 
     def delete(self) -> Work[None]:

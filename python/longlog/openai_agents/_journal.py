@@ -91,16 +91,16 @@ class Journal(Invocation):
         if is_new and prompt.session.unfinished_invocations:
             await self._give_up_the_interrupted()
             prompt = await self._horizon.prompt(self.id)
-        self.progress.view = _view(prompt)
+        self.progress.view = _view(prompt, self.id)
         return prompt
 
     async def reread(self) -> Prompt | None:
-        """The prompt, if a summary or a redaction has outdated the history that the SDK holds."""
+        """The prompt, if a summary, a redaction or another run has outdated the SDK's history."""
         may_differ = self.replay or self._session._connection.options.token_threshold
         if self.status is None or not may_differ:
             return None
         prompt = await self._horizon.prompt(self.id)
-        return prompt if _view(prompt) != self.progress.view else None
+        return prompt if _view(prompt, self.id) != self.progress.view else None
 
     async def add(self, items: list[Item]) -> None:
         if self.batch is None:
@@ -225,8 +225,9 @@ class Journal(Invocation):
         await settle(self._begin(whole) if self.status is None else self._write(whole))
 
 
-def _view(prompt: Prompt) -> list[int]:
-    return [prompt.session.covered_seq, prompt.session.redactions]
+def _view(prompt: Prompt, run: str) -> list[int]:
+    others = (it.event.seq for it in prompt.items if it.event and it.event.invocation_id != run)
+    return [prompt.session.covered_seq, prompt.session.redactions, max(others, default=0)]
 
 
 def _started(call: Call, item: Item) -> steps.Step:

@@ -128,8 +128,8 @@ async def _everything(session: _native.Session) -> list[Item]:
             for group in _json.loads(b"[%b]" % b",".join(payload for _, _, _, payload in page)):
                 items += group
     except errors.PrunedError:
-        # Its summaries are all that is left of its beginning.
-        return _items.input_of((await start(session.prompt())).items)
+        # Its summaries are all that is left of its beginning. Keeping 0 turns the filter off.
+        return _items.input_of((await start(session.context(0, None))).prompt)
     return items
 
 
