@@ -47,7 +47,7 @@ test-rust:
 
 test-python:
 	scripts/setup.sh build postgres python chromium
-	python/test.sh
+	python/test.sh -n 2
 	PYTHONPATH=python .venv/bin/python -m mypy.stubtest longlog._native
 
 test-typescript:

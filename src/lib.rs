@@ -12,7 +12,7 @@
 //! After a crash, [`Session::resume`] says what was done and what is still pending. [`Options`] has
 //! the settings, and each [`Error`] says what to do next.
 //!
-//! The package's `README.md` starts with a whole program, and `docs/` is the manual.
+//! The package's `README.md` has a whole program, and `docs/` is the manual.
 
 // The command line names the library as other programs do.
 #[cfg(feature = "cli")]

@@ -21,6 +21,6 @@ impl Store {
     pub fn put_raw_record(&self, key: &[u8], value: Vec<u8>) -> Result<()> {
         #[allow(irrefutable_let_patterns, reason = "a build with a client has another kind")]
         let Service::Local(engine) = self.service()? else { panic!("fuzzers use local stores") };
-        engine.write(vec![(Key::from_bytes(key), Some(value.into()))])
+        engine.backend().write(vec![(Key::from_bytes(key), Some(value.into()))])
     }
 }

@@ -168,7 +168,9 @@ fn a_large_append_gets_through_a_stream_of_small_ones() {
         }
         while !is_through.load(Ordering::SeqCst)
             && sessions[writer].append(Event::default()).unwrap().last_seq.0 < PATIENCE
-        {}
+        {
+            std::thread::yield_now();
+        }
         0
     });
     assert!(ends[0] < PATIENCE, "it landed only when the others had stopped");
