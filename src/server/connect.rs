@@ -11,7 +11,7 @@ use axum::body::{Body, BodyDataStream, HttpBody};
 use axum::extract::Request;
 use axum::http::header::{CONTENT_ENCODING, CONTENT_TYPE};
 use axum::http::request::Parts;
-use axum::http::{HeaderMap, Method, StatusCode, Version};
+use axum::http::{HeaderMap, Method, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
 use base64::Engine;
@@ -83,7 +83,8 @@ async fn serve(gate: Gate, request: Request) -> Response {
             (StatusCode::UNSUPPORTED_MEDIA_TYPE, DIALECTS[0].refusal(advice.into())).into_response()
         }
     };
-    if head.version != Version::HTTP_2 && !body.is_end_stream() {
+    // HTTP/2 could reset the stream instead, but curl then drops the answer.
+    if !body.is_end_stream() {
         tokio::spawn(timeout(DRAIN_TIME, drain(body)));
     }
     response
