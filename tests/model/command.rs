@@ -168,7 +168,8 @@ impl Command {
                 }))
             }
             Self::Commit(Planned { key, window, ticket, .. }) => {
-                let (window, ticket) = window.as_ref().zip(ticket.get()).expect("it was planned");
+                // A store that a fuzzer has damaged may have given no plan where the model did.
+                let (window, ticket) = window.as_ref().zip(ticket.get()).ok_or_else(invalid)?;
                 reply(figures(&at(key).commit_compaction(ticket, &window.text)?))
             }
             Self::Prune { key } => reply(at(key).prune()?),
