@@ -22,7 +22,7 @@ from langgraph.types import Command, interrupt
 import servers
 from graphs import SCENARIOS, DeltaState, State, ask, chat, nested, on, talk
 from longlog import Store, errors
-from longlog.langgraph import LonglogSaver, _memory, _writing
+from longlog.langgraph import LonglogSaver, _codec, _memory, _shelf, _writing
 
 
 class Wrapping:
@@ -296,6 +296,12 @@ def test_a_redacted_message_keeps_its_place_and_its_call(store, saver):
     assert {it.content for it in messages[:4]} == {"[redacted]"}
     assert messages[1].tool_calls[0]["id"] == messages[2].tool_call_id
     assert "1234 5678" not in repr(everything(saver))
+
+
+@pytest.mark.parametrize("stride", range(8, 18))
+def test_a_list_is_shared_however_far_apart_its_items_are_stored(stride):
+    batch = _shelf.Batch(_shelf.Shelf(), _codec.Codec(JsonPlusSerializer()), 0)
+    assert len(batch._pack(list(range(2, 2000 * stride, stride)))) < 200
 
 
 def test_a_redacted_message_keeps_its_id(store, saver):

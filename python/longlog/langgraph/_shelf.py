@@ -13,6 +13,7 @@ No text of a user's stands in a shape, so that redacting one leaves its checkpoi
 """
 
 import contextlib
+import hashlib
 import math
 import operator
 from collections import deque
@@ -55,6 +56,8 @@ class Shelf:
         self.positions: dict[Blob, int] = {}
         self.messages: dict[str, tuple[object, int]] = {}
         """By id, the fields and position of a message as last seen. It saves serializing."""
+        self.packed: dict[int, tuple[list[int], list[int]]] = {}
+        """By its first item, the part of a recent list that is in chunks, and those chunks."""
         self.size = 0
         self._moulds: dict[int, Mould] = {}
         self._unmoulded: deque[int] = deque()
@@ -158,6 +161,7 @@ class Batch:
         for position, blob in self._new.blobs.items():
             self._shelf.add(position, blob)
         self._shelf.messages.update(self._new.messages)
+        self._shelf.packed = self._new.packed or self._shelf.packed
         for blob in self._named:
             # The next message with these words is another one.
             self._shelf.positions.pop(blob, None)
@@ -264,12 +268,20 @@ class Batch:
         """A chunk's end depends on its last item, so an edit changes only the chunks near it."""
         if len(items) <= _SHORT:
             return items
-        chunks, start = [], 0
-        for end in [end for end, item in enumerate(items, 1) if not hash((item,)) % _SHORT]:
-            if end - start >= _SHORT // 2:
+        # Most often the list has only grown, and its chunks so far are those of the last step.
+        begun, chunks = self._shelf.packed.get(items[0], ([], []))
+        start, chunks = (len(begun), chunks.copy()) if items[: len(begun)] == begun else (0, [])
+        for end in range(start + 1, len(items) + 1):
+            if end - start >= _SHORT // 2 and _ends_a_chunk(items[end - 1]):
                 chunks.append(-self._store(Blob(CHUNK, to_json(items[start:end]))))
                 start = end
+        self._new.packed[items[0]] = (items[:start], chunks)
         return self._pack(chunks) + items[start:]
+
+
+def _ends_a_chunk(item: int) -> bool:
+    """Positions recur with a graph's period, and `hash` can fall in step with that."""
+    return hashlib.blake2b(b"%d" % item).digest()[0] % _SHORT == 0
 
 
 def _pick(
