@@ -22,7 +22,10 @@ def run(binary, store, *arguments, lines=()):
     done = subprocess.run(command, input=text, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     if arguments[0] == "export":
-        return [json.loads(done.stdout)]
+        # The release left out the summaries that stand for pruned events.
+        session = json.loads(done.stdout)
+        events = [event for event in session["events"] if not event["id"].startswith("pruned-")]
+        return [{**session, "events": events}]
     return [json.loads(line) for line in done.stdout.splitlines()]
 
 
