@@ -181,3 +181,13 @@ async def test_after_a_redaction_adk_goes_on_and_no_cache_or_summary_has_the_sec
     await chat.say("Hello")
     assert "hunter2" not in "".join(sent(model.requests[-1]))
     assert_acceptable(model)
+
+
+def test_an_append_with_two_faults_names_the_first_also_after_a_redaction():
+    with Store("memory:") as store:
+        session = store.create_session("app", "ada", "s1")
+        session.append(*(Event("user", id, id=id) for id in "abc"))
+        session.redact(1)
+        session.rewind(before_seq=2)
+        with pytest.raises(errors.RewoundError):
+            session.append(Event("user", "b", id="b"), Event("user", "other", id="c"))

@@ -162,8 +162,10 @@ impl<'a> Prepared<'a> {
     fn repeats_redacted(&self, ledger: &Ledger) -> Result<bool> {
         let mut events = self.items.iter().filter(|item| matches!(item, Item::Event(..)));
         Ok(ledger.head.redactions > 0
-            && events.try_fold(false, |found, event| {
-                Ok(found || event.earlier(ledger)?.is_some_and(|receipt| receipt.is_redacted()))
+            && events.try_fold(false, |found, event| match event.earlier(ledger) {
+                // This only looks ahead, and an earlier entry may have a fault of its own.
+                Err(Error::IdReused { .. }) => Ok(found),
+                receipt => Ok(found || receipt?.is_some_and(|receipt| receipt.is_redacted())),
             })?)
     }
 
