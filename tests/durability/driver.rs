@@ -77,6 +77,22 @@ impl Driver {
     }
 }
 
+/// Runs operations on a store in memory, whose every answer must be the model's.
+pub fn in_memory(input: &[u8]) -> Result<(), Failure> {
+    let mut driver = Driver::new();
+    let store = driver.open("memory:")?;
+    for (count, op) in (1..).zip(items(input)) {
+        let command = driver.prepare(&op);
+        driver.run(&command, &store)?;
+        // Comparing everything costs as much as many operations.
+        if count % 8 == 0 {
+            driver.model.check(&store)?;
+        }
+    }
+    driver.model.check(&store)?;
+    verify(&store)
+}
+
 /// Requires `Store::verify` to find nothing, also in the records that no read shows.
 pub fn verify(store: &Store) -> Result<(), Failure> {
     let report = store.verify(|_| {})?;

@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use crate::crash::{self, Faults};
 use crate::disk::{Synced, Syncs};
-use crate::driver::ITEM_BYTES;
+use crate::driver::{self, ITEM_BYTES};
 use crate::rot::{self, Verdict, Verdicts};
 
 fn input(seed: u64, items: usize) -> Vec<u8> {
@@ -80,4 +80,13 @@ fn rotten_files_give_the_right_answer_or_an_error() {
     {
         assert!(verdicts.contains_key(&verdict), "{verdicts:?}");
     }
+}
+
+/// Zeros draw a turn, and ones a flood of an isolated task's events. Random bytes never do this.
+#[test]
+fn the_model_agrees_where_floods_of_isolated_events_hide_a_message() {
+    let mut bytes = [0; 12 * ITEM_BYTES];
+    bytes[3 * ITEM_BYTES..5 * ITEM_BYTES].fill(u8::MAX);
+    bytes.iter_mut().step_by(ITEM_BYTES).for_each(|session| *session = 0);
+    driver::in_memory(&bytes).unwrap();
 }

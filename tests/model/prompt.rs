@@ -57,7 +57,10 @@ impl Session {
         )?;
         let shown = shown(context);
         let mut hidden = self.uncovered_live();
-        hidden.retain(|record| !shown.contains(&record.seq) && record.given.scope.is_none());
+        hidden.retain(|record| !shown.contains(&record.seq));
+        // It never quotes an isolated task's events, but they count among the 400 that it reads.
+        let reads_all = hidden.len() <= 400;
+        hidden.retain(|record| record.given.scope.is_none());
         let Some(bridge) = &context.bridge else {
             return holds("without a bridge, nothing is hidden", hidden.is_empty());
         };
@@ -73,7 +76,8 @@ impl Session {
         let count =
             bridge.rsplit_once('(').and_then(|(_, end)| end.split(' ').next()?.parse().ok());
         holds("the bridge counts what it does not quote", count >= Some(unquoted))?;
-        holds("a bridge with room quotes everything", hidden.len() > 100 || unquoted == 0)
+        let has_room = reads_all && hidden.len() <= 100;
+        holds("a bridge with room quotes everything", !has_room || unquoted == 0)
     }
 
     /// The tokens of a context, and whether that is an estimate.
