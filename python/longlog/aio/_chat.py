@@ -7,7 +7,6 @@ from typing import Any, Literal
 
 from longlog import _json, _recall, steps
 from longlog._horizon import Horizon, Summarizer, resolved
-from longlog._loop import start
 from longlog._messages import (
     ARGUMENTS_GONE,
     REDACTED,
@@ -131,11 +130,12 @@ class Turn(Invocation):
             return await _recall.answer(self._session._session, call.tool, call.arguments)
         return {"error": f"There is no tool {call.tool!r}."}
 
-    async def _enter(self) -> None:
-        if not self._opening:
-            # It raises if there is no such turn, which would begin with nothing to answer.
-            await start(self._session._session.replay(self.id))
-        await super()._enter()
+    async def _open(self) -> None:
+        if self._opening:
+            await super()._open()
+        else:
+            # Without a message there is nothing to answer, so it must have begun before.
+            await self._claim()
 
     def _take_up(self, replay: Replay) -> None:
         super()._take_up(replay)

@@ -112,13 +112,16 @@ class Invocation:
         if self.status:
             raise errors.InvalidError("it was entered before; ask the session for another")
         try:
-            await self._begin(self._opening)
+            await self._open()
         except errors.InvocationStatusError as refusal:
             if refusal.status != "completed":
                 await self._claim()
             else:
                 self._take_up(await start(self._session._session.replay(self.id)))
                 self.status = "completed"
+
+    async def _open(self) -> None:
+        await self._begin(self._opening)
 
     async def _begin(self, entries: Sequence[Event | steps.Step]) -> None:
         """One commit has the beginning and the first entries, so that no crash parts the two."""
