@@ -8,7 +8,7 @@ from pydantic_core import from_json
 from longlog import _native, steps
 from longlog._records import BareEvent, SessionInfo
 from longlog.errors import InvalidError
-from longlog.langgraph._codec import CHECKPOINT, REDACTED, Codec
+from longlog.langgraph._codec import BLANKED, CHECKPOINT, Codec
 from longlog.langgraph._shelf import Shape, Shelf
 from longlog.langgraph._steps import Step, namespace_key, step_key
 from longlog.langgraph._work import Work
@@ -58,7 +58,7 @@ class Memory:
 
     def learn(self, position: int, key: str, content_type: str, payload: bytes) -> Step:
         step = self.step(key[: key.rindex(" ") + 1])
-        if content_type == REDACTED:
+        if content_type == BLANKED:
             raise InvalidError(
                 f"event {position} of thread {self.session.key.id!r} was a checkpoint's own "
                 "record, and has been redacted; the thread can only be deleted"

@@ -27,11 +27,11 @@ from langgraph.types import Interrupt, Send
 from pydantic_core import from_json, to_json
 
 from longlog import _native
-from longlog._messages import REDACTED as MARKER
+from longlog._messages import REDACTED
 from longlog._records import BareEvent, Event, Lease, LoggedEvent
 from longlog.errors import CorruptError
 from longlog.langgraph import _codec
-from longlog.langgraph._codec import ALIAS, CHUNK, MESSAGE, REDACTED, Blob, Codec, Mould
+from longlog.langgraph._codec import ALIAS, BLANKED, CHUNK, MESSAGE, Blob, Codec, Mould
 from longlog.langgraph._work import Work
 
 Shape: TypeAlias = Any
@@ -91,10 +91,10 @@ class Shelf:
                 return [self._load(position, codec) for position in self.unpack(items)]
             case {"at": position}:
                 value = self._load(position, codec)
-                is_gone = "else" in shape and isinstance(value, str) and value == MARKER
+                is_gone = "else" in shape and isinstance(value, str) and value == REDACTED
                 return self.value(shape["else"], codec) if is_gone else value
             case {"question": id}:
-                return Interrupt(MARKER, id=id)
+                return Interrupt(REDACTED, id=id)
             case {"dict": members}:
                 return {name: self.value(member, codec) for name, member in members.items()}
             case {"send": [node, argument]}:
@@ -132,7 +132,7 @@ class Shelf:
         if len(events) < len(positions):
             raise CorruptError(f"thread {session.key.id!r} refers to events that it does not have")
         found = {seq: codec.blob(content_type, payload) for seq, _, content_type, payload in events}
-        if redacted := [seq for seq, blob in found.items() if blob.content_type == REDACTED]:
+        if redacted := [seq for seq, blob in found.items() if blob.content_type == BLANKED]:
             headers: list[LoggedEvent] = yield from _pick(session, redacted, _native.Reader.next)
             found |= {event.seq: _codec.stand_in(event) for event in headers}
         aliases = {
