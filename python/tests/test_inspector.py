@@ -291,6 +291,7 @@ async def test_a_langgraph_thread_reads_as_its_conversation(page, store, app, ad
     await expect(page.locator("#timeline .event.user")).to_have_count(4)
     await expect(page.locator("#timeline .call .side", has_text="Result")).to_have_count(4)
     await expect(page.locator(".prompt > li")).to_have_count(16)
+    await expect(page.locator("#timeline .bookkeeping")).to_have_count(0)
 
     await page.get_by_role("link", name="Bookkeeping").last.click()
     await expect(page.locator("#timeline .bookkeeping[aria-current]")).to_be_visible()

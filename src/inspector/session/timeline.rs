@@ -142,7 +142,7 @@ fn rowless<'a>(stretch: &'a Stretch, exchanges: &Exchanges<'a>) -> HashSet<Seq> 
 fn folded(stretch: &Stretch, chosen: Option<u64>) -> HashMap<Seq, (Seq, Seq)> {
     let is_record = |event: &LoggedEvent| is_bookkeeping(event, &pieces(event));
     let runs = stretch.events.chunk_by(|a, b| is_record(a) && is_record(b));
-    runs.filter(|run| run.len() > 1 && run.iter().all(|event| Some(event.seq.0) != chosen))
+    runs.filter(|run| run.iter().all(|event| is_record(event) && Some(event.seq.0) != chosen))
         .flat_map(|run| run.iter().map(|event| (event.seq, (run[0].seq, run[run.len() - 1].seq))))
         .collect()
 }
