@@ -65,3 +65,40 @@ fn a_commit_is_not_acknowledged_if_the_server_behind_the_connection_has_stopped_
     let waived = Store::open(format!("{}&allow_fsync_off=true", server.store_url())).unwrap();
     waived.session_or_create(SESSION).unwrap().append(Event::default()).unwrap();
 }
+
+#[test]
+fn prepared_statements_give_the_same_store_and_outlast_an_upgrade() {
+    let server = Server::start();
+    server.configure("log_statement = all");
+    server.restart();
+    let url = server.store_url();
+    let store = Store::open(format!("{url}&prepare=true&pool_size=1")).unwrap();
+    history::write(&store).unwrap();
+
+    let plain = Store::open(&url).unwrap();
+    let upgrade = Event::text("user", "Upgrade.").standing("rule");
+    plain.session(history::KEPT).unwrap().append(upgrade).unwrap();
+    store.session(history::KEPT).unwrap().append(Event::text("user", "After.")).unwrap();
+    assert_eq!(describe(&store), describe(&plain));
+    assert!(server.log().contains("execute s"), "no statement had a name");
+}
+
+#[test]
+fn prepared_statements_are_refused_once_a_pooler_changes_the_connection() {
+    let server = Server::start();
+    let pooler = server.pooler(2);
+    let store = Store::open(format!("{}?prepare=true", pooler.url)).unwrap();
+    let session = store.session_or_create(SESSION).unwrap();
+
+    // The pooler has one connection so far, and a verification's snapshot holds it.
+    let mut refusal = None;
+    let attempt = |_| _ = refusal.get_or_insert_with(|| session.append(Event::default()));
+    Store::open(&pooler.url).unwrap().verify(attempt).unwrap();
+    let refusal = refusal.unwrap().unwrap_err();
+    assert!(matches!(refusal, Error::Invalid { .. }), "{refusal}");
+    assert_says(&refusal, "take prepare=true out");
+    assert_eq!(
+        Store::open(server.url()).unwrap().session(SESSION).unwrap().info().unwrap().last_seq.0,
+        0
+    );
+}

@@ -5,9 +5,10 @@ use std::borrow::Cow;
 use std::mem::replace;
 
 use futures_util::future::{OptionFuture, join_all};
-use tokio_postgres::Row;
+use itertools::Itertools;
 use tokio_postgres::error::SqlState;
 use tokio_postgres::types::{FromSqlOwned, ToSql, Type};
+use tokio_postgres::{Client, Row};
 
 use super::failure::{Failure, refusal};
 use super::pool::{Loan, Pool};
@@ -27,10 +28,13 @@ pub(super) struct Transaction<'a> {
 impl<'a> Transaction<'a> {
     /// `begin` is one of the scripts in [`sql`] that begin a transaction.
     pub fn new(connection: Loan<'a>, begin: &str) -> Self {
-        let opening = match &connection.pool.address().schema {
-            Some(schema) => format!("{begin}; SET LOCAL search_path = {}", sql::quoted(schema)),
-            None => begin.to_owned(),
-        };
+        let schema = connection.pool.address().schema.as_deref().map(sql::quoted);
+        let settings = [
+            Some(begin.to_owned()),
+            schema.map(|schema| format!("SET LOCAL search_path = {schema}")),
+            connection.prepared.as_ref().map(|it| sql::keeping_plans(it.process)),
+        ];
+        let opening = settings.into_iter().flatten().join("; ");
         Self { connection, opening, is_open: false }
     }
 
@@ -70,7 +74,8 @@ impl<'a> Transaction<'a> {
         is_upgraded: bool,
     ) -> Result<Vec<Row>, Failure> {
         let text = |text| if is_upgraded { sql::upgraded(text).into() } else { Cow::from(text) };
-        let statements = Vec::from_iter(statements.iter().map(|(it, values)| (text(*it), *values)));
+        let statements = statements.iter().map(|(it, values)| self.request(text(*it), values));
+        let requests = statements.collect::<Result<Vec<_>, _>>()?;
         let opening = (!replace(&mut self.is_open, !commits)).then_some(&*self.opening);
         self.connection.run(async |client| {
             let script =
@@ -78,7 +83,7 @@ impl<'a> Transaction<'a> {
             let (begun, results, committed) = tokio::join!(
                 biased;
                 script(opening),
-                join_all(statements.iter().map(|(text, values)| client.query_typed(text, values))),
+                join_all(requests.iter().map(|request| request.send(client))),
                 script(commits.then_some("COMMIT")),
             );
             begun.transpose()?;
@@ -86,6 +91,30 @@ impl<'a> Transaction<'a> {
             committed.transpose()?;
             Ok(results.into_iter().next().unwrap_or_default())
         })
+    }
+
+    /// Where statements are prepared, the first use of each takes round trips of its own.
+    fn request<'s>(
+        &mut self,
+        text: Cow<'s, str>,
+        values: &'s [Parameter<'s>],
+    ) -> Result<Request<'s>, Failure> {
+        let Some(prepared) = self.connection.prepared.as_ref().filter(|_| !values.is_empty())
+        else {
+            return Ok(Request::Text(text, values));
+        };
+        if let Some(statement) = prepared.statements.get(&*text) {
+            return Ok(Request::Prepared(statement.clone(), values));
+        }
+        // Only within the transaction does the table's name mean this store's.
+        self.exchange(&[], false, false)?;
+        let types = Vec::from_iter(values.iter().map(|(_, kind)| kind.clone()));
+        let statement =
+            self.connection.run(async |client| client.prepare_typed(&text, &types).await)?;
+        if let Some(prepared) = &mut self.connection.prepared {
+            prepared.statements.insert(text.into_owned(), statement.clone());
+        }
+        Ok(Request::Prepared(statement, values))
     }
 
     fn roll_back(&mut self) {
@@ -98,6 +127,22 @@ impl<'a> Transaction<'a> {
 impl Drop for Transaction<'_> {
     fn drop(&mut self) {
         self.roll_back();
+    }
+}
+
+enum Request<'a> {
+    Text(Cow<'a, str>, &'a [Parameter<'a>]),
+    Prepared(tokio_postgres::Statement, &'a [Parameter<'a>]),
+}
+
+impl Request<'_> {
+    async fn send(&self, client: &Client) -> Result<Vec<Row>, Failure> {
+        match self {
+            Self::Text(text, values) => client.query_typed(text, values).await,
+            Self::Prepared(statement, values) => {
+                client.query(statement, &Vec::from_iter(values.iter().map(|it| it.0))).await
+            }
+        }
     }
 }
 
