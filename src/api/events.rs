@@ -1,19 +1,27 @@
 //! The iterator over a read.
 
+use std::collections::VecDeque;
+use std::sync::mpsc::{Receiver, Sender, channel};
 use std::thread::{self, JoinHandle};
 
 use super::session::Session;
 use crate::rules::log::read::{Page, Read};
 use crate::types::error::Result;
 use crate::types::event::LoggedEvent;
+use crate::types::limits;
 use crate::types::paging::paged;
+
+const HELPERS: usize = 2;
+/// Enough that no helper idles while the caller waits for the other.
+const PAGES_AHEAD: usize = 3 * HELPERS;
 
 /// The events of a read, from [`Session::events`]. An error is the last item.
 pub struct Events(Box<dyn Iterator<Item = Result<LoggedEvent>> + Send>);
 
 impl Events {
     pub(crate) fn new(session: Session, read: Read) -> Self {
-        let mut pager = Pager { session, next: Some(read), stride: None, ahead: Ahead(None) };
+        let parts = [Part::Due(read)].into();
+        let mut pager = Pager { session, parts, stride: 1, helpers: Vec::new(), turn: 0 };
         Self(Box::new(paged(move || pager.page())))
     }
 }
@@ -26,51 +34,90 @@ impl Iterator for Events {
     }
 }
 
-/// Most of a long read's time goes to decompression, so a second thread reads every other page.
+/// Most of a long read's time goes to decompression, so other threads read its next pages.
 struct Pager {
     session: Session,
-    /// What is left to read before the page that `ahead` has.
-    next: Option<Read>,
-    /// How many positions a page is sure enough to hold, once one has been full.
-    stride: Option<u64>,
-    ahead: Ahead,
+    /// What is left to read, in order.
+    parts: VecDeque<Part>,
+    /// How many positions make a part, which should be one page.
+    stride: u64,
+    /// Each starts when it is first needed.
+    helpers: Vec<Helper>,
+    turn: usize,
 }
 
-struct Ahead(Option<JoinHandle<Result<Page>>>);
+enum Part {
+    Due(Read),
+    /// The next page of the helper with this number.
+    Begun(usize),
+}
 
 impl Pager {
     fn page(&mut self) -> Result<(Vec<LoggedEvent>, bool)> {
-        let page = match (self.next.take(), &mut self.ahead.0) {
-            (Some(read), Some(_)) => self.session.read(&read)?,
-            (Some(read), None) => {
-                let near = self.send_ahead(&read).unwrap_or(read);
-                self.session.read(&near)?
+        let page = match self.parts.pop_front() {
+            None => return Ok((Vec::new(), false)),
+            Some(Part::Due(read)) => self.session.read(&read)?,
+            Some(Part::Begun(helper)) => {
+                self.helpers[helper].pages.recv().expect("a helper answers every read")?
             }
-            (None, ahead) => match ahead.take() {
-                Some(thread) => thread.join().unwrap_or_else(|it| std::panic::resume_unwind(it))?,
-                None => return Ok((Vec::new(), false)),
-            },
         };
         self.session.bind(page.session.incarnation);
-        if page.next.is_some() {
-            self.stride = Some(page.events.len() as u64 * 7 / 8 + 1);
+        if let Some(rest) = page.next {
+            self.parts.push_front(Part::Due(rest));
         }
-        self.next = page.next;
+        self.stride = stride_after(&page.events, self.stride);
+        while self.parts.len() <= PAGES_AHEAD && self.begin_another().is_some() {}
         Ok((page.events, true))
     }
 
-    /// Has a thread start on the far part of a read, and returns the near part.
-    fn send_ahead(&mut self, read: &Read) -> Option<Read> {
-        let ((near, far), session) = (read.split(self.stride?)?, self.session.clone());
-        let thread = thread::Builder::new().name("longlog-ahead".to_owned());
-        self.ahead.0 = Some(thread.spawn(move || session.read(&far)).ok()?);
-        Some(near)
+    /// Has a helper read the start of the last part.
+    fn begin_another(&mut self) -> Option<()> {
+        let Part::Due(last) = self.parts.back()? else { return None };
+        let (near, far) = last.split(self.stride)?;
+        if self.turn == self.helpers.len() {
+            self.helpers.push(Helper::start(self.session.clone())?);
+        }
+        self.helpers[self.turn].reads.send(near).ok()?;
+        self.parts.pop_back();
+        self.parts.extend([Part::Begun(self.turn), Part::Due(far)]);
+        self.turn = (self.turn + 1) % HELPERS;
+        Some(())
     }
 }
 
-/// The thread holds the store open, which its caller may be about to drop and open again.
-impl Drop for Ahead {
+/// As many events like the last as fill most of a page. Over pruned positions the steps grow.
+fn stride_after(events: &[LoggedEvent], stride: u64) -> u64 {
+    let bytes: usize = events.iter().map(|event| event.size()).sum();
+    match (limits::PAGE_MAX_BYTES / 4 * 3 * events.len()).checked_div(bytes) {
+        Some(fitting) => fitting.clamp(1, limits::PAGE_MAX_ENTRIES) as u64,
+        None => stride.saturating_mul(2),
+    }
+}
+
+/// A thread that answers reads in the order given.
+struct Helper {
+    reads: Sender<Read>,
+    pages: Receiver<Result<Page>>,
+    thread: JoinHandle<()>,
+}
+
+impl Helper {
+    fn start(session: Session) -> Option<Self> {
+        let ((reads, asked), (answers, pages)) = (channel(), channel());
+        let work = move || {
+            asked.iter().try_for_each(|read| answers.send(session.read(&read)).ok());
+        };
+        let thread = thread::Builder::new().name("longlog-ahead".to_owned()).spawn(work).ok()?;
+        Some(Self { reads, pages, thread })
+    }
+}
+
+/// The helpers hold the store open, which its caller may be about to drop and open again.
+impl Drop for Pager {
     fn drop(&mut self) {
-        self.0.take().map(JoinHandle::join);
+        for Helper { reads, pages, thread } in self.helpers.drain(..) {
+            drop((reads, pages));
+            thread.join().ok();
+        }
     }
 }
