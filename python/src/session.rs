@@ -82,7 +82,7 @@ impl Session {
             read.limit = if at.is_empty() { Some(0) } else { limit };
             read.at = at.into_iter().map(Seq).collect();
         }
-        Ok(Reader(Arc::new(Mutex::new((self.0.events(read), None)))))
+        Ok(Reader(Arc::new(Mutex::new((Some(self.0.events(read)), None)))))
     }
 
     fn search(
@@ -236,8 +236,18 @@ fn viewer((branch, scope): Agent) -> Viewer {
 }
 
 /// A read under way, and the error that is to follow the events already returned.
+type Reading = Mutex<(Option<Events>, Option<longlog::Error>)>;
+
 #[pyclass(frozen, module = "longlog._native")]
-pub struct Reader(Arc<Mutex<(Events, Option<longlog::Error>)>>);
+pub struct Reader(Arc<Reading>);
+
+/// Ending a read waits for the pages that it is fetching ahead, and other threads need not.
+impl Drop for Reader {
+    fn drop(&mut self) {
+        let events = Arc::get_mut(&mut self.0).and_then(|reading| reading.get_mut().0.take());
+        Python::try_attach(|py| py.detach(|| drop(events)));
+    }
+}
 
 #[pymethods]
 impl Reader {
@@ -256,13 +266,11 @@ impl Reader {
     }
 }
 
-fn next_page(
-    reader: &Mutex<(Events, Option<longlog::Error>)>,
-) -> longlog::Result<Vec<LoggedEvent>> {
+fn next_page(reader: &Reading) -> longlog::Result<Vec<LoggedEvent>> {
     let (events, failure) = &mut *reader.lock();
     let (mut page, mut bytes) = (Vec::new(), 0);
     while page.len() < limits::PAGE_MAX_ENTRIES && bytes < limits::PAGE_MAX_BYTES {
-        match events.next() {
+        match events.as_mut().and_then(Iterator::next) {
             Some(Ok(event)) => {
                 bytes += event.payload.len();
                 page.push(event);

@@ -39,7 +39,7 @@ struct Pager {
     session: Session,
     /// What is left to read, in order.
     parts: VecDeque<Part>,
-    /// How many positions make a part, which should be one page.
+    /// How many positions make a part, which should be one page. At 0, nothing is read ahead.
     stride: u64,
     /// Each starts when it is first needed.
     helpers: Vec<Helper>,
@@ -58,6 +58,8 @@ impl Pager {
             None => return Ok((Vec::new(), false)),
             Some(Part::Due(read)) => self.session.read(&read)?,
             Some(Part::Begun(helper)) => {
+                // A child of `fork()` has no helpers to wait for.
+                self.session.store.service()?;
                 self.helpers[helper].pages.recv().expect("a helper answers every read")?
             }
         };
@@ -85,12 +87,13 @@ impl Pager {
     }
 }
 
-/// As many events like the last as fill most of a page. Over pruned positions the steps grow.
+/// As many events like the last as fill most of a page: none, if they are too large to keep
+/// several pages of. Over pruned positions the steps grow.
 fn stride_after(events: &[LoggedEvent], stride: u64) -> u64 {
     let bytes: usize = events.iter().map(|event| event.size()).sum();
-    match (limits::PAGE_MAX_BYTES / 4 * 3 * events.len()).checked_div(bytes) {
-        Some(fitting) => fitting.clamp(1, limits::PAGE_MAX_ENTRIES) as u64,
-        None => stride.saturating_mul(2),
+    match (limits::PAGE_MAX_BYTES / 8 * 7 * events.len()).checked_div(bytes) {
+        Some(fitting) => fitting.min(limits::PAGE_MAX_ENTRIES) as u64,
+        None => stride.saturating_mul(2).max(1),
     }
 }
 
@@ -115,6 +118,10 @@ impl Helper {
 /// The helpers hold the store open, which its caller may be about to drop and open again.
 impl Drop for Pager {
     fn drop(&mut self) {
+        if self.session.store.service().is_err() {
+            // After a fork the helpers, and any lock that they held, are the parent's.
+            return std::mem::forget(std::mem::take(&mut self.helpers));
+        }
         for Helper { reads, pages, thread } in self.helpers.drain(..) {
             drop((reads, pages));
             thread.join().ok();

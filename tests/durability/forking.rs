@@ -5,7 +5,7 @@
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, ExitStatus};
 
-use longlog::{Error, Store};
+use longlog::{Error, Read, Store};
 
 use crate::{KEY, event, fill, first, numbers};
 
@@ -56,6 +56,23 @@ fn a_child_is_refused_an_open_store_and_the_parent_goes_on() {
         session.take().unwrap().append(event(3)).unwrap();
         let store = Store::open(directory.path()).unwrap();
         assert_eq!(numbers(&store.session(KEY).unwrap()), first(4));
+    });
+}
+
+#[test]
+fn a_child_is_refused_a_read_that_its_parent_began() {
+    alone("a_child_is_refused_a_read_that_its_parent_began", || {
+        const EVENTS: usize = 20_000;
+        let session = Store::open("memory:").unwrap().session_or_create(KEY).unwrap();
+        for thousand in first(EVENTS).chunks(1000) {
+            session.append(Vec::from_iter(thousand.iter().copied().map(event))).unwrap();
+        }
+        let mut events = Some(session.events(Read::all()));
+        events.as_mut().unwrap().next().unwrap().unwrap();
+
+        in_child(|| drop(events.take()));
+        in_child(|| assert_eq!(events.take().unwrap().last(), Some(Err(Error::Forked))));
+        assert_eq!(events.unwrap().map(Result::unwrap).count(), EVENTS - 1);
     });
 }
 
