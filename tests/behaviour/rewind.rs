@@ -19,6 +19,7 @@ on_every_backend![
     a_frameworks_marker_may_name_what_is_not_there,
     a_fork_shares_nothing_with_its_parent,
     a_long_fork_is_whole,
+    a_fork_from_before_a_rewind_resumes_what_that_reopened,
 ];
 
 fn three_steps(site: &Site, keep_history: bool) -> Result<Session> {
@@ -178,6 +179,19 @@ fn a_fork_shares_nothing_with_its_parent(site: Site) -> Result<()> {
     store.expire(&Expiry::default())?;
     let fork = site.reopen(store)?.session(fork.key())?;
     assert_eq!((ids(&fork)?, fork.state()?), ("AD".into(), state(r#"{"last":"A"}"#)));
+    Ok(())
+}
+
+fn a_fork_from_before_a_rewind_resumes_what_that_reopened(site: Site) -> Result<()> {
+    let (_store, parent) = start(&site)?;
+    let lease = parent.begin("i")?;
+    parent.append(Append::under(&lease).event(say("asked")))?;
+    parent.append(chatter(2..=3))?;
+    parent.append(Append::under(&lease).event(say("answered")).step(Step::Completed))?;
+    parent.rewind(Seq(4))?;
+
+    let fork = parent.fork("fork", Some(Point::Seq(Seq(2))))?;
+    assert_eq!(seqs(&fork.replay("i")?.events), [1]);
     Ok(())
 }
 

@@ -17,8 +17,11 @@ fn input(seed: u64, items: usize) -> Vec<u8> {
 
 #[test]
 fn after_any_power_cut_the_store_equals_the_model() {
+    /// These rewind or fork to a point that only an earlier rewind had made part of an invocation.
+    const RARE: [u64; 4] =
+        [7182224298883352543, 8757360487058465802, 12963655207478836121, 16235817095945503305];
     let mut faults = Faults::default();
-    for seed in 0..12 {
+    for seed in (0..12).chain(RARE) {
         let outcome = crash::run(&input(seed, 50), Syncs::Work, &mut faults);
         outcome.unwrap_or_else(|failure| panic!("seed {seed}: {failure}"));
     }

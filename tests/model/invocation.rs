@@ -30,6 +30,14 @@ pub struct Saved {
     pub step: Step,
     /// The id under which a retry finds it, and the epoch that it was written in.
     receipt: Option<(String, u64)>,
+    /// Whether a rewind has removed it from a forgotten run, which stays as the step left it.
+    is_undone: bool,
+}
+
+impl Saved {
+    fn new(at: u64, step: Step) -> Self {
+        Self { at, step, receipt: None, is_undone: false }
+    }
 }
 
 impl Run {
@@ -182,7 +190,7 @@ impl Session {
         }
         run.renew(now);
         let receipt = Some((checkpoint.id.clone(), run.epoch));
-        run.steps.push(Saved { at, step: checkpoint.step.clone(), receipt });
+        run.steps.push(Saved { receipt, ..Saved::new(at, checkpoint.step.clone()) });
         Ok(begins.then(|| Lease::new(id, Epoch(run.epoch))))
     }
 }
@@ -199,7 +207,7 @@ impl Session {
         }
         (run.epoch, run.taken_over) = (run.epoch + 1, true);
         run.renew(now);
-        run.steps.push(Saved { at, step: Step::Resumed, receipt: None });
+        run.steps.push(Saved::new(at, Step::Resumed));
         Ok(Lease::new(id, Epoch(run.epoch)))
     }
 
@@ -215,7 +223,7 @@ impl Session {
         let (at, run) = (self.last_seq(), self.begun(id)?);
         if run.status(now).is_some_and(Status::is_resumable) {
             (run.epoch, run.updated_at) = (run.epoch + 1, now);
-            run.steps.push(Saved { at, step: Step::Abandoned, receipt: None });
+            run.steps.push(Saved::new(at, Step::Abandoned));
         } else if run.status(now) != Some(Status::Abandoned) {
             return Err(run.refusal(id, now));
         }
@@ -250,14 +258,14 @@ impl Session {
             let vanishes = self.first_event(&id) >= Some(target) || run.steps[0].at >= target;
             let mut undone = self.log[target as usize - 1..].iter().filter(|record| !record.undone);
             let is_touched = undone.any(|record| record.is_of(&id) && run.includes(record))
-                || run.steps.iter().any(|saved| saved.at >= target);
+                || run.steps.iter().any(|saved| saved.at >= target && !saved.is_undone);
             if vanishes {
                 (run.steps, run.forgotten) = (Vec::new(), false);
             } else if !is_touched {
                 continue;
             } else if run.forgotten {
                 for saved in run.steps.iter_mut().filter(|saved| saved.at >= target) {
-                    (saved.at, saved.receipt) = (target - 1, None);
+                    (saved.at, saved.receipt, saved.is_undone) = (target - 1, None, true);
                 }
             } else {
                 run.steps.retain(|saved| saved.at < target);

@@ -22,7 +22,9 @@ pub(crate) fn events(
     let undone = Undone::load(ledger, *span.start())?;
     let rows = ledger.view.rows(ledger.keys.span(Space::Event, span.clone()));
     let mut records = rows.backward(backward).expecting(expecting).decoded();
-    let mut due = (*span.start()).max(ledger.progress().last_pruned + 1)..=*span.end();
+    // A span may reach past the log's end, as an invocation's can in a fork.
+    let mut due = (*span.start()).max(ledger.progress().last_pruned + 1)
+        ..=(*span.end()).min(ledger.head.last_seq);
     Ok(std::iter::from_fn(move || {
         let event = match records.next().transpose() {
             Ok(record) => record.map(|(key, record)| logged(key.position(), record, &undone)),
