@@ -20,7 +20,7 @@ pub struct Events(Box<dyn Iterator<Item = Result<LoggedEvent>> + Send>);
 
 impl Events {
     pub(crate) fn new(session: Session, read: Read) -> Self {
-        let parts = [Part::Due(read)].into();
+        let parts = [Part::Due(read.into())].into();
         let mut pager = Pager { session, parts, stride: 1, helpers: Vec::new(), turn: 0 };
         Self(Box::new(paged(move || pager.page())))
     }
@@ -47,7 +47,7 @@ struct Pager {
 }
 
 enum Part {
-    Due(Read),
+    Due(Box<Read>),
     /// The next page of the helper with this number.
     Begun(usize),
 }
@@ -65,7 +65,7 @@ impl Pager {
         };
         self.session.bind(page.session.incarnation);
         if let Some(rest) = page.next {
-            self.parts.push_front(Part::Due(rest));
+            self.parts.push_front(Part::Due(rest.into()));
         }
         self.stride = stride_after(&page.events, self.stride);
         while self.parts.len() <= PAGES_AHEAD && self.begin_another().is_some() {}
@@ -81,7 +81,7 @@ impl Pager {
         }
         self.helpers[self.turn].reads.send(near).ok()?;
         self.parts.pop_back();
-        self.parts.extend([Part::Begun(self.turn), Part::Due(far)]);
+        self.parts.extend([Part::Begun(self.turn), Part::Due(far.into())]);
         self.turn = (self.turn + 1) % HELPERS;
         Some(())
     }
