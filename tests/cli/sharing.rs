@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt, chown, symlink};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -208,6 +208,39 @@ fn a_path_too_long_for_a_socket_is_shared_all_the_same() {
     let owner = join(&path);
     join(&path).session_or_create(KEY).unwrap();
     assert!(owner.session(KEY).is_ok());
+}
+
+#[test]
+fn a_client_takes_over_its_own_directory_though_its_link_now_leads_to_another() {
+    let place = Place::new();
+    let owner = join(&place.path("store"));
+    Store::open(place.path("other")).unwrap().close().unwrap();
+    let link = place.path("current");
+    symlink("store", &link).unwrap();
+    let client = join(&link);
+    let session = client.session_or_create(KEY).unwrap();
+
+    fs::remove_file(&link).unwrap();
+    symlink("other", &link).unwrap();
+    owner.close().unwrap();
+    session.append(Event::default()).unwrap();
+    assert_eq!(place.column("log a u s", "seq"), json!([1]));
+}
+
+#[test]
+fn what_root_makes_for_sharing_belongs_to_the_directorys_user() {
+    let place = Place::new();
+    Store::open(place.path("store")).unwrap().close().unwrap();
+    if rustix::process::geteuid().is_root() {
+        chown(place.path("store"), Some(65534), None).unwrap();
+    }
+    let _owner = join(&place.path("store"));
+
+    let user_of = |path: PathBuf| path.metadata().unwrap().uid();
+    let (user, folder) = (user_of(place.path("store")), place.path("store/sharing"));
+    let entries = folder.read_dir().unwrap().map(|entry| user_of(entry.unwrap().path()));
+    assert_eq!(Vec::from_iter(entries), [user; 2], "the socket and the owner's file");
+    assert_eq!(user_of(folder), user);
 }
 
 #[test]
