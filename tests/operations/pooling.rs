@@ -102,3 +102,28 @@ fn prepared_statements_are_refused_once_a_pooler_changes_the_connection() {
         0
     );
 }
+
+#[test]
+fn another_clients_statement_of_the_same_name_is_never_taken_for_the_stores() {
+    let server = Server::start();
+    let pooler = server.pooler(2);
+    let store = Store::open(format!("{}?prepare=true&pool_size=1", pooler.url)).unwrap();
+    let session = store.session_or_create(SESSION).unwrap();
+    session.append(Event::default()).unwrap();
+    // Taken for the store's own, these would say that it holds nothing.
+    let namesakes = server.sql_through(
+        &pooler.url,
+        "SELECT format('PREPARE %I (%s) AS SELECT WHERE false;', name, \
+         array_to_string(parameter_types, ', ')) FROM pg_prepared_statements",
+    );
+    assert!(namesakes.starts_with("PREPARE"));
+
+    // The verification holds the pooler's first connection, so both of these get its second.
+    let mut outcome = None;
+    let attempt = || {
+        server.sql_through(&pooler.url, &namesakes);
+        session.append(Event::default())
+    };
+    Store::open(&pooler.url).unwrap().verify(|_| _ = outcome.get_or_insert_with(attempt)).unwrap();
+    assert_says(&outcome.unwrap().unwrap_err(), "take prepare=true out");
+}

@@ -155,15 +155,12 @@ impl Server {
 
     /// Runs a script, and returns its rows as lines.
     pub fn sql(&self, script: &str) -> String {
-        run(self.command("psql").args([
-            "-XqAt",
-            "-v",
-            "ON_ERROR_STOP=1",
-            "-d",
-            &self.url(),
-            "-c",
-            script,
-        ]))
+        self.sql_through(&self.url(), script)
+    }
+
+    /// As [`Server::sql`], by way of another address, such as a pooler's.
+    pub fn sql_through(&self, url: &str, script: &str) -> String {
+        run(self.command("psql").args(["-XqAt", "-v", "ON_ERROR_STOP=1", "-d", url, "-c", script]))
     }
 
     /// As [`Server::sql`], on the tables of one of [`Server::store_url`]'s stores.
