@@ -3,7 +3,7 @@
 use longlog::{Error, Event, Read, SessionQuery, Store};
 
 use crate::history::{self, describe};
-use crate::postgres_server::Server;
+use crate::postgres_server::{Pooler, Server};
 use crate::sharing::race;
 use crate::{SESSION, assert_says};
 
@@ -83,6 +83,13 @@ fn prepared_statements_give_the_same_store_and_outlast_an_upgrade() {
     assert!(server.log().contains("execute s"), "no statement had a name");
 }
 
+/// The pooler has one connection so far, and a verification's snapshot holds it while `call` runs.
+fn on_a_second_connection<T>(pooler: &Pooler, call: impl Fn() -> T) -> T {
+    let mut outcome = None;
+    Store::open(&pooler.url).unwrap().verify(|_| _ = outcome.get_or_insert_with(&call)).unwrap();
+    outcome.unwrap()
+}
+
 #[test]
 fn prepared_statements_are_refused_once_a_pooler_changes_the_connection() {
     let server = Server::start();
@@ -90,11 +97,7 @@ fn prepared_statements_are_refused_once_a_pooler_changes_the_connection() {
     let store = Store::open(format!("{}?prepare=true", pooler.url)).unwrap();
     let session = store.session_or_create(SESSION).unwrap();
 
-    // The pooler has one connection so far, and a verification's snapshot holds it.
-    let mut refusal = None;
-    let attempt = |_| _ = refusal.get_or_insert_with(|| session.append(Event::default()));
-    Store::open(&pooler.url).unwrap().verify(attempt).unwrap();
-    let refusal = refusal.unwrap().unwrap_err();
+    let refusal = on_a_second_connection(&pooler, || session.append(Event::default())).unwrap_err();
     assert!(matches!(refusal, Error::Invalid { .. }), "{refusal}");
     assert_says(&refusal, "take prepare=true out");
     assert_eq!(
@@ -118,12 +121,9 @@ fn another_clients_statement_of_the_same_name_is_never_taken_for_the_stores() {
     );
     assert!(namesakes.starts_with("PREPARE"));
 
-    // The verification holds the pooler's first connection, so both of these get its second.
-    let mut outcome = None;
-    let attempt = || {
+    let outcome = on_a_second_connection(&pooler, || {
         server.sql_through(&pooler.url, &namesakes);
         session.append(Event::default())
-    };
-    Store::open(&pooler.url).unwrap().verify(|_| _ = outcome.get_or_insert_with(attempt)).unwrap();
-    assert_says(&outcome.unwrap().unwrap_err(), "take prepare=true out");
+    });
+    assert_says(&outcome.unwrap_err(), "take prepare=true out");
 }
