@@ -34,13 +34,15 @@ pub mod import;
 mod inspector;
 mod ledger;
 mod line;
+#[cfg(feature = "mcp")]
+pub mod mcp;
+mod models;
 mod open;
 mod render;
 mod rules;
 #[cfg(feature = "server")]
 pub mod server;
 mod service;
-mod summarizers;
 mod system;
 mod types;
 #[cfg(feature = "client")]
@@ -49,7 +51,7 @@ mod wire;
 pub use bytes::Bytes;
 
 pub use agent::compaction::{Compaction, When};
-pub use agent::recall::RecallTool;
+pub use agent::tools::RecallTool;
 pub use agent::turn::Turn;
 pub use api::draft::Draft;
 pub use api::events::Events;
@@ -59,6 +61,11 @@ pub use api::subscription::Subscription;
 pub use backend::Repair;
 pub use dialect::message::{History, Message};
 pub use dialect::shape::Shape;
+pub use models::summarizers::command::CommandSummarizer;
+pub use models::summarizers::extractive::ExtractiveSummarizer;
+#[cfg(feature = "model")]
+pub use models::summarizers::model::ModelSummarizer;
+pub use models::summarizers::{Summarizer, SummarizerError};
 pub use render::passage::{Passage, Purpose};
 pub use rules::compaction::commit::Compacted;
 pub use rules::compaction::plan::Plan;
@@ -72,7 +79,7 @@ pub use rules::log::read::{Page, Read};
 pub use rules::log::selection::Selection;
 pub use rules::log::selection::Viewer;
 pub use rules::recall::hit::Hit;
-pub use rules::recall::search::Search;
+pub use rules::recall::request::Search;
 pub use rules::redaction::{Redacted, Redaction};
 pub use rules::request::{Request, Sent};
 pub use rules::session::listing::{Cursor, SessionPage, SessionQuery};
@@ -80,15 +87,11 @@ pub use rules::session::with_state::SessionsWithState;
 pub use service::feed::Update;
 pub use service::lifecycle::{Expired, Expiry, Publication, RecordStats, Stats};
 pub use service::report::{Activity, Backup, Problem, Progress, Salvage, Verification};
-pub use summarizers::command::CommandSummarizer;
-pub use summarizers::extractive::ExtractiveSummarizer;
-#[cfg(feature = "model")]
-pub use summarizers::model::ModelSummarizer;
-pub use summarizers::{Summarizer, SummarizerError};
 pub use system::escape::{escaped, is_obeyed};
 pub use types::append::{Append, Appended, Entry, Position};
 pub use types::checkpoint::{Checkpoint, Step};
 pub use types::clock::{Clock, IdSource};
+pub use types::embedder::{Embedder, EmbedderError};
 pub use types::error::{Error, Result};
 pub use types::event::{Call, CallResult, Event, LoggedEvent, Point, Seq, TokenUsage};
 pub use types::json::Json;

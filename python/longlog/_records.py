@@ -152,12 +152,18 @@ class LoggedEvent:
 class Hit:
     """An event that a search found."""
 
+    app: str
+    user: str
     session: str
     """The id of its session."""
     seq: int
     score: float
     """Higher is better. Scores compare only within one search."""
     snippet: str
+    offset: int
+    """Where the snippet begins, in characters of the text that `read_history` gives."""
+    by_meaning: bool
+    """Whether it was found by its meaning alone, and has no word of the query."""
     event: LoggedEvent
     """For a summary, a stand-in by the author `summary`."""
     around: list[LoggedEvent]
@@ -407,6 +413,9 @@ class Stats:
     disk_bytes: int | None
     records: list[RecordStats]
     largest: list[SessionInfo]
+    embedded_events: int
+    unembedded_events: int
+    """Those that only their words can find, until an embedder has been through them."""
 
 
 # The rest are for this package alone. python/src explains their fields.
@@ -446,6 +455,7 @@ class AdkPage:
 class AdkSummary:
     first_seq: int
     last_seq: int
+    heading: str
     branches: dict[str, str]
 
 

@@ -175,17 +175,20 @@ class Session(BaseSession):
         *,
         from_seq: int | None = None,
         to_seq: int | None = None,
+        words_only: bool = False,
         **only: Unpack[Only],
     ) -> Call[list[Hit]]:
         """The events that best match any text, each with `around` neighbours on each side.
 
         It never finds an undone, redacted or pruned event. For the last, it finds their summaries.
+        With an `embedder` it goes by meaning too, unless told not to.
         """
-        return self._session.search(query, (limit, around), (from_seq, to_seq), only)
+        keywords = {**only, "words_only": words_only}
+        return self._session.search(query, (limit, around), (from_seq, to_seq), keywords)
 
     @blocking
     def reindex(self) -> Call[None]:
-        """Builds the search index again from the log. Only a damaged one needs that."""
+        """Builds the search index again. With an `embedder`, it returns once all is embedded."""
         return self._session.reindex()
 
     @blocking

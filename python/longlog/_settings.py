@@ -1,6 +1,7 @@
 """The keywords that stores, sessions and plugins take."""
 
 import os
+from collections.abc import Callable, Iterable
 from datetime import datetime, timedelta
 from typing import Literal, TypedDict
 
@@ -31,6 +32,8 @@ class HorizonSettings(CompactionSettings, total=False):
     """The most tokens in a prompt. By default 80% of the model's window if known, or 100,000."""
     recall: bool
     """Whether agents get tools to search and read their history. It implies `keep_history`."""
+    recall_across_sessions: bool
+    """Whether the tools also look into the user's other sessions in the app. Off by default."""
     background: bool
     """Whether plugins and adapters summarize beside a turn, rather than at its end."""
     context_filter_waits: bool
@@ -50,6 +53,12 @@ class HorizonSettings(CompactionSettings, total=False):
 class Settings(HorizonSettings, total=False):
     """How a store is opened."""
 
+    embedder: str | os.PathLike[str] | Callable[[list[str]], Iterable[Iterable[float]]] | None
+    """Lets searches go by meaning: `local`, that model's directory, a URL, or a function."""
+    embedder_model: str | None
+    """The model behind a URL, or a name for a function. Vectors of two names are never compared."""
+    embedder_key: str | None
+    """The API key for a URL."""
     resumability: bool
     """Whether checkpoints are stored. On by default."""
     lease: timedelta

@@ -144,11 +144,27 @@ class Store(BaseStore):
         *,
         from_seq: int | None = None,
         to_seq: int | None = None,
+        words_only: bool = False,
         **only: Unpack[Only],
     ) -> Call[list[Hit]]:
         """As `Session.search`, in all of a user's sessions in an app."""
-        span = (from_seq, to_seq)
-        return self._store.search((app, user), query, (limit, around), span, only)
+        span, keywords = (from_seq, to_seq), {**only, "words_only": words_only}
+        return self._store.search((app, user), query, (limit, around), span, keywords)
+
+    @blocking
+    def search_all(
+        self,
+        query: str,
+        limit: int = 10,
+        around: int = 0,
+        *,
+        app: str | None = None,
+        words_only: bool = False,
+        **only: Unpack[Only],
+    ) -> Call[list[Hit]]:
+        """For operators: as `search`, in every user's sessions, of one app or of all."""
+        keywords = {**only, "words_only": words_only}
+        return self._store.search_all(app, query, (limit, around), keywords)
 
     @blocking
     def shared_state(self, app: str, user: str | None = None) -> Call[dict[str, Any]]:

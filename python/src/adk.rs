@@ -32,6 +32,7 @@ pub struct AdkPage {
 struct AdkSummary {
     first_seq: Seq,
     last_seq: Seq,
+    heading: String,
     /// Its text, by the branch that may read each part.
     branches: BTreeMap<String, String>,
 }
@@ -62,7 +63,7 @@ pub struct AdkPrompt {
 
 records! {
     AdkPage { session, updated, state, events, foreign_rewinds, has_rewind, next_seq }
-    AdkSummary { first_seq, last_seq, branches }
+    AdkSummary { first_seq, last_seq, heading, branches }
     AdkWorkingSet { session, updated, state, summaries, snapshot, pinned, events, covered_invocations }
     AdkPrompt { covered_seq, shown, covered, bridges, lost_calls }
 }
@@ -94,6 +95,7 @@ impl AdkSession {
             let summaries = set.summaries.into_iter().map(|each| AdkSummary {
                 first_seq: each.first_seq,
                 last_seq: each.last_seq,
+                heading: each.heading(),
                 branches: each.by_branch(),
             });
             Ok(AdkWorkingSet {

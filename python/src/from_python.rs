@@ -237,9 +237,10 @@ pub fn search(
     query: String,
     sizes: (usize, usize),
     span: Span,
-    only: Keywords,
+    mut only: Keywords,
 ) -> PyResult<Search> {
     let mut search = Search::new(query).limit(sizes.0).around(sizes.1);
+    search.words_only = only.remove("words_only").map_or(Ok(false), |it| it.extract())?;
     (search.from, search.to, search.only) = (span.0.map(Seq), span.1.map(Seq), selection(only)?);
     Ok(search)
 }

@@ -6,6 +6,7 @@
 mod adk;
 mod call;
 mod compaction;
+mod embedder;
 mod error;
 mod from_python;
 mod logs;
@@ -18,7 +19,7 @@ mod store;
 mod to_python;
 mod turn;
 
-use longlog::{PromptItem, Seq, Summary};
+use longlog::PromptItem;
 use pyo3::prelude::*;
 
 #[global_allocator]
@@ -30,18 +31,12 @@ fn command(py: Python<'_>, arguments: Vec<std::ffi::OsString>) -> u8 {
     py.detach(|| longlog::cli::run(arguments))
 }
 
-#[pyfunction]
-fn summary_heading(first_seq: u64, last_seq: u64) -> String {
-    Summary::heading(Seq(first_seq), Seq(last_seq))
-}
-
 #[pymodule]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(command, module)?)?;
     module.add_function(wrap_pyfunction!(adk::is_private_branch, module)?)?;
     module.add_function(wrap_pyfunction!(messages::is_recall_answer, module)?)?;
     module.add_function(wrap_pyfunction!(messages::recall_tools, module)?)?;
-    module.add_function(wrap_pyfunction!(summary_heading, module)?)?;
     module.add("VERSION", env!("CARGO_PKG_VERSION"))?;
     module.add("OPENING", PromptItem::OPENING)?;
     module.add("STILL_AWAITED", PromptItem::stand_in(true))?;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 
-use crate::error;
+use crate::{embedder, error};
 
 #[pyclass(frozen, module = "longlog._native")]
 pub struct Options(pub longlog::Options);
@@ -17,14 +17,17 @@ impl Options {
         // The preset comes first, so that variables and keywords both override it.
         let preset = settings.remove("preset").map(|name| name.extract::<String>()).transpose()?;
         let mut given = BTreeMap::from_iter(preset.map(|preset| ("LONGLOG_PRESET", preset)));
-        // These two depend on each other, by a rule that the variables have.
-        for (keyword, variable) in
-            [("recall", "LONGLOG_RECALL"), ("keep_history", "COMPACTION_KEEP_HISTORY")]
-        {
+        // These depend on each other, by a rule that the variables have.
+        for (keyword, variable) in [
+            ("recall_across_sessions", "LONGLOG_RECALL_ACROSS_SESSIONS"),
+            ("recall", "LONGLOG_RECALL"),
+            ("keep_history", "COMPACTION_KEEP_HISTORY"),
+        ] {
             let value =
                 settings.remove(keyword).map(|value| value.extract::<bool>()).transpose()?;
             given.extend(value.map(|value| (variable, value.to_string())));
         }
+        let function = embedder::take(&mut settings, &mut given)?;
         let variable = |name: &str| {
             let set = || {
                 Some(std::env::var_os(name).filter(|_| from_env)?.to_string_lossy().into_owned())
@@ -32,6 +35,7 @@ impl Options {
             given.get(name).cloned().or_else(set)
         };
         let mut options = longlog::Options::from_variables(variable).map_err(error::raise)?;
+        options.embedder = function.or(options.embedder);
         for (name, value) in settings {
             set(&mut options, &name, &value).inspect_err(|error| {
                 drop(error.add_note(value.py(), format!("in the setting {name}")));

@@ -97,11 +97,27 @@ impl Session {
         Ok(Call::on(&self.0, move |session| session.search(&search)))
     }
 
-    fn recall(&self, agent: Agent, tool: String, arguments: Vec<u8>) -> Call {
+    /// `others` has the user's other sessions that a filter has let through, if there is a filter.
+    fn recall(
+        &self,
+        agent: Agent,
+        others: Option<BTreeMap<String, u64>>,
+        tool: String,
+        arguments: Vec<u8>,
+    ) -> Call {
         let viewer = Viewer { branch: agent.0, scope: agent.1 };
+        let others = others.map(|it| it.into_iter().map(|(id, seq)| (id, Seq(seq))).collect());
         Call::on(&self.0, move |session| {
-            session.recall(viewer, &tool, &String::from_utf8_lossy(&arguments))
+            let arguments = String::from_utf8_lossy(&arguments);
+            match others {
+                Some(others) => session.recall_within(others, viewer, &tool, &arguments),
+                None => session.recall(viewer, &tool, &arguments),
+            }
         })
+    }
+
+    fn recalls_across_sessions(&self) -> Call {
+        Call::on(&self.0, longlog::Session::recalls_across_sessions)
     }
 
     /// A JSON array.

@@ -115,6 +115,17 @@ impl Store {
         Ok(Call::on(&self.0, move |store| store.search(&of.0, &of.1, &search)))
     }
 
+    fn search_all(
+        &self,
+        app: Option<String>,
+        query: String,
+        sizes: (usize, usize),
+        only: Keywords,
+    ) -> PyResult<Call> {
+        let search = from_python::search(query, sizes, (None, None), only)?;
+        Ok(Call::on(&self.0, move |store| store.search_all(app.as_deref(), &search)))
+    }
+
     fn shared_state(&self, app: String, user: Option<String>) -> Call {
         Call::on(&self.0, move |store| store.shared_state(&app, user.as_deref()))
     }

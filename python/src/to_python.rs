@@ -156,7 +156,7 @@ records! {
     Summary { first_seq, last_seq, text, overlap, state, created_at, branches }
     Plan { first_seq, last_seq, absorbs, overlap, events, text, ticket }
     Compacted { first_seq, last_seq, absorbed_summaries, pruned_events }
-    Hit { session, seq, score, snippet, event, around, summary_from }
+    Hit { app, user, session, seq, score, snippet, offset, by_meaning, event, around, summary_from }
     Redacted { events, withdrew_summaries, remaining_summaries, other_places }
     Usage { tokens, estimated, model, window, percent }
     Context { session, summaries, bridge, events, left_out, prompt, usage }
@@ -169,7 +169,7 @@ records! {
     Expired { sessions, abandoned, spared, damaged }
     Problem { session, detail }
     RecordStats { kind, count, bytes }
-    Stats { sessions, payload_bytes, disk_bytes, records, largest }
+    Stats { sessions, payload_bytes, disk_bytes, records, largest, embedded_events, unembedded_events }
 }
 
 impl ToPython for PromptItem {

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use crate::api::session::Session;
+use crate::models::summarizers::pieces::Pieces;
+use crate::models::summarizers::{Summarizer, SummarizerError};
 use crate::render::passage::{self, Passage};
 use crate::rules::compaction::attempts::ReleaseReason;
 use crate::rules::compaction::commit::Compacted;
@@ -11,8 +13,6 @@ use crate::rules::compaction::plan::Plan;
 use crate::rules::compaction::refusal::Refusal;
 use crate::rules::compaction::ticket::Ticket;
 use crate::service::operations as op;
-use crate::summarizers::pieces::Pieces;
-use crate::summarizers::{Summarizer, SummarizerError};
 use crate::types::error::{Error, Result};
 use crate::types::policy::{CompactionPolicy, Overrides};
 

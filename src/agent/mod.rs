@@ -10,5 +10,6 @@ pub(crate) mod recall;
 mod request;
 #[cfg(feature = "server")]
 mod served;
+pub(crate) mod tools;
 pub(crate) mod turn;
 mod worker;

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use super::compaction::{Compaction, When};
 use crate::api::session::Session;
+use crate::models::summarizers::Summarizer;
 use crate::rules::compaction::attempts::CLAIM;
-use crate::summarizers::Summarizer;
 use crate::types::error::{Error, Result};
 
 /// Compaction in an agent's loop.

@@ -2,14 +2,20 @@
 
 use std::time::Duration;
 
+use crate::system::lock::Mutex;
 use crate::system::queue::Queue;
 use crate::types::session::SessionKey;
 
-/// How long closing a store waits for the summaries in progress. Dropping one loses nothing.
+/// How long closing a store waits for the summaries in progress, and then for the vectors. Dropping
+/// either loses nothing.
 const CLOSE_PATIENCE: Duration = Duration::from_secs(3);
+const EMBEDDING_THREADS: usize = 8;
 
 pub(crate) struct Background {
     pub indexing: Queue<SessionKey>,
+    pub embedding: Queue<SessionKey>,
+    /// Whoever embeds for a session holds one of these, so that no text is paid for twice.
+    pub embedding_turns: [Mutex<()>; EMBEDDING_THREADS],
     /// A thread spends its time waiting for a model.
     pub compaction: Queue<SessionKey>,
     /// By a number of each turn's own. A renewal may stall behind its session's append.
@@ -20,6 +26,8 @@ impl Default for Background {
     fn default() -> Self {
         Self {
             indexing: Queue::new("longlog-index", 1),
+            embedding: Queue::new("longlog-embedding", EMBEDDING_THREADS),
+            embedding_turns: Default::default(),
             compaction: Queue::new("longlog-compaction", 64),
             renewals: Queue::new("longlog-leases", 64),
         }
@@ -29,6 +37,7 @@ impl Default for Background {
 impl Background {
     pub fn close(&self) {
         self.compaction.close(CLOSE_PATIENCE);
+        self.embedding.close(CLOSE_PATIENCE);
         self.indexing.close(Duration::ZERO);
         self.renewals.close(Duration::ZERO);
     }

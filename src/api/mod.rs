@@ -4,6 +4,7 @@ mod background;
 pub(crate) mod connection;
 mod context;
 pub(crate) mod draft;
+mod embedding;
 pub(crate) mod events;
 #[cfg(feature = "__fuzzing")]
 mod fuzzing;

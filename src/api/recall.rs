@@ -2,12 +2,16 @@
 
 use std::time::Duration;
 
+use super::embedding;
 use super::session::Session;
 use super::store::Store;
+use crate::rules::recall::fusion;
 use crate::rules::recall::hit::Hit;
-use crate::rules::recall::search::Search;
+use crate::rules::recall::request::{Asked, Search};
+use crate::rules::recall::scope::Others;
 use crate::rules::redaction::{Redacted, Redaction};
-use crate::service::{App, operations as op};
+use crate::service::{App, Operation, Visible, operations as op};
+use crate::types::embedder::Embedder;
 use crate::types::error::Result;
 use crate::types::session::SessionKey;
 
@@ -15,21 +19,32 @@ use crate::types::session::SessionKey;
 impl Session {
     /// The events that best match a query, the best first. It finds an event as soon as its append
     /// has returned, and never one that is undone, redacted or pruned. In place of pruned events it
-    /// finds their summaries.
+    /// finds their summaries. With an [`Embedder`](crate::Embedder), it also finds an event by its
+    /// meaning once that has been embedded.
     ///
     /// The first search of a long session builds its index, and takes as long as reading all of it.
     ///
     /// # Errors
     /// [`Error::LimitExceeded`](crate::Error::LimitExceeded).
     pub fn search(&self, search: &Search) -> Result<Vec<Hit>> {
-        let SessionKey { app, user, id } = self.key().clone();
-        let (session, incarnation) = (Some(id), self.incarnation());
-        self.store.run(&App(app), op::Find { user, session, incarnation, search: search.clone() })
+        self.search_with(None, search)
     }
 
-    /// Drops the search index, and builds it again from the log. Only a damaged one needs that.
+    pub(crate) fn search_with(&self, others: Option<Others>, search: &Search) -> Result<Vec<Hit>> {
+        let SessionKey { app, user, id } = self.key().clone();
+        let (session, incarnation, asked) = (Some(id), self.incarnation(), Asked::new(search));
+        self.store.find(App(app), op::Find { user, session, incarnation, others, asked })
+    }
+
+    /// Builds the search index again from the log, and drops the vectors that are damaged. With an
+    /// [`Embedder`](crate::Embedder) it also drops those of other models, and returns once every
+    /// event has been embedded.
+    ///
+    /// # Errors
+    /// [`Error::Unavailable`](crate::Error::Unavailable) if the embedder fails.
     pub fn reindex(&self) -> Result<()> {
-        self.run(op::Index { anew: true })
+        self.run(op::Index { anew: true })?;
+        self.embed_all()
     }
 
     /// With recall, has the index brought up to date on another thread.
@@ -49,6 +64,7 @@ impl Session {
     /// copied. It then rewrites the files that held them, as an
     /// erasure does. Events keep their positions, ids and calls, and no retry brings one back.
     ///
+    /// Answers of the recall tools that quote them are redacted too, in any of the user's sessions.
     /// Forks and backups keep the secret. So do other events that repeat it, unless it is given as
     /// [`Redaction::containing`].
     ///
@@ -66,7 +82,46 @@ impl Store {
     /// # Errors
     /// As [`Session::search`].
     pub fn search(&self, app: &str, user: &str, search: &Search) -> Result<Vec<Hit>> {
-        let (user, search) = (user.to_owned(), search.clone());
-        self.run(&App(app.to_owned()), op::Find { user, session: None, incarnation: None, search })
+        let (user, asked) = (user.to_owned(), Asked::new(search));
+        let find = op::Find { user, session: None, incarnation: None, others: None, asked };
+        self.find(App(app.to_owned()), find)
+    }
+
+    /// As [`Session::search`], in the sessions of every user: of one app, or of all that the caller
+    /// may see. It is for operators, and reads something of each session.
+    ///
+    /// # Errors
+    /// As [`Session::search`].
+    pub fn search_all(&self, app: Option<&str>, search: &Search) -> Result<Vec<Hit>> {
+        let apps = app.into_iter().map(str::to_owned).collect();
+        self.find_all(op::FindAll { apps, asked: Asked::new(search) })
+    }
+
+    pub(crate) fn find(&self, app: App, mut find: op::Find) -> Result<Vec<Hit>> {
+        if let Some(embedder) = self.embedder_for(&find.asked) {
+            let model = embedder.model().to_owned();
+            let plan = self.run(&app, op::PlanSearch { find: find.clone(), model })?;
+            for id in &plan.unembedded {
+                self.attach((&app.0, &find.user, id), None).embed_soon();
+            }
+            find.asked.vector = plan.text.and_then(|text| embedding::of_query(embedder, text));
+        }
+        self.run(&app, find)
+    }
+
+    pub(crate) fn find_all(&self, mut find: op::FindAll) -> Result<Vec<Hit>> {
+        find.check()?;
+        if let Some(embedder) = self.embedder_for(&find.asked) {
+            let text = fusion::text_to_embed(&find.asked.search, std::iter::empty());
+            find.asked.vector = text.and_then(|text| embedding::of_query(embedder, text));
+        }
+        self.run(&Visible, find)
+    }
+
+    fn embedder_for(&self, asked: &Asked) -> Option<&Embedder> {
+        self.options()
+            .embedder
+            .as_ref()
+            .filter(|_| asked.vector.is_none() && !asked.search.words_only)
     }
 }

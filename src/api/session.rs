@@ -107,6 +107,9 @@ impl Session {
         if crosses_step && !self.target.draft {
             self.index_soon();
         }
+        if appended.last_seq.0 > before && !self.target.draft {
+            self.embed_soon();
+        }
         Ok(appended)
     }
 

@@ -8,6 +8,7 @@ use super::draft::Draft;
 use super::service::{Provider, Runs, Service};
 use super::session::Session;
 use crate::backend::SURVIVES_FORK;
+use crate::models::embedders;
 use crate::rules::invocation::listing::{InvocationInfo, InvocationPage, InvocationQuery};
 use crate::rules::session::listing::{SessionPage, SessionQuery};
 use crate::rules::session::target::Target;
@@ -74,13 +75,13 @@ impl Store {
         Self { options: Arc::new(self.options.with_policy(Default::default())), ..self.clone() }
     }
 
-    /// A clone that has other settings for compaction, history, the context, the meter and
-    /// resumability. The rest of the options took effect when the store was opened.
+    /// A clone that has other settings for compaction, history, the context, the meter, the embedder
+    /// and resumability. The rest of the options took effect when the store was opened.
     ///
     /// # Errors
     /// [`Error::Invalid`] for a policy that makes no sense.
     pub fn with_options(&self, options: Options) -> Result<Self> {
-        options.compaction.check()?;
+        check(&options)?;
         Ok(Self {
             options: Arc::new(Options { lease: self.options.lease, ..options }),
             ..self.clone()
@@ -266,8 +267,8 @@ impl Store {
         provider.is_some_and(|provider| provider.service().check_in_place().is_err())
     }
 
-    /// Closes the store for every clone, after up to three seconds for summaries that are being
-    /// written in the background. Dropping the last clone does the same, but cannot report.
+    /// Closes the store for every clone, after up to three seconds each for the summaries and the vectors
+    /// that are being made in the background. Dropping the last clone does the same, but cannot report.
     ///
     /// # Errors
     /// [`Error::Unavailable`] if the close was not clean. Acknowledged writes are safe even then.
@@ -330,6 +331,11 @@ impl Store {
         new.policy.get_or_insert_with(|| self.options().overrides());
         (Target::published(&key, None), op::CreateSession { new, nonce: self.nonce() })
     }
+}
+
+pub(crate) fn check(options: &Options) -> Result<()> {
+    options.embedder.iter().try_for_each(embedders::check)?;
+    options.compaction.check()
 }
 
 impl std::fmt::Debug for Store {

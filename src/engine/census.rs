@@ -13,6 +13,7 @@ use crate::types::limits;
 pub(crate) struct Census {
     pub interrupted_invocations: u64,
     pub overdue_compactions: u64,
+    pub unembedded_events: u64,
     pub disk_bytes: Option<u64>,
 }
 
@@ -25,6 +26,7 @@ impl Engine {
             go_on()?;
             let (_, head) = record?;
             census.overdue_compactions += u64::from(head.is_published() && plan::is_overdue(&head));
+            census.unembedded_events += head.unembedded();
             has_more |= head.unfinished_count > 0;
         }
 

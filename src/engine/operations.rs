@@ -3,6 +3,7 @@
 use super::Engine;
 use super::feed::LocalFeed;
 use crate::format::key::Space;
+use crate::ledger::Ledger;
 use crate::rules::compaction::attempts::{self, Claimed};
 use crate::rules::compaction::commit::{self, Compacted};
 use crate::rules::compaction::history::{self, LoggedSummary};
@@ -20,6 +21,9 @@ use crate::rules::log::read::{self, Page, Read};
 use crate::rules::log::rewind;
 use crate::rules::recall::hit::Hit;
 use crate::rules::recall::index;
+use crate::rules::recall::scope::Scope;
+use crate::rules::recall::vectors;
+use crate::rules::recall::vectors::embedding::{self, EmbeddingPlan};
 use crate::rules::redaction::{Redacted, Redaction};
 use crate::rules::request::{Sent, rebuild};
 use crate::rules::session::head;
@@ -247,14 +251,46 @@ impl Perform for op::Prune {
 
 impl Perform for op::Find {
     fn perform(&self, engine: &Engine, App(app): &App) -> Result<Vec<Hit>> {
-        engine.search(app, self)
+        engine.search(&self.scope(app), &self.asked)
+    }
+}
+
+impl Perform for op::FindAll {
+    fn perform(&self, engine: &Engine, _: &Visible) -> Result<Vec<Hit>> {
+        engine.search(&Scope::Apps(self.apps.clone()), &self.asked)
+    }
+}
+
+impl Perform for op::PlanSearch {
+    fn perform(&self, engine: &Engine, App(app): &App) -> Result<op::SearchPlan> {
+        engine.plan_search(&self.find.scope(app), &self.find.asked.search, &self.model)
+    }
+}
+
+impl Perform for op::PlanEmbedding {
+    fn perform(&self, engine: &Engine, target: &Target) -> Result<Option<EmbeddingPlan>> {
+        if self.tidy {
+            engine.update(target, |ledger| vectors::tidy(ledger, Some(&self.model)))?;
+        }
+        engine.inspect(target, |ledger| embedding::plan(ledger, &self.model))
+    }
+}
+
+impl Perform for op::CommitEmbedding {
+    fn perform(&self, engine: &Engine, target: &Target) -> Result<()> {
+        let grow =
+            |ledger: &Ledger| embedding::grow(ledger, &self.model, &self.ticket, &self.values);
+        let Some(growth) = engine.inspect(target, grow)? else { return Ok(()) };
+        let same = Target::published(&target.key, Some(growth.incarnation));
+        engine.update(&same, |ledger| embedding::install(ledger, &growth))
     }
 }
 
 impl Perform for op::Index {
     fn perform(&self, engine: &Engine, target: &Target) -> Result<()> {
         if self.anew {
-            engine.update(target, index::clear)?;
+            engine
+                .update(target, |ledger| index::clear(ledger).and(vectors::tidy(ledger, None)))?;
         }
         engine.index(target, self.anew)
     }

@@ -190,6 +190,7 @@ impl From<Overrides> for record::Policy {
             filter_keep: count(overrides.filter_keep),
             filter_waits: overrides.filter_waits,
             recall: overrides.recall,
+            recall_across_sessions: overrides.recall_across_sessions,
             max_prompt_tokens: bound(overrides.max_prompt_tokens),
         }
     }
@@ -209,6 +210,7 @@ impl From<record::Policy> for Overrides {
             filter_keep: count(stored.filter_keep),
             filter_waits: stored.filter_waits,
             recall: stored.recall,
+            recall_across_sessions: stored.recall_across_sessions,
             max_prompt_tokens: bound(stored.max_prompt_tokens),
         }
     }

@@ -53,13 +53,16 @@ pub(crate) enum Space {
     Text = b't',
     /// `Mark`: as the `Invocation` that has not ended.
     Unfinished = b'u',
+    /// `VectorCatalog`: inc, 0. `Outline` and `Rows`: inc, its shelf's id, its piece's first position,
+    /// its number.
+    Vectors = b'v',
     /// `Catalog`: inc, 0. `Bucket`: inc, its piece's first position, its number.
     Search = b'x',
 }
 
 impl Space {
     /// In key order.
-    pub const ALL: [Self; 20] = [
+    pub const ALL: [Self; 21] = [
         Self::AppState,
         Self::Listing,
         Self::UserState,
@@ -79,6 +82,7 @@ impl Space {
         Self::State,
         Self::Text,
         Self::Unfinished,
+        Self::Vectors,
         Self::Search,
     ];
 
@@ -96,6 +100,11 @@ impl Space {
     /// Whether its records belong to one incarnation's head.
     pub fn is_per_incarnation(self) -> bool {
         self.is_per_session() && !matches!(self, Self::Head | Self::Draft)
+    }
+
+    /// Whether its records only serve a search, and can be made again from the log.
+    pub fn is_for_search(self) -> bool {
+        matches!(self, Self::Search | Self::Vectors)
     }
 
     /// What its records are, for a person.
@@ -119,6 +128,7 @@ impl Space {
             Self::Invocation => "invocations",
             Self::Unfinished => "unfinished index",
             Self::Checkpoint => "checkpoints",
+            Self::Vectors => "vectors",
             Self::Search => "search index",
             Self::Erasure => "erasures in progress",
         }

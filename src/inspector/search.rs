@@ -12,7 +12,7 @@ use super::visit::Visit;
 use crate::api::session::Session;
 use crate::render::speaker;
 use crate::rules::recall::hit::Hit;
-use crate::rules::recall::search::Search;
+use crate::rules::recall::request::Search;
 use crate::types::error::{Error, Result};
 use crate::types::session::{SessionInfo, SessionKey};
 

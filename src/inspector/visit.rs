@@ -6,7 +6,7 @@ use crate::api::session::Session;
 use crate::api::store::Store;
 use crate::rules::invocation::listing::{InvocationPage, InvocationQuery};
 use crate::rules::recall::hit::Hit;
-use crate::rules::recall::search::Search;
+use crate::rules::recall::request::Search;
 use crate::rules::session::listing::{Cursor, SessionQuery};
 use crate::types::error::{Error, Result};
 use crate::types::session::{SessionInfo, SessionKey};

@@ -43,6 +43,9 @@ impl<'a> View<'a> {
 
     /// Reads keys in one round trip.
     pub fn get_many_raw(&self, keys: &[Key]) -> Result<Vec<Option<Bytes>>> {
+        if keys.iter().all(|key| self.fetched.contains_key(key)) {
+            return keys.iter().map(|key| self.get_raw(key)).collect();
+        }
         let stored = keys.iter().zip(self.reader.get_many(keys)?);
         Ok(stored.map(|(key, value)| self.changes.get(key).cloned().unwrap_or(value)).collect())
     }

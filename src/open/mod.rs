@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use crate::api::connection::Reopen;
 use crate::api::service::{Provider, Service};
-use crate::api::store::Store;
+use crate::api::store::{self, Store};
 use crate::backend::{self, Presence};
 use crate::engine::{Engine, maintenance};
 use crate::types::error::{Error, Result};
@@ -36,7 +36,7 @@ impl Store {
     /// As [`Store::open`], and [`Error::StoreNotFound`] if the
     /// options forbid making one.
     pub fn open_with(location: impl AsRef<OsStr>, options: Options) -> Result<Self> {
-        options.compaction.check()?;
+        store::check(&options)?;
         let location = Location::parse(location.as_ref())?;
         let provider = connect(&location, &options)?;
         let lease = provider.service().lease().unwrap_or(options.lease);

@@ -7,6 +7,10 @@ pub(crate) mod recall;
 pub(crate) mod shorten;
 pub(crate) mod tokens;
 
+use jiff::Timestamp;
+use jiff::civil::Date;
+use jiff::tz::Offset;
+
 use crate::dialect::part::{Part, join};
 use crate::dialect::plain::Reading;
 use crate::dialect::{parts, parts_with};
@@ -44,6 +48,16 @@ fn shown(parts: Vec<Part>) -> String {
 /// Who a model is told that an event came from.
 pub(crate) fn speaker(event: &Event) -> &str {
     if event.author.is_empty() { "event" } else { &event.author }
+}
+
+/// A timestamp to the second, unless it is of no time that a calendar has.
+pub(crate) fn time(timestamp: f64) -> Option<Timestamp> {
+    Timestamp::from_second(timestamp.floor() as i64).ok()
+}
+
+/// Its day in UTC.
+pub(crate) fn day(timestamp: f64) -> Option<Date> {
+    Some(Offset::UTC.to_datetime(time(timestamp)?).date())
 }
 
 /// The start of a text, on one line of at most so many characters.

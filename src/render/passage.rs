@@ -1,6 +1,8 @@
 //! What a summarizer reads: earlier summaries and events, as passages of text.
 
-use super::{for_model, speaker};
+use jiff::civil::Date;
+
+use super::{day, for_model, speaker};
 use crate::types::event::{LoggedEvent, Seq};
 
 const CONTINUED: &str = " (continued)";
@@ -29,6 +31,8 @@ pub struct Passage {
     pub speaker: String,
     /// What it says, as a model is told it.
     pub text: String,
+    /// The event's day in UTC.
+    pub(crate) day: Option<Date>,
 }
 
 impl Passage {
@@ -38,13 +42,15 @@ impl Passage {
             seq: None,
             speaker: "summary".to_owned(),
             text: text.to_owned(),
+            day: None,
         }
     }
 
     /// `None` for an event that says nothing, such as a bare change of state.
     pub(crate) fn of_event(event: &LoggedEvent, purpose: Purpose) -> Option<Self> {
         let (speaker, text) = (speaker(event).to_owned(), for_model(event));
-        (!text.is_empty()).then_some(Self { purpose, seq: Some(event.seq), speaker, text })
+        let (seq, day) = (Some(event.seq), event.timestamp.and_then(day));
+        (!text.is_empty()).then_some(Self { purpose, seq, speaker, text, day })
     }
 
     /// Itself, or parts of at most about `room` bytes that end between words where they can.
@@ -61,7 +67,7 @@ impl Passage {
             let gap = rest[..end].rfind([' ', '\n']).filter(|at| end < rest.len() && *at > end / 2);
             let text;
             (text, rest) = rest.split_at(gap.unwrap_or(end));
-            parts.push(Self { purpose: self.purpose, seq: None, speaker, text: text.to_owned() });
+            parts.push(Self { seq: None, speaker, text: text.to_owned(), ..self });
             speaker = format!("{}{CONTINUED}", self.speaker);
         }
         parts
@@ -73,7 +79,7 @@ impl Passage {
     }
 }
 
-/// One passage after another, under headings that say what each is for.
+/// One passage after another, under headings that say what each is for, and on which day it was.
 pub(crate) fn text_of(passages: &[Passage]) -> String {
     let sections = passages.chunk_by(|a, b| a.purpose == b.purpose).map(|section| {
         let heading = match section[0].purpose {
@@ -81,8 +87,10 @@ pub(crate) fn text_of(passages: &[Passage]) -> String {
             Purpose::Context => "For context only:",
             Purpose::Event => "Events to summarize:",
         };
-        let lines =
-            section.iter().map(|passage| format!("\n{}: {}", passage.speaker, passage.text));
+        let lines = section.chunk_by(|a, b| a.day == b.day).flat_map(|of_a_day| {
+            let lines = of_a_day.iter().map(|it| format!("\n{}: {}", it.speaker, it.text));
+            of_a_day[0].day.map(|day| format!("\n[{day}]")).into_iter().chain(lines)
+        });
         lines.fold(heading.to_owned(), |text, line| text + &line)
     });
     Vec::from_iter(sections).join("\n\n")

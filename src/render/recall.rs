@@ -37,8 +37,8 @@ pub(crate) fn searchable(event: &LoggedEvent) -> String {
     without_colours(text(event))
 }
 
-/// The positions of the events that it quotes, if it is an answer of a recall tool.
-pub(crate) fn quoted(event: &Event) -> Vec<u64> {
+/// The events that it quotes, if it is an answer of a recall tool.
+pub(crate) fn quoted(event: &Event) -> Vec<recalled::Quoted> {
     let parts = if event.results.is_empty() { Vec::new() } else { parts(event) };
     let answers = parts.into_iter().flat_map(|part| match part {
         Part::Result { value: json, .. } | Part::Text(json) => recalled::quoted(&json),

@@ -1,5 +1,6 @@
 //! A call that was let in. Its request is checked against its token before anything answers it.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use tokio::sync::OwnedSemaphorePermit;
@@ -67,6 +68,14 @@ impl Call {
 
     pub fn may_see(&self, session: &SessionKey) -> bool {
         self.grant.covers(&session.app)
+    }
+
+    /// The caller's apps, unless its token is for all.
+    pub fn apps(&self) -> Option<BTreeSet<String>> {
+        match &self.grant.apps {
+            Apps::Named(names) => Some(names.clone()),
+            _ => None,
+        }
     }
 
     /// The caller's app, if its token is for just one.

@@ -1,4 +1,4 @@
-//! What a server does unasked: watching the store's health, counting, expiring and compacting.
+//! What a server does unasked: watching the store's health, counting, expiring, embedding and compacting.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -22,12 +22,19 @@ const CENSUS_REST: u32 = 100;
 const CENSUS_PAUSE_MIN: Duration = Duration::from_secs(2);
 /// One that waited out an outage must not put the next off for hours.
 const CENSUS_PAUSE_MAX: Duration = Duration::from_secs(600);
+/// An append has its own session embedded, so only what came by another way waits this long.
+const EMBEDDING_PAUSE_MIN: Duration = Duration::from_secs(60);
 
 /// Starts those that the settings ask for. They end when the server stops.
 pub(super) fn start(shared: &Arc<Shared>, health: HealthReporter) {
     tokio::spawn(watch_health(Arc::clone(shared), health));
     if let Some(interval) = shared.config.expire_every {
         tokio::spawn(repeat(Arc::clone(shared), expire, move |_| interval));
+    }
+    if shared.store.options().embedder.is_some() {
+        let pause =
+            |took: Duration| (took * CENSUS_REST).clamp(EMBEDDING_PAUSE_MIN, CENSUS_PAUSE_MAX);
+        tokio::spawn(repeat(Arc::clone(shared), embed, pause));
     }
     if shared.config.metrics_listen.is_some() {
         let pause = |took: Duration| (took * CENSUS_REST).clamp(CENSUS_PAUSE_MIN, CENSUS_PAUSE_MAX);
@@ -85,6 +92,18 @@ fn take_census(shared: &Shared) {
         tracing::warn!(%error, "the store could not be counted");
     }
     shared.metrics.census.set(census.ok());
+}
+
+/// Has the embedder catch up with the sessions that nobody writes to or searches.
+fn embed(shared: &Shared) {
+    let (Ok(Service::Local(engine)), Some(embedder)) =
+        (shared.store.service(), &shared.store.options().embedder)
+    else {
+        return;
+    };
+    let behind = engine.unembedded(embedder.model()).take_while(|_| !shared.stop.is_requested());
+    // An outage is for the health check to report, and damage for the census.
+    behind.flatten().for_each(|key| shared.store.attach(key, None).embed_soon());
 }
 
 fn expire(shared: &Shared) {

@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use super::accept::Budget;
 use super::{Token, origin};
+use crate::models::summarizers::Summarizer;
 use crate::service::lifecycle::Expiry;
-use crate::summarizers::Summarizer;
 use crate::types::error::{Error, Result};
 use crate::types::limits;
 

@@ -62,6 +62,11 @@ impl Collector for LastCensus {
                 "Sessions that are due for compaction",
                 Some(census.overdue_compactions),
             ),
+            (
+                "unembedded_events",
+                "Events that a search cannot find by their meaning yet",
+                Some(census.unembedded_events),
+            ),
             ("store_bytes", "The size of the store on disk", census.disk_bytes),
         ];
         for (name, help, value) in gauges {

@@ -3,7 +3,7 @@
 
 use super::call::Call;
 use super::route::Route;
-use crate::agent::recall::RecallTool;
+use crate::agent::tools::RecallTool;
 use crate::api::service::Runs;
 use crate::rules::compaction::attempts::Claimed;
 use crate::rules::compaction::commit::Compacted;
@@ -11,6 +11,7 @@ use crate::rules::compaction::plan::Plan;
 use crate::rules::invocation::listing::{InvocationPage, InvocationQuery};
 use crate::rules::invocation::replay::Replay;
 use crate::rules::log::read::Read;
+use crate::rules::recall::hit::Hit;
 use crate::rules::redaction::Redaction;
 use crate::rules::session::listing::{SessionPage, SessionQuery};
 use crate::rules::session::target::Target;
@@ -50,8 +51,12 @@ pub(super) fn routes() -> Vec<Route> {
         Route::to(pass::<op::ReleaseCompaction>),
         Route::to(commit_compaction),
         Route::to(pass::<op::Prune>),
-        Route::to(pass::<op::Find>),
-        Route::to(pass::<op::Index>),
+        Route::to(|call, app, find| call.store().find(app, find)),
+        Route::to(search_all),
+        Route::to(index),
+        Route::to(pass::<op::PlanSearch>),
+        Route::to(pass::<op::PlanEmbedding>),
+        Route::to(pass::<op::CommitEmbedding>),
         Route::to(pass::<Redaction>),
         Route::to(|_, Visible, op::ListRecallTools { shape }| {
             Ok(RecallTool::ALL.iter().map(|tool| tool.declaration(shape)).collect())
@@ -164,6 +169,19 @@ fn commit_compaction(
 
 fn for_sending(plan: Option<Plan>, with_text: bool) -> Option<Plan> {
     plan.map(|plan| if with_text { plan.with_text() } else { plan })
+}
+
+fn search_all(call: &Call, _: Visible, find: op::FindAll) -> Result<Vec<Hit>> {
+    let apps = if find.apps.is_empty() { call.apps() } else { Some(find.apps) };
+    apps.iter().flatten().try_for_each(|app| call.check_listing(Some(app)))?;
+    match apps {
+        Some(apps) if apps.is_empty() => Ok(Vec::new()),
+        apps => call.store().find_all(op::FindAll { apps: apps.unwrap_or_default(), ..find }),
+    }
+}
+
+fn index(call: &Call, target: Target, index: op::Index) -> Result<()> {
+    if index.anew { call.session(target).reindex() } else { pass(call, target, index) }
 }
 
 fn list_invocations(call: &Call, _: Visible, query: InvocationQuery) -> Result<InvocationPage> {

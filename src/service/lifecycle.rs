@@ -62,6 +62,10 @@ pub struct Stats {
     pub records: Vec<RecordStats>,
     /// The sessions with the most payload bytes, the largest first.
     pub largest: Vec<SessionInfo>,
+    /// The events that an [`Embedder`](crate::Embedder) has been through.
+    pub embedded_events: u64,
+    /// The others, which only their words can find.
+    pub unembedded_events: u64,
 }
 
 /// The records of one kind.

@@ -3,7 +3,7 @@
 //! A request is documented where `Store` or `Session` makes it. Where a public type says all of a
 //! request, that type is the request.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
 
@@ -27,7 +27,9 @@ use crate::rules::invocation::trail::CheckpointPage;
 use crate::rules::log::read::{Page, Read};
 use crate::rules::log::selection::Viewer;
 use crate::rules::recall::hit::Hit;
-use crate::rules::recall::search::Search;
+use crate::rules::recall::request::Asked;
+use crate::rules::recall::scope::{Others, Scope};
+use crate::rules::recall::vectors::embedding::{EmbeddingPlan, EmbeddingTicket};
 use crate::rules::redaction::{Redacted, Redaction};
 use crate::rules::request::Sent;
 use crate::rules::session::listing::{Cursor, SessionPage, SessionQuery};
@@ -39,6 +41,7 @@ use crate::types::error::Result;
 use crate::types::event::{Point, Seq};
 use crate::types::json::Json;
 use crate::types::lease::{Claim, Lease};
+use crate::types::limits;
 use crate::types::policy::Overrides;
 use crate::types::session::{Edit, Incarnation, NewSession, SessionInfo};
 use crate::types::state::{State, StateDelta};
@@ -361,18 +364,27 @@ impl Operation for Prune {
 
 // Recall.
 
+#[derive(Clone)]
 pub(crate) struct Find {
     pub user: String,
     /// Without one, all of the user's sessions are searched.
     pub session: Option<String>,
     pub incarnation: Option<Incarnation>,
-    pub search: Search,
+    /// With a session, those that are searched beside it.
+    pub others: Option<Others>,
+    pub asked: Asked,
 }
 
 impl Find {
-    pub fn target(&self, app: &str) -> Option<Target> {
-        let key = (app, &self.user, self.session.as_ref()?).into();
-        Some(Target { key, incarnation: self.incarnation, draft: false })
+    pub fn scope(&self, app: &str) -> Scope {
+        let Some(id) = &self.session else {
+            return Scope::User { app: app.to_owned(), user: self.user.clone() };
+        };
+        let own = Target::published(&(app, &self.user, id).into(), self.incarnation.map(|it| it.0));
+        match &self.others {
+            Some(others) => Scope::Around(own, others.clone()),
+            None => Scope::Session(own),
+        }
     }
 }
 
@@ -382,7 +394,75 @@ impl Operation for Find {
     const TERMS: Terms = Terms::read("Search");
 
     fn check(&self) -> Result<()> {
-        self.search.check()
+        self.asked.check()
+    }
+}
+
+pub(crate) struct FindAll {
+    /// Without any, the whole store.
+    pub apps: BTreeSet<String>,
+    pub asked: Asked,
+}
+
+impl Operation for FindAll {
+    type Subject = Visible;
+    type Answer = Vec<Hit>;
+    const TERMS: Terms = Terms::read("SearchAll").load(Load::Scan);
+
+    fn check(&self) -> Result<()> {
+        self.asked.check()
+    }
+}
+
+pub(crate) struct PlanSearch {
+    pub find: Find,
+    pub model: String,
+}
+
+pub(crate) struct SearchPlan {
+    /// What to embed, if a vector would help.
+    pub text: Option<String>,
+    /// The ids of some searched sessions that the model has not caught up with.
+    pub unembedded: Vec<String>,
+}
+
+impl Operation for PlanSearch {
+    type Subject = App;
+    type Answer = SearchPlan;
+    const TERMS: Terms = Terms::read("PlanSearch");
+
+    fn check(&self) -> Result<()> {
+        self.find.check()
+    }
+}
+
+/// It counts as a write, so that nobody pays for vectors which they may not store.
+pub(crate) struct PlanEmbedding {
+    pub model: String,
+    /// Whether to drop the vectors that are damaged first, and those of other models.
+    pub tidy: bool,
+}
+
+impl Operation for PlanEmbedding {
+    type Subject = Target;
+    type Answer = Option<EmbeddingPlan>;
+    const TERMS: Terms = Terms::write("PlanEmbedding");
+}
+
+pub(crate) struct CommitEmbedding {
+    pub model: String,
+    pub ticket: EmbeddingTicket,
+    /// The vectors, one after another.
+    pub values: Vec<f32>,
+}
+
+impl Operation for CommitEmbedding {
+    type Subject = Target;
+    type Answer = ();
+    const TERMS: Terms = Terms::write("CommitEmbedding").load(Load::Payload);
+
+    fn check(&self) -> Result<()> {
+        limits::check_name("a model's name", &self.model)
     }
 }
 

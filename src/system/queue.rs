@@ -84,12 +84,12 @@ impl<K: Clone + Eq + Hash + Send + 'static> Queue<K> {
         has_job(&state).then(|| self.0.wait_while(state, patience, has_job)).is_some()
     }
 
-    /// Waits a while for the jobs that are due or running, drops the rest, and takes no more.
+    /// Waits a while for the jobs that are running or due by then, drops the rest, and takes no more.
     pub fn close(&self, patience: Duration) {
-        let now = Instant::now();
+        let end = Instant::now() + patience.min(DELAY_MAX);
         let is_busy = |state: &State<K>| {
             !state.running.is_empty()
-                || state.waiting.keys().next().is_some_and(|(due, _)| *due <= now)
+                || state.waiting.keys().next().is_some_and(|(due, _)| *due <= end)
         };
         let mut state = self.0.wait_while(self.0.state.lock(), patience, is_busy);
         state.is_closed = true;
@@ -234,7 +234,7 @@ mod tests {
         [1, 2].into_iter().for_each(add);
         queue.remove(&1);
         assert_eq!(Arc::strong_count(&held), 2);
-        queue.close(LONG);
+        queue.close(LONG / 2);
         add(3);
         assert_eq!(Arc::strong_count(&held), 1);
     }

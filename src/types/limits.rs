@@ -22,6 +22,8 @@ pub const STANDING_MAX_KEYS: usize = 32;
 pub const STANDING_MAX_BYTES: usize = 256 << 10;
 /// The text of a search.
 pub const QUERY_MAX_BYTES: usize = 64 << 10;
+/// The numbers in a vector.
+pub const DIMENSIONS_MAX: usize = 8192;
 /// The neighbours on each side of a hit.
 pub const AROUND_MAX_EVENTS: usize = 50;
 /// Entries in one page of a read or a listing.

@@ -4,6 +4,7 @@ pub(crate) mod append;
 pub(crate) mod checkpoint;
 pub(crate) mod clock;
 pub(crate) mod content;
+pub(crate) mod embedder;
 pub(crate) mod error;
 pub(crate) mod event;
 pub(crate) mod json;

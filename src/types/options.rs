@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::clock::{Clock, IdSource, System};
+use super::embedder::Embedder;
 use super::error::{Error, Result};
 use super::meter::Meter;
 use super::policy::{CompactionPolicy, Overrides, Policy};
@@ -13,7 +14,7 @@ use super::policy::{CompactionPolicy, Overrides, Policy};
 /// Settings for [`Store::open_with`](crate::Store::open_with). Start from the default, or from
 /// [`Options::from_env`], and assign to the fields.
 ///
-/// A session stores the `compaction`, `context_filter_…`, `recall` and `max_prompt_tokens` of whoever
+/// A session stores the `compaction`, `context_filter_…`, `recall…` and `max_prompt_tokens` of whoever
 /// made it, or last began a turn in it. A read or a compaction follows those, except where its own options differ
 /// from the defaults or were set by a variable.
 #[derive(Clone)]
@@ -34,6 +35,11 @@ pub struct Options {
     /// Whether agents get tools to search and read their history, whose index is then kept up in
     /// the background. On by default. It has no effect without `keep_history`.
     pub recall: bool,
+    /// Whether those tools also search and read the user's other sessions in the app. Off by
+    /// default. It never applies to the user `default`, under which adapters put different people.
+    pub recall_across_sessions: bool,
+    /// What lets a search find events by their meaning. Without one, nothing is fetched or sent.
+    pub embedder: Option<Embedder>,
     /// A context holds the raw events of this many invocations; 0 means all. The default is 10.
     pub context_filter_keep: usize,
     /// Whether the filter waits for compaction, and hides nothing until that is long overdue.
@@ -69,8 +75,14 @@ pub struct Options {
 
 impl Default for Options {
     fn default() -> Self {
-        let Policy { compaction, filter_keep, filter_waits, recall, max_prompt_tokens } =
-            Policy::default();
+        let Policy {
+            compaction,
+            filter_keep,
+            filter_waits,
+            recall,
+            recall_across_sessions,
+            max_prompt_tokens,
+        } = Policy::default();
         Self {
             create: true,
             share: false,
@@ -78,6 +90,8 @@ impl Default for Options {
             max_prompt_tokens,
             keep_history: true,
             recall,
+            recall_across_sessions,
+            embedder: None,
             context_filter_keep: filter_keep,
             context_filter_waits: filter_waits,
             named: Vec::new(),
@@ -127,6 +141,7 @@ impl Options {
             filter_keep: self.context_filter_keep,
             filter_waits: self.context_filter_waits,
             recall: self.has_recall(),
+            recall_across_sessions: self.recall_across_sessions,
             max_prompt_tokens: self.max_prompt_tokens,
         };
         Overrides::of(&policy, |variable| self.named.contains(&variable))
@@ -138,6 +153,7 @@ impl Options {
             context_filter_keep: policy.filter_keep,
             context_filter_waits: policy.filter_waits,
             recall: policy.recall,
+            recall_across_sessions: policy.recall_across_sessions,
             max_prompt_tokens: policy.max_prompt_tokens,
             named: Vec::new(),
             ..self.clone()
@@ -175,8 +191,16 @@ impl Options {
         let (mut recall, mut keep_history) = (None, None);
         env.read("LONGLOG_RECALL", |text| switch(text).map(Some), &mut recall)?;
         env.read("COMPACTION_KEEP_HISTORY", |text| switch(text).map(Some), &mut keep_history)?;
-        // Recall needs the history, so the one that is named decides for the one that is not.
-        options.recall = recall.unwrap_or(options.recall && keep_history != Some(false));
+        env.read("LONGLOG_RECALL_ACROSS_SESSIONS", switch, &mut options.recall_across_sessions)?;
+        // Each of these needs the next, so the one that is named decides for those that are not.
+        let across = options.recall_across_sessions;
+        options.recall =
+            recall.unwrap_or((options.recall || across) && keep_history != Some(false));
+        if across && !options.recall {
+            let variable = "LONGLOG_RECALL_ACROSS_SESSIONS".to_owned();
+            let reason = "recall_across_sessions needs recall and keep_history".to_owned();
+            return Err(Error::Config { variable, reason });
+        }
         options.keep_history = keep_history.unwrap_or(options.keep_history || options.recall);
         if options.recall && !options.keep_history {
             return Err(Error::Config {
@@ -193,6 +217,12 @@ impl Options {
         env.read("CONTEXT_WINDOW_WARN_PCT", percent, &mut meter.warn_percent)?;
         env.read("RESUMABILITY", switch, &mut options.resumability)?;
         env.read("LONGLOG_MEMORY_MIB", mebibytes, &mut options.memory_budget_bytes)?;
+        let (mut place, mut model, mut key) = (None::<String>, None, None);
+        env.read("LONGLOG_EMBEDDER", some, &mut place)?;
+        env.read("LONGLOG_EMBEDDER_MODEL", some, &mut model)?;
+        env.read("LONGLOG_EMBEDDER_KEY", some, &mut key)?;
+        options.embedder = Embedder::named(place.as_deref(), model, key)
+            .map_err(|reason| Error::Config { variable: "LONGLOG_EMBEDDER".to_owned(), reason })?;
         env.read("LONGLOG_TOKEN", some, &mut options.token)?;
         env.read("LONGLOG_TLS_CA", some, &mut options.tls_ca)?;
         env.read("LONGLOG_RETRY_SECONDS", seconds, &mut options.retry_for)?;

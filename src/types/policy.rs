@@ -56,6 +56,7 @@ pub(crate) struct Policy {
     /// Whether a prompt hides nothing until compaction is `filter_keep` invocations overdue.
     pub filter_waits: bool,
     pub recall: bool,
+    pub recall_across_sessions: bool,
     /// Unset, the model's window decides.
     pub max_prompt_tokens: Option<u64>,
 }
@@ -68,6 +69,7 @@ impl Default for Policy {
             filter_keep: 10,
             filter_waits: true,
             recall: true,
+            recall_across_sessions: false,
             max_prompt_tokens: None,
         }
     }
@@ -111,6 +113,7 @@ overrides! {
     filter_keep: usize = "CONTEXT_FILTER_KEEP", filter_keep;
     filter_waits: bool = "CONTEXT_FILTER_WAITS", filter_waits;
     recall: bool = "LONGLOG_RECALL", recall;
+    recall_across_sessions: bool = "LONGLOG_RECALL_ACROSS_SESSIONS", recall_across_sessions;
     max_prompt_tokens: Option<u64> = "LONGLOG_MAX_PROMPT_TOKENS", max_prompt_tokens;
 }
 

@@ -20,7 +20,9 @@ use crate::types::policy::Overrides;
 use crate::types::prompt::PromptItem;
 
 message! {
-    Summary = api::Summary { first_seq, last_seq, text, branches, overlap, state, created_at }
+    Summary = api::Summary {
+        first_seq, last_seq, text, branches, overlap, state, created_at, first_timestamp, last_timestamp
+    }
 }
 message!(LoggedSummary = api::LoggedSummary { summary, window_from, committed_after, absorbed });
 
@@ -72,6 +74,7 @@ impl Wire<api::Policy> for Overrides {
             filter_keep,
             filter_waits,
             recall,
+            recall_across_sessions,
             max_prompt_tokens,
         } = (*self).into();
         let compaction = Some(api::CompactionPolicy {
@@ -82,7 +85,14 @@ impl Wire<api::Policy> for Overrides {
             max_summaries,
             window_tokens,
         });
-        api::Policy { compaction, filter_keep, filter_waits, recall, max_prompt_tokens }
+        api::Policy {
+            compaction,
+            filter_keep,
+            filter_waits,
+            recall,
+            recall_across_sessions,
+            max_prompt_tokens,
+        }
     }
 
     fn from_wire(wire: api::Policy) -> Result<Self> {
@@ -97,6 +107,7 @@ impl Wire<api::Policy> for Overrides {
             filter_keep: wire.filter_keep,
             filter_waits: wire.filter_waits,
             recall: wire.recall,
+            recall_across_sessions: wire.recall_across_sessions,
             max_prompt_tokens: wire.max_prompt_tokens,
         }))
     }

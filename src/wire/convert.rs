@@ -195,6 +195,7 @@ scalar!(bool = bool, Clone::clone, Ok);
 required!(bool = bool);
 scalar!(u32 = u32, Clone::clone, Ok);
 scalar!(u64 = u64, Clone::clone, Ok);
+scalar!(f32 = f32, Clone::clone, Ok);
 scalar!(f64 = f64, Clone::clone, Ok);
 scalar!(String = String, Clone::clone, Ok);
 scalar!(Bytes = Bytes, Clone::clone, Ok);

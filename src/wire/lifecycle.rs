@@ -9,7 +9,11 @@ use crate::service::report::{Activity, Problem, Progress, ServerInfo, Verificati
 message!(Publication = api::PublishDraftRequest { source, state, replace, expected as expected_last_seq });
 message!(Expiry = api::ExpireRequest { default_ttl, abandon_after, dry_run });
 message!(Expired = api::Expired { sessions, abandoned, spared, damaged });
-message!(Stats = api::Stats { sessions, payload_bytes, disk_bytes, records, largest });
+message! {
+    Stats = api::Stats {
+        sessions, payload_bytes, disk_bytes, records, largest, embedded_events, unembedded_events
+    }
+}
 message!(RecordStats = api::RecordStats { kind, count, bytes });
 
 message!(

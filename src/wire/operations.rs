@@ -186,7 +186,7 @@ macro_rules! with_policy {
         impl Wire<$wire> for $type {
             fn to_wire(&self) -> $wire {
                 let (Self { policy, $($field),* }, mut wire) = (self, <$wire>::default());
-                let api::Policy { compaction, filter_keep, filter_waits, recall, max_prompt_tokens } =
+                let api::Policy { compaction, filter_keep, filter_waits, recall, max_prompt_tokens, .. } =
                     policy.to_wire();
                 wire.max_prompt_tokens = max_prompt_tokens;
                 (wire.policy, wire.filter_keep, wire.filter_waits, wire.recall) =
@@ -199,8 +199,10 @@ macro_rules! with_policy {
                 let (compaction, filter_keep, filter_waits, recall) =
                     (wire.policy, wire.filter_keep, wire.filter_waits, wire.recall);
                 let max_prompt_tokens = wire.max_prompt_tokens;
-                let policy =
-                    api::Policy { compaction, filter_keep, filter_waits, recall, max_prompt_tokens };
+                // No prompt depends on whether recall reaches other sessions.
+                let policy = api::Policy {
+                    compaction, filter_keep, filter_waits, recall, max_prompt_tokens, ..Default::default()
+                };
                 Ok(Self { policy: Wire::from_wire(policy)?, $($field: take!(wire.$name)),* })
             }
         }
@@ -259,6 +261,18 @@ only_field!(u64 = api::PruneResponse { pruned_events });
 remote!(op::Prune: api::SessionRequest[session] => api::PruneResponse);
 
 remote!(op::Find: api::SearchRequest[app] => api::SearchResponse);
+
+message!(op::FindAll = api::SearchAllRequest { apps, asked as search });
+remote!(op::FindAll: api::SearchAllRequest[Visible] => api::SearchResponse);
+
+message!(op::PlanSearch = api::PlanSearchRequest { find as search, model });
+remote!(op::PlanSearch: api::PlanSearchRequest[app] => api::SearchPlan);
+
+message!(op::PlanEmbedding = api::PlanEmbeddingRequest { model, tidy });
+remote!(op::PlanEmbedding: api::PlanEmbeddingRequest[session] => api::PlanEmbeddingResponse);
+
+message!(op::CommitEmbedding = api::CommitEmbeddingRequest { model, ticket, values });
+remote!(op::CommitEmbedding: api::CommitEmbeddingRequest[session] => ());
 
 message!(op::Index = api::IndexRequest { anew });
 remote!(op::Index: api::IndexRequest[session] => ());

@@ -65,11 +65,13 @@ impl Parted for api::ListInvocationsResponse {}
 impl Parted for api::ListRecallToolsResponse {}
 impl Parted for api::ListSessionsResponse {}
 impl Parted for api::PlanCompactionResponse {}
+impl Parted for api::PlanEmbeddingResponse {}
 impl Parted for api::Position {}
 impl Parted for api::PruneResponse {}
 impl Parted for api::ReadResponse {}
 impl Parted for api::RecallResponse {}
 impl Parted for api::Redacted {}
+impl Parted for api::SearchPlan {}
 impl Parted for api::SeedSharedStateResponse {}
 impl Parted for api::ServerInfo {}
 impl Parted for api::SessionInfo {}

@@ -133,17 +133,20 @@ export interface Search extends Selection {
   limit?: Integer;
   /** The neighbours on each side of a hit. */
   around?: Integer;
+  /** Finds nothing by its meaning alone, even if the server has an embedder. */
+  wordsOnly?: boolean;
 }
 
-export const SEARCH = object<Search>({
+export const SEARCH: Checks<Search> = {
   ...SELECTION,
   limit: optional(integer),
   around: optional(integer),
-});
+  wordsOnly: optional(flag),
+};
 
 export function fromSearch(query: string, search: Search) {
   const [limit, around] = [fromInteger(search.limit), fromInteger(search.around)];
-  return { query, limit, around, ...fromSelection(search) };
+  return { query, limit, around, wordsOnly: search.wordsOnly, ...fromSelection(search) };
 }
 
 /** When to compact, and how much. What is left out is as the session stores it. */

@@ -138,7 +138,7 @@ export class Session {
       replace: { events: list(EVENT), options: object({ expected: integer }) },
       events: { read: optional(READ) },
       subscribe: { options: optional(object({ fromSeq: position, signal: optional(signal) })) },
-      search: { query: text, search: optional(SEARCH) },
+      search: { query: text, search: optional(object(SEARCH)) },
       history: { shape: SHAPE, options: optional(object({ newest: position })) },
       recall: { tool: text, args: anything },
       reindex: {},
@@ -287,7 +287,7 @@ export class Session {
     return parse(answer) as Record<string, unknown>;
   }
 
-  /** Builds the search index again from the log. Only a damaged one needs that. */
+  /** Builds the search index again. If the server has an embedder, it waits until all is embedded. */
   async reindex(): Promise<void> {
     await this.#link.write("index", { session: this.#ref, anew: true });
   }

@@ -130,7 +130,8 @@ export class Store {
       sessionPage: { query: narrowing(object({ ...SESSION_QUERY, ...page })) },
       sessions: { query: narrowing(object(SESSION_QUERY)) },
       invocations: { query: narrowing(INVOCATION_QUERY) },
-      search: { app, user, query: text, search: optional(SEARCH) },
+      search: { app, user, query: text, search: optional(object(SEARCH)) },
+      searchAll: { query: text, search: optional(object({ ...SEARCH, app: narrowing(text) })) },
       sharedState: { app, user: optional(text) },
       eraseSession: { app, user, id: nonEmpty },
       eraseUser: { app, user },
@@ -210,6 +211,12 @@ export class Store {
   async search(app: string, user: string, query: string, search: Search = {}): Promise<Hit[]> {
     const { hits } = await this.#link.read("search", { app, user, ...fromSearch(query, search) });
     return hits.map(toHit);
+  }
+
+  /** For operators: as `search`, in every user's sessions, of one app or of all that the token opens. */
+  async searchAll(query: string, { app, ...search }: Search & { app?: string } = {}): Promise<Hit[]> {
+    const request = { apps: app === undefined ? [] : [app], search: fromSearch(query, search) };
+    return (await this.#link.read("searchAll", request)).hits.map(toHit);
   }
 
   /** `search_history` and `read_history`, as a request of this shape declares tools. */

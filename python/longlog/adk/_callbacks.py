@@ -18,6 +18,7 @@ from google.genai.types import Content
 from longlog.adk._run import RunPlugin
 
 _STATE_PREFIX = "longlog_callbacks_"
+_OUR_MODULE = "longlog.adk._long_horizon"
 # No summary or tool shows these, so a callback that removes them hides nothing from either.
 _NEVER_RECALLED: dict[str, Any] = {
     "inline_data": True,
@@ -33,12 +34,12 @@ def can_edit_requests(plugin: BasePlugin) -> bool:
     return not isinstance(plugin, RunPlugin) and callback is not BasePlugin.before_model_callback
 
 
-def names(context: InvocationContext, ours: Callable[..., Any]) -> list[str]:
-    """Those of all the callbacks that get the agent's requests, but for `ours`."""
+def names(context: InvocationContext) -> list[str]:
+    """Those of all the callbacks that get the agent's requests, but for the one of `end_with`."""
     plugins = filter(can_edit_requests, context.plugin_manager.plugins)
     agent = context.agent
     own = agent.canonical_before_model_callbacks if isinstance(agent, LlmAgent) else []
-    callbacks = [*plugins, *(each for each in own if each is not ours)]
+    callbacks = [*plugins, *(it for it in own if getattr(it, "__module__", None) != _OUR_MODULE)]
     return [getattr(each, "__qualname__", type(each).__qualname__) for each in callbacks]
 
 
@@ -76,6 +77,14 @@ class Record:
             seq if isinstance(seq := stored.get(name), int) else 0
             for name in ("passed_seq", "whole_seq")
         )
+
+    def passed_in(self, state: Mapping[str, Any]) -> int:
+        """How far the same callbacks have let another session through, by that session's state."""
+        stored = state.get(self._key)
+        is_ours = isinstance(stored, dict) and stored.get("callbacks") == self._callbacks
+        if not (stored and is_ours and stored.get("branch") == self._branch):
+            return 0
+        return seq if isinstance(seq := stored.get("passed_seq"), int) else 0
 
     def passed_seq(self, newest_seq: int) -> int:
         """The position up to which the callbacks need not be given the events again.

@@ -269,7 +269,7 @@ class _Turn:
         hidden_seq = seq if self._has_bridge else self._covered_seq
         source = Source(seq, hidden_seq, self._shown, self._loaded, self._lost_calls, self._read)
         request = Request(llm_request, source)
-        callbacks = _callbacks.names(context, _after_callbacks)
+        callbacks = _callbacks.names(context)
         await request.prepare(callback_context, callbacks, with_tools=self._options.recall)
         if callbacks:
             self._in_review[id(context)] = request

@@ -15,13 +15,14 @@ from google.adk.tools.base_tool import BaseTool
 from google.adk.tools.tool_context import ToolContext
 from google.genai import types
 
-from longlog import _recall
+from longlog import _json, _recall
 from longlog._loop import start
 from longlog._records import Hit
 from longlog._settings import Settings
 from longlog._store import StoreOrLocation
-from longlog.adk import _origins
+from longlog.adk import _callbacks, _origins
 from longlog.adk._revision import key_of
+from longlog.adk._run import Run
 from longlog.adk._service import LonglogSessionService
 from longlog.errors import InvalidError
 
@@ -42,9 +43,16 @@ class _RecallTool(BaseTool):
     async def run_async(self, *, args: dict[str, Any], tool_context: ToolContext) -> dict[str, Any]:
         context = tool_context._invocation_context
         connection, incarnation = _origins.locate(context.session, context.session_service)
-        session = connection.store.attach(key_of(context.session), incarnation)
+        store = run.store if (run := Run.of(context.session)) else connection.store
+        session, others = store.attach(key_of(context.session), incarnation), None
+        callbacks = _callbacks.names(context)
+        if callbacks and await start(session.recalls_across_sessions()):
+            record = _callbacks.Record(tool_context, callbacks)
+            rows = _json.loads(await start(store.adk_list(context.app_name, context.user_id)))
+            others = {id: record.passed_in(state) for _, _, id, _, _, state in rows}
+        branch, scope = context.branch, context.isolation_scope
         return await _recall.answer(
-            session, self.name, args, branch=context.branch, scope=context.isolation_scope
+            session, self.name, args, branch=branch, scope=scope, others=others
         )
 
 

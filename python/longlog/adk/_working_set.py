@@ -4,7 +4,6 @@ The store covers events by position. ADK covers them by time: it hides whatever 
 summary's range, and sorts the rest by timestamp. So the ranges are made up here, to fit.
 """
 
-import re
 import sys
 from collections.abc import Set
 from typing import Any
@@ -23,7 +22,7 @@ from longlog.errors import PrunedError
 
 MODE_LABEL, LONG_HORIZON = "longlog.adk.mode", "long-horizon"
 _SUMMARY_ID = "longlog-summary-"
-_SPAN = re.compile(_SUMMARY_ID + r"(\d+)-(\d+)")
+_HEADING_KEY = "longlog_heading"
 _TICK_SECONDS = 0.001
 _ALL_PRIVATE = "(Nothing was said to you in this part of the conversation.)"
 
@@ -80,7 +79,7 @@ async def working_events(stored: AdkWorkingSet) -> WorkingEvents:
         summaries = [
             (each.last_seq, 1, event)
             for each in stored.summaries
-            for event in summary_events(f"{each.first_seq}-{each.last_seq}", each.branches)
+            for event in summary_events(f"{each.first_seq}-{each.last_seq}", each.branches, each.heading)
         ]
         # ADK rewinds by folding the deltas that it is given, so the newest stands for the pruned.
         newest = summaries[-1][2].actions
@@ -101,7 +100,7 @@ def _remains_of_tasks(pinned: list[Event]) -> list[Event]:
     return [event for event in scoped if (event.isolation_scope, event.invocation_id) not in whole]
 
 
-def summary_events(name: str, branches: dict[str, str]) -> list[Event]:
+def summary_events(name: str, branches: dict[str, str], heading: str = "") -> list[Event]:
     """One for each branch's part. ADK shows each to that branch alone, in the role given here."""
     events = []
     public = {name: text for name, text in branches.items() if not _native.is_private_branch(name)}
@@ -111,6 +110,7 @@ def summary_events(name: str, branches: dict[str, str]) -> list[Event]:
         compaction = EventCompaction(start_timestamp=0, end_timestamp=0, compacted_content=content)
         event = Event(id=id, invocation_id=id, author="user", timestamp=0, branch=branch or None)
         event.actions = EventActions(compaction=compaction)
+        event.custom_metadata = {_HEADING_KEY: heading} if heading else None
         events.append(event)
     return events
 
@@ -128,10 +128,10 @@ def summaries_among(contents: list[types.Content], events: list[Event]) -> list[
 
 
 def name_positions(events: list[Event]) -> None:
-    """Has each summary say what it covers."""
+    """Has each summary say which positions and days it covers."""
     for event in events:
-        if (span := _SPAN.match(event.id)) and event.actions.compaction:
-            heading = _native.summary_heading(int(span[1]), int(span[2]))
+        heading = (event.custom_metadata or {}).get(_HEADING_KEY)
+        if heading and is_summary(event) and event.actions.compaction:
             for part in event.actions.compaction.compacted_content.parts or ():
                 part.text = heading + (part.text or "").removeprefix(heading)
 

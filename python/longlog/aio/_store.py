@@ -21,6 +21,7 @@ class Store(BaseStore):
     sessions = paged(Blocking.sessions)
     invocations = paged(Blocking.invocations)
     search = detaching(Blocking.search)
+    search_all = detaching(Blocking.search_all)
     shared_state = detaching(Blocking.shared_state)
     erase_session = settling(Blocking.erase_session)
     erase_user = settling(Blocking.erase_user)

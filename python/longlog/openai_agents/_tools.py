@@ -45,12 +45,15 @@ def _join_agents() -> None:
 
 
 def recall_tools(
-    session: _native.Session, is_allowed: Callable[[], Awaitable[bool]]
+    session: _native.Session, is_allowed: Callable[[], Awaitable[bool]], *, has_filter: bool
 ) -> list[FunctionTool]:
+    """A filter has never been given the user's other sessions, so with one those are closed."""
+    others: dict[str, int] | None = {} if has_filter else None
+
     async def invoke(context: ToolContext[Any], arguments: str) -> str:
         if not await is_allowed():
             return text_of({"error": "the history is not available to this agent"})
-        return text_of(await _recall.answer(session, context.tool_name, arguments))
+        return text_of(await _recall.answer(session, context.tool_name, arguments, others=others))
 
     return [
         FunctionTool(it.name, it.description, it.parameters, invoke, strict_json_schema=False)

@@ -55,6 +55,11 @@ class Visibility:
         return self.limit is not None or self._config.session_input_callback is not None
 
     @property
+    def has_filter(self) -> bool:
+        """Whether the run has one that might hide something, even if it has not."""
+        return self._filters_session or self._config.call_model_input_filter is not None
+
+    @property
     def has_recall_tools(self) -> bool:
         return self._journal.filtered is None
 

@@ -27,6 +27,8 @@ impl Stats {
                 "sessions": stats.sessions,
                 "payload_bytes": stats.payload_bytes,
                 "disk_bytes": stats.disk_bytes,
+                "embedded_events": stats.embedded_events,
+                "unembedded_events": stats.unembedded_events,
                 "records": stats.records,
                 "largest": stats.largest.iter().map(session).collect::<Vec<_>>(),
             }))?);
@@ -34,6 +36,10 @@ impl Stats {
         let on_disk = stats.disk_bytes.map(|bytes| format!(", {} on disk", size(bytes)));
         let (sessions, payloads) = (count(stats.sessions, "session"), size(stats.payload_bytes));
         out.line(format!("{sessions}, {payloads} of payloads{}", on_disk.unwrap_or_default()))?;
+        if stats.embedded_events > 0 || shell.options.embedder.is_some() {
+            let (done, waiting) = (count(stats.embedded_events, "event"), stats.unembedded_events);
+            out.line(format!("{done} embedded, {} to go", HumanCount(waiting)))?;
+        }
 
         let total: u64 = stats.records.iter().map(|kind| kind.bytes).sum();
         let kinds = stats.records.iter().map(|kind| {

@@ -28,7 +28,7 @@ pub enum Command {
     Append(append::Append),
     /// Print a session's events
     Log(read::Log),
-    /// Find events by their words, in one session or in all of a user's
+    /// Find events in a session, or in all of a user's, an app's or the store's
     Search(search::Search),
     /// Print a session's state
     State(read::State),
@@ -68,7 +68,7 @@ pub enum Command {
     Stats(maintain::Stats),
     /// Free the space of deleted and pruned events now
     Vacuum,
-    /// Build a session's search index again from its log
+    /// Build sessions' search indexes again, and with LONGLOG_EMBEDDER embed all their events
     Reindex(search::Reindex),
     /// Check every checksum, log, summary, index and state of the store
     Verify,
@@ -84,6 +84,8 @@ pub enum Command {
     Ui(ui::Args),
     /// Share the store with other processes, over gRPC and HTTP
     Serve(Box<serve::Args>),
+    /// Give an MCP client the recall tools over a user's sessions, on standard input and output
+    Mcp(search::Mcp),
     /// Print the licences of the software in this program
     Licenses,
 }
@@ -128,6 +130,7 @@ impl Command {
             Self::Licenses => Ok(()),
             Self::Repair => maintain::repair(&mut shell),
             Self::Ui(arguments) => ui::run(shell.open()?, &shell.location, arguments),
+            Self::Mcp(command) => command.run(&mut shell),
             Self::Serve(arguments) => {
                 serve::run(&shell.location, shell.options.clone(), *arguments)
             }

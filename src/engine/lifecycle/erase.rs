@@ -1,14 +1,19 @@
 //! Erasing and redacting: removing, and then rewriting every file that held what was removed.
 
+use std::collections::BTreeSet;
+
 use crate::engine::Engine;
 use crate::format::frame::frame;
 use crate::format::key::{Key, KeyRange, Partition, Space};
 use crate::format::record::{Erasure, Head};
 use crate::ledger::Ledger;
-use crate::rules::redaction::{self, Redacted, Redaction};
+use crate::rules::log::stored;
+use crate::rules::redaction::{self, Quotation, Redacted, Redaction};
 use crate::rules::session::target::Target;
 use crate::types::clock::Micros;
 use crate::types::error::{Error, Result};
+use crate::types::limits;
+use crate::types::session::SessionKey;
 
 /// A session or a user, known by digest alone, so that erasing it writes no name to disk.
 #[derive(Clone, Copy)]
@@ -52,13 +57,63 @@ impl Engine {
                 writes.extend(page?.into_iter().map(|(key, _)| (key, None)));
             }
         }
-        self.freeing(None, || {
+        let erased = self.freeing(None, || {
             self.backend().write(writes)?;
             self.carry_out(key, intent.whole_user, None)
-        })
+        })?;
+        if let Some(id) = session {
+            self.redact_quotations(&(app, user, id).into(), |_| Ok(true), None)?;
+        }
+        Ok(erased)
     }
 
     pub(crate) fn redact(&self, target: &Target, asked: &Redaction) -> Result<Redacted> {
+        let mut redacted = self.redact_within(target, asked)?;
+        // What an earlier call has redacted counts too, so that a repeat finishes that call's work.
+        let meant = BTreeSet::from_iter(asked.events.iter().chain(&asked.summaries).map(|it| it.0));
+        let is_gone = |seq| {
+            let event = || self.inspect(target, |ledger| stored::get(ledger, seq));
+            Ok(meant.contains(&seq) || event()?.is_some_and(|event| event.redacted))
+        };
+        redacted.other_places +=
+            self.redact_quotations(&target.key, is_gone, asked.containing.as_deref())?;
+        Ok(redacted)
+    }
+
+    /// Redacts what the recall tools have quoted of a session in its user's other sessions: the
+    /// positions that are gone, and a secret. Returns the number of those answers.
+    fn redact_quotations(
+        &self,
+        source: &SessionKey,
+        is_gone: impl Fn(u64) -> Result<bool>,
+        secret: Option<&str>,
+    ) -> Result<u64> {
+        let (SessionKey { app, user, id }, mut count) = (source, 0);
+        for found in self.records::<Head>(Partition::of_user(app, user).user_range(Space::Head)) {
+            let (_, head) = found?;
+            if !(head.may_quote_others && (&head.app, &head.user) == (app, user)) {
+                continue;
+            }
+            let target = Target::published(&head.key(), Some(head.incarnation));
+            let quotations =
+                match self.inspect(&target, |it| redaction::quotations_of(it, id, secret)) {
+                    Err(Error::SessionNotFound { .. } | Error::SessionReplaced { .. }) => continue,
+                    quotations => quotations?,
+                };
+            let mut answers = Vec::new();
+            for Quotation { answer, quoted, has_secret } in quotations {
+                let gone: Vec<bool> = quoted.into_iter().map(&is_gone).collect::<Result<_>>()?;
+                answers.extend((has_secret || gone.contains(&true)).then_some(answer));
+            }
+            for answers in answers.chunks(limits::PAGE_MAX_ENTRIES) {
+                self.redact_within(&target, &Redaction::of(answers.iter().copied()))?;
+                count += answers.len() as u64;
+            }
+        }
+        Ok(count)
+    }
+
+    fn redact_within(&self, target: &Target, asked: &Redaction) -> Result<Redacted> {
         // Under no session's partition, where an erasure would supersede it.
         let key = Key::new(Space::Erasure, Partition([0; 16])).number(self.nonce());
         let (redacted, intent) = self.update(target, |ledger| {

@@ -10,7 +10,7 @@ use crate::ledger::view::View;
 use crate::ledger::{Keys, Ledger};
 use crate::rules::context::past;
 use crate::rules::log::{filing, rewind};
-use crate::rules::recall::index;
+use crate::rules::recall::{index, vectors};
 use crate::rules::session::target::Target;
 use crate::rules::state;
 use crate::service::lifecycle::Publication;
@@ -73,6 +73,7 @@ impl Engine {
             rewind::undo(&mut parent, target)?;
             index::forget(&mut parent, target..=u64::MAX)?;
             last_seq = target - 1;
+            vectors::keep_only(&mut parent, 0..=last_seq)?;
         }
 
         let draft_key = draft.head_key();
@@ -188,6 +189,9 @@ impl Child {
             kept_from: parent.kept_from,
             verbatim: parent.verbatim,
             indexed: parent.indexed,
+            embedded_by: parent.embedded_by,
+            embedded: parent.embedded,
+            may_quote_others: parent.may_quote_others,
             redactions: parent.redactions,
             forgotten: past::forgotten_up_to(parent, self.last_seq),
             standing: parent.standing.clone(),

@@ -22,7 +22,10 @@ impl Engine {
                     records.count += 1;
                     records.bytes += (key.as_bytes().len() + value.len()) as u64;
                     if space == Space::Head {
-                        let session = unframe::<Head>(&key, &value)?.info();
+                        let head: Head = unframe(&key, &value)?;
+                        let session = head.info();
+                        stats.embedded_events += head.embedded;
+                        stats.unembedded_events += head.unembedded();
                         stats.sessions += 1;
                         stats.payload_bytes += session.payload_bytes;
                         stats.largest.push(session);

@@ -88,9 +88,9 @@ impl Engine {
     }
 }
 
-/// The search index is built again where it is needed.
+/// The search index and the vectors are made again where they are needed.
 fn is_moved(space: Space) -> bool {
-    space.is_per_incarnation() && space != Space::Search
+    space.is_per_incarnation() && !space.is_for_search()
 }
 
 fn load(ledger: &mut Ledger, key: &Key, value: &Bytes) -> Result<()> {
@@ -168,8 +168,7 @@ fn load_head(ledger: &mut Ledger, given: Head) -> Result<()> {
         attempts: None,
         fork: 0,
         filed_ahead: false,
-        indexed: false,
-        ..given
+        ..given.without_search()
     };
     head::edit(ledger, &details)
 }

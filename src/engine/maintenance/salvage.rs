@@ -1,7 +1,7 @@
 //! Filling a new store with what can still be read of a damaged one.
 //!
 //! A session is copied as far as it can be read, and stays if it then verifies. What follows from
-//! other records is made anew: its listings at once, and its search index by its next search.
+//! other records is made anew: its listings at once, and its index and its vectors after its next search.
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
@@ -74,10 +74,10 @@ impl Rescue<'_> {
     fn session(&mut self, partition: Partition, head: Head) -> Result<()> {
         let keys = Keys { partition, incarnation: head.incarnation };
         let spaces =
-            Space::ALL.into_iter().filter(|it| it.is_per_incarnation() && *it != Space::Search);
+            Space::ALL.into_iter().filter(|it| it.is_per_incarnation() && !it.is_for_search());
         let ranges = Vec::from_iter(spaces.map(|space| keys.all(space)));
         self.copy(ranges.clone())?;
-        let head = Head { indexed: false, ..head };
+        let head = head.without_search();
         if self.mend(partition, &head, |_| Ok(()))?.is_none() {
             return Ok(());
         }

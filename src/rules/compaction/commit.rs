@@ -14,6 +14,7 @@ use crate::format::record::{self, Carry, NumberedEvent};
 use crate::ledger::Ledger;
 use crate::render::tokens::BYTES_PER_TOKEN;
 use crate::rules::context::{opener, standing};
+use crate::rules::log::stored;
 use crate::types::error::{Error, Result};
 use crate::types::event::Seq;
 use crate::types::limits;
@@ -81,6 +82,9 @@ pub(crate) fn commit(
     if terms.absorbs {
         let absorbed = summary::live(ledger)?;
         done.absorbed_summaries = absorbed.len() as u64;
+        if let Some(oldest) = absorbed.first() {
+            summary.first_timestamp = oldest.first_timestamp.or(timestamp(ledger, first_seq)?);
+        }
         if ledger.head.keep_history {
             // They stay, for a rewind to bring back.
             absorbed.iter().for_each(|each| snapshot::thin(ledger, each));
@@ -132,12 +136,18 @@ fn next_summary(ledger: &Ledger, terms: &Terms) -> Result<record::Summary> {
         openers,
         created_at: ledger.present.now,
         plan: terms.plan,
+        first_timestamp: timestamp(ledger, terms.first_seq)?,
+        last_timestamp: timestamp(ledger, terms.last_seq)?,
         ..record::Summary::default()
     };
     let mut snapshot = Snapshot::of(previous);
     snapshot.advance(ledger, &summary)?;
     snapshot.write_into(&mut summary);
     Ok(summary)
+}
+
+fn timestamp(ledger: &Ledger, seq: u64) -> Result<Option<f64>> {
+    Ok(stored::get(ledger, seq)?.and_then(|event| event.timestamp))
 }
 
 /// Moves a summary's large fields into records of their own. What a turn needs of the carry stays.

@@ -12,7 +12,7 @@ use crate::ledger::Ledger;
 use crate::rules::context::standing;
 use crate::rules::invocation::stored as invocations;
 use crate::rules::log::{filing, stored};
-use crate::rules::recall::index;
+use crate::rules::recall::{index, vectors};
 use crate::rules::request::texts;
 use crate::types::error::Result;
 use crate::types::event::LoggedEvent;
@@ -95,6 +95,7 @@ pub(crate) fn enforce(ledger: &mut Ledger, newly_covered: u64) -> Result<u64> {
     progress.last_pruned = events.keys().copied().fold(progress.last_pruned, u64::max);
     let last_pruned = progress.last_pruned;
     index::forget(ledger, 0..=last_pruned)?;
+    vectors::keep_only(ledger, last_pruned + 1..=u64::MAX)?;
     texts::prune(ledger)?;
     Ok(events.len() as u64)
 }

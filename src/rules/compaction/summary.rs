@@ -8,6 +8,7 @@ use crate::format::frame::unframe;
 use crate::format::key::{Key, Space};
 use crate::format::{Row, record};
 use crate::ledger::Ledger;
+use crate::render::day;
 use crate::rules::context::past;
 use crate::rules::state;
 use crate::types::clock::from_micros;
@@ -38,6 +39,12 @@ pub struct Summary {
     /// When it was committed, by the store's clock.
     #[serde(skip)]
     pub created_at: SystemTime,
+    /// The timestamp of the first event that it covers. A summary from format 1 or 2 has none.
+    #[serde(skip)]
+    pub first_timestamp: Option<f64>,
+    /// That of the last.
+    #[serde(skip)]
+    pub last_timestamp: Option<f64>,
 }
 
 impl Summary {
@@ -50,8 +57,9 @@ impl Summary {
     }
 
     /// The line that opens a summary for an agent with recall, which can then ask for its events.
-    pub fn heading(first_seq: Seq, last_seq: Seq) -> String {
-        format!("[Summary of positions {first_seq} to {last_seq}]\n")
+    pub fn heading(&self) -> String {
+        let times = [self.first_timestamp, self.last_timestamp];
+        heading(self.first_seq.0, self.last_seq.0, times)
     }
 
     pub(crate) fn from_record(record: record::Summary) -> Self {
@@ -63,8 +71,36 @@ impl Summary {
             overlap: record.overlap.into_iter().map(LoggedEvent::from).collect(),
             state: state::replay::snapshot(record.state),
             created_at: from_micros(record.created_at),
+            first_timestamp: record.first_timestamp,
+            last_timestamp: record.last_timestamp,
         }
     }
+}
+
+impl record::Summary {
+    pub(crate) fn heading(&self) -> String {
+        heading(self.first_seq, self.last_seq, [self.first_timestamp, self.last_timestamp])
+    }
+}
+
+fn heading(first_seq: u64, last_seq: u64, times: [Option<f64>; 2]) -> String {
+    let days = match times.map(|time| time.and_then(day)) {
+        [Some(first), Some(last)] if first == last => format!(" [on {last}]"),
+        [Some(first), Some(last)] => format!(" [from {first} to {last}]"),
+        [None, Some(last)] => format!(" [up to {last}]"),
+        _ => String::new(),
+    };
+    format!("{}{days}\n", positions(first_seq, last_seq))
+}
+
+fn positions(first_seq: u64, last_seq: u64) -> String {
+    format!("[Summary of positions {first_seq} to {last_seq}]")
+}
+
+/// The heading of a summary as a prompt has it, which may be empty, and its own text.
+pub(crate) fn split_heading(text: &str, first_seq: Seq, last_seq: Seq) -> (&str, &str) {
+    let end = text.find('\n').filter(|_| text.starts_with(&positions(first_seq.0, last_seq.0)));
+    text.split_at(end.map_or(0, |at| at + 1))
 }
 
 /// A large field of a summary. Since format 2 each is a record of its own, so that a turn reads none

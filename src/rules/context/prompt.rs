@@ -87,9 +87,7 @@ pub(crate) fn prompt(ledger: &Ledger, policy: &Policy) -> Result<Prompt> {
 pub(crate) fn for_agent(ledger: &Ledger, policy: &Policy, invocation: &str) -> Result<Prompt> {
     let (mut summaries, recent) = (summary::live(ledger)?, filter::recent(ledger, policy)?);
     for summary in summaries.iter_mut().filter(|_| policy.recall) {
-        summary
-            .text
-            .insert_str(0, &Summary::heading(Seq(summary.first_seq), Seq(summary.last_seq)));
+        summary.text.insert_str(0, &summary.heading());
     }
     let (prompt, _) = assemble(ledger, policy, &summaries, &recent)?;
     Ok(Prompt { items: order::ending_with(prompt.items, invocation), ..prompt })

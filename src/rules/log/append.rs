@@ -167,6 +167,9 @@ impl<'a> Prepared<'a> {
             invocation::stored::discard_steps(ledger, &lease.invocation)?;
         }
         ledger.touched = ledger.view.is_changed() && !self.items.is_empty();
+        let policy = self.append.policy.filter(|_| ledger.touched);
+        let reaches_others = |it: Overrides| ledger.head.policy_with(it).recall_across_sessions;
+        ledger.head.may_quote_others |= policy.is_some_and(reaches_others);
         // A bare append that names no setting, as from the command line, leaves the policy as it is.
         let names_settings = self.append.policy.is_some_and(|it| it != Overrides::default());
         let has_new_invocation = ledger.progress().new_invocations > invocations_before;

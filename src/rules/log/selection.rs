@@ -1,5 +1,6 @@
 //! Which events a read or a search is to give.
 
+use std::ops::Range;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use super::stored;
@@ -72,12 +73,15 @@ impl Selection {
         if self.viewer.is_some() { event.dialect().shown(&event).into_owned() } else { event }
     }
 
+    /// The timestamps that it admits.
+    pub(crate) fn times(&self) -> Range<f64> {
+        self.since.map_or(f64::NEG_INFINITY, seconds)..self.until.map_or(f64::INFINITY, seconds)
+    }
+
     pub(crate) fn admits(&self, ledger: &Ledger, event: &LoggedEvent) -> Result<bool> {
-        let time = event.timestamp.unwrap_or_default();
         Ok(self.author.as_ref().is_none_or(|author| *author == event.author)
             && (self.invocation.is_none() || self.invocation == event.invocation_id)
-            && self.since.is_none_or(|since| seconds(since) <= time)
-            && self.until.is_none_or(|until| time < seconds(until))
+            && self.times().contains(&event.timestamp.unwrap_or_default())
             && (!self.live || event.is_live())
             && self.shows(event)
             && self.tool.as_ref().map_or(Ok(true), |tool| uses(ledger, event, tool))?)

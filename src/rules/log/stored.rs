@@ -118,7 +118,7 @@ pub(crate) fn pruned(ledger: &Ledger, seq: u64) -> Error {
     Error::Pruned { requested: Seq(seq), oldest: Seq(ledger.progress().last_pruned + 1) }
 }
 
-pub(super) fn missing(ledger: &Ledger, seq: u64) -> Error {
+pub(crate) fn missing(ledger: &Ledger, seq: u64) -> Error {
     Error::corrupt(format!("event {seq} of {} is missing", ledger.head.key()))
 }
 

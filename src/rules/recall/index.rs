@@ -6,8 +6,9 @@
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
+use super::pieces::{PIECE_MAX_POSITIONS, gaps, to_merge};
 use super::postings::Postings;
-use super::words::Terms;
+use super::terms::Terms;
 use crate::format::Row;
 use crate::format::frame::{frame, unframe};
 use crate::format::key::{Key, Space};
@@ -22,27 +23,28 @@ const WORTHWHILE_EVENTS: u64 = 32;
 const IN_USE: Duration = Duration::from_secs(600);
 /// A piece is written in one commit, and built in memory.
 const PIECE_MAX_BYTES: u64 = 8 << 20;
-const PIECE_MAX_POSITIONS: u64 = 1 << 16;
-/// About this many pieces of one size become one.
-const MERGED: u64 = 4;
 
-/// Raise this with any change to the terms that an event gives, in `dialect`, `render` or `words`.
-const TERMS_REVISION: u32 = 2;
+/// Raise this with any change to the terms that an event gives, in `dialect`, `render`, `words` or `terms`.
+const TERMS_REVISION: u8 = 3;
 
 /// Names all that the terms depend on, including the versions of Unicode's tables.
 fn version() -> u32 {
-    let tables = (
-        char::UNICODE_VERSION,
-        unicode_normalization::UNICODE_VERSION,
-        unicode_segmentation::UNICODE_VERSION,
-    );
-    crc32fast::hash(format!("{TERMS_REVISION} {tables:?}").as_bytes())
+    let narrow = |(major, minor, _): (u64, u64, u64)| [major as u8, minor as u8];
+    let (major, minor, _) = char::UNICODE_VERSION;
+    let (normal_major, normal_minor, _) = unicode_normalization::UNICODE_VERSION;
+    let parts = [
+        [TERMS_REVISION, 0],
+        [major, minor],
+        [normal_major, normal_minor],
+        narrow(unicode_segmentation::UNICODE_VERSION),
+        narrow(caseless::UNICODE_VERSION),
+    ];
+    crc32fast::hash(parts.as_flattened())
 }
 
 fn catalog(ledger: &Ledger) -> Result<Option<Catalog>> {
-    let read =
-        || ledger.view.get(&ledger.keys.at(Space::Search, 0))?.ok_or_else(|| damaged(ledger));
-    ledger.head.indexed.then(read).transpose()
+    let read = |key| ledger.view.get(&key)?.ok_or_else(|| damaged(ledger));
+    catalog_key(ledger).map(read).transpose()
 }
 
 fn put_catalog(ledger: &mut Ledger, pieces: Vec<Piece>) {
@@ -58,9 +60,7 @@ pub(crate) fn pieces(ledger: &Ledger) -> Result<Vec<Piece>> {
     let current = catalog(ledger)?.filter(|catalog| catalog.version == version());
     let pieces = current.map(|catalog| catalog.pieces).unwrap_or_default();
     let is_sane = |piece: &Piece| {
-        piece.positions() <= PIECE_MAX_POSITIONS
-            && u64::from(piece.buckets) < PIECE_MAX_BYTES / 16
-            && [1, piece.first_seq, piece.last_seq, ledger.head.last_seq].is_sorted()
+        piece.is_within(ledger.head.last_seq) && u64::from(piece.buckets) < PIECE_MAX_BYTES / 16
     };
     if pieces.iter().all(is_sane) { Ok(pieces) } else { Err(damaged(ledger)) }
 }
@@ -76,6 +76,17 @@ fn key(ledger: &Ledger, piece: &Piece, record: u64) -> Key {
     ledger.keys.at(Space::Search, piece.first_seq).number(record)
 }
 
+pub(super) fn catalog_key(ledger: &Ledger) -> Option<Key> {
+    ledger.head.indexed.then(|| ledger.keys.at(Space::Search, 0))
+}
+
+/// The records of the pieces that are so small that most searches read all of them.
+pub(super) fn small_records(ledger: &Ledger) -> Result<Vec<Key>> {
+    let small = pieces(ledger)?.into_iter().filter(|piece| piece.buckets <= 3);
+    let records = |piece: Piece| (0..=piece.buckets.into()).map(move |at| key(ledger, &piece, at));
+    Ok(small.flat_map(records).collect())
+}
+
 /// Some records of some pieces, in one round trip.
 pub(super) fn read<'a>(
     ledger: &Ledger,
@@ -88,14 +99,6 @@ pub(super) fn read<'a>(
 
 fn read_whole(ledger: &Ledger, piece: &Piece) -> Result<Vec<Bucket>> {
     read(ledger, (0..=piece.buckets.into()).map(|record| (piece, record)))
-}
-
-/// The runs of positions from `first` on that no piece has.
-pub(super) fn gaps(pieces: &[Piece], first: u64, last: u64) -> Vec<RangeInclusive<u64>> {
-    let starts =
-        [first].into_iter().chain(pieces.iter().map(|piece| first.max(piece.last_seq + 1)));
-    let ends = pieces.iter().map(|piece| last.min(piece.first_seq - 1)).chain([last]);
-    starts.zip(ends).map(|(start, end)| start..=end).filter(|gap| !gap.is_empty()).collect()
 }
 
 /// Indexes the stored events of a span in memory, as many of them at a time as a piece may have.
@@ -142,7 +145,7 @@ pub(crate) struct Growth {
 pub(crate) fn grow(ledger: &Ledger, gap: RangeInclusive<u64>) -> Result<Option<Growth>> {
     let Some(mut postings) = scan(ledger, gap)?.next().transpose()? else { return Ok(None) };
     let before = pieces(ledger)?;
-    let merged = to_merge(&before, &postings.piece());
+    let merged = to_merge(&before, &postings.piece(), PIECE_MAX_BYTES);
     if let Some(oldest) = merged.first() {
         let newest = std::mem::replace(&mut postings, Postings::new(oldest.first_seq));
         for piece in merged {
@@ -158,25 +161,6 @@ pub(crate) fn grow(ledger: &Ledger, gap: RangeInclusive<u64>) -> Result<Option<G
     });
     let (incarnation, redactions) = (ledger.head.incarnation, ledger.head.redactions);
     Ok(Some(Growth { piece, rows: rows.collect(), incarnation, before, redactions }))
-}
-
-/// The pieces just before a new one that become one with it. Each event is rewritten only when
-/// its piece grows several times larger, or to its final size.
-fn to_merge<'a>(pieces: &'a [Piece], new: &Piece) -> &'a [Piece] {
-    let earlier = &pieces[..pieces.partition_point(|piece| piece.first_seq < new.first_seq)];
-    let (mut bytes, mut positions, mut from) = (new.bytes, new.positions(), earlier.len());
-    for (at, piece) in earlier.iter().enumerate().rev() {
-        let is_adjacent = piece.last_seq + positions == new.last_seq;
-        (bytes, positions) = (bytes.saturating_add(piece.bytes), positions + piece.positions());
-        let is_final = piece.bytes > PIECE_MAX_BYTES / 2;
-        if !is_adjacent || is_final || bytes > PIECE_MAX_BYTES || positions > PIECE_MAX_POSITIONS {
-            break;
-        }
-        if piece.positions() * MERGED <= positions || bytes > PIECE_MAX_BYTES * 3 / 4 {
-            from = at;
-        }
-    }
-    &earlier[from..]
 }
 
 /// Stores a new piece, unless it has been overtaken. Says whether it did.
@@ -235,26 +219,4 @@ pub(crate) fn equals_the_log(ledger: &Ledger, piece: &Piece) -> Result<bool> {
     Ok(piece.first_seq > ledger.progress().last_pruned
         && postings.piece() == *piece
         && postings.records() == read_whole(ledger, piece)?)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn pieces_stay_few_and_each_event_is_rewritten_seldom() {
-        let (mut pieces, mut written, mut most) = (Vec::new(), 0, 0);
-        for first_seq in (1..100_000).step_by(32) {
-            let mut new =
-                Piece { first_seq, last_seq: first_seq + 31, bytes: 32 * 300, ..Piece::default() };
-            let kept = pieces.len() - to_merge(&pieces, &new).len();
-            for old in pieces.drain(kept..).rev() {
-                (new.first_seq, new.bytes) = (old.first_seq, new.bytes + old.bytes);
-            }
-            written += new.positions();
-            pieces.push(new);
-            most = most.max(pieces.len());
-        }
-        assert!(most <= 20 && written <= 7 * 100_000, "{most} pieces, {written} written");
-    }
 }

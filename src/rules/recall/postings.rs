@@ -1,12 +1,14 @@
 //! The index of some positions in memory, and its layout in records.
 
 use std::collections::HashMap;
-use std::ops::{Range, RangeInclusive};
+use std::ops::Range;
 
 use bytes::Bytes;
+use itertools::Itertools;
 use prost::encoding::{decode_varint, encode_varint};
 
-use super::words::{Term, Terms, words};
+use super::terms::{Languages, Term, Terms};
+use super::words::words;
 use crate::format::record::{Bucket, Piece};
 use crate::render::recall;
 use crate::types::event::LoggedEvent;
@@ -24,12 +26,25 @@ pub(super) struct Postings {
     documents: u64,
     words: u64,
     list_bytes: u64,
+    languages: Languages,
+    earliest: f64,
+    latest: f64,
 }
 
 #[derive(Default)]
 struct List {
     bytes: Vec<u8>,
     last_offset: u64,
+}
+
+impl List {
+    fn push(&mut self, offset: u64, count: u64) {
+        let gap = offset.wrapping_sub(std::mem::replace(&mut self.last_offset, offset));
+        encode_varint(gap << 1 | u64::from(count > 1), &mut self.bytes);
+        if count > 1 {
+            encode_varint(count, &mut self.bytes);
+        }
+    }
 }
 
 /// An event's author counts among its words, so that "What did Ada say" prefers her events.
@@ -40,15 +55,27 @@ pub(super) fn document(event: &LoggedEvent) -> String {
 
 impl Postings {
     pub fn new(first_seq: u64) -> Self {
-        let (lengths, lists) = Default::default();
-        Self { first_seq, lengths, lists, documents: 0, words: 0, list_bytes: 0 }
+        let (lengths, lists, documents, words, list_bytes, languages) = Default::default();
+        let (earliest, latest) = (f64::INFINITY, f64::NEG_INFINITY);
+        Self {
+            first_seq,
+            lengths,
+            lists,
+            documents,
+            words,
+            list_bytes,
+            languages,
+            earliest,
+            latest,
+        }
     }
 
     /// Takes an event that lies after all those that it has.
     pub fn add(&mut self, event: &LoggedEvent, terms: &mut Terms) {
         let (text, offset) = (document(event), event.seq.0 - self.first_seq);
         let words = words(&text);
-        let mut found = Vec::from_iter(terms.of_all(&words).into_iter().map(|(term, _)| term));
+        let (found, languages) = terms.of_document(&words, event.author.len());
+        let mut found = Vec::from_iter(found.into_iter().map(|(term, _)| term));
         found.sort_unstable();
         for same in found.chunk_by(|a, b| a == b) {
             self.push(same[0], offset, same.len() as u64);
@@ -57,6 +84,9 @@ impl Postings {
         self.lengths.push(shorten(words.len() as u32));
         self.documents += u64::from(!words.is_empty());
         self.words += words.len() as u64;
+        self.languages |= languages;
+        let time = event.timestamp.unwrap_or_default();
+        (self.earliest, self.latest) = (self.earliest.min(time), self.latest.max(time));
     }
 
     /// Takes the piece that follows it.
@@ -71,16 +101,15 @@ impl Postings {
         }
         self.documents = self.documents.saturating_add(piece.documents);
         self.words = self.words.saturating_add(piece.words);
+        self.languages |= piece.languages;
+        self.earliest = self.earliest.min(piece.earliest);
+        self.latest = self.latest.max(piece.latest);
     }
 
     fn push(&mut self, term: Term, offset: u64, count: u64) {
         let list = self.lists.entry(term).or_default();
-        let (before, gap) = (list.bytes.len(), offset.wrapping_sub(list.last_offset));
-        encode_varint(gap << 1 | u64::from(count > 1), &mut list.bytes);
-        if count > 1 {
-            encode_varint(count, &mut list.bytes);
-        }
-        list.last_offset = offset;
+        let before = list.bytes.len();
+        list.push(offset, count);
         self.list_bytes += (list.bytes.len() - before) as u64;
     }
 
@@ -93,11 +122,14 @@ impl Postings {
             bytes,
             documents: self.documents,
             words: self.words,
+            languages: self.languages,
+            earliest: self.earliest,
+            latest: self.latest,
         }
     }
 
-    pub fn list(&self, term: Term) -> Bytes {
-        self.lists.get(&term).map(|list| list.bytes.clone().into()).unwrap_or_default()
+    pub fn list(&self, term: Term) -> Option<Bytes> {
+        self.lists.get(&term).map(|list| list.bytes.clone().into())
     }
 
     pub fn lengths(&self) -> Bytes {
@@ -127,20 +159,19 @@ impl Piece {
     pub(super) fn bucket_of(&self, term: Term) -> u64 {
         1 + ((u64::from(term) * u64::from(self.buckets)) >> 32)
     }
-
-    pub(super) fn overlaps(&self, span: &RangeInclusive<u64>) -> bool {
-        self.first_seq <= *span.end() && *span.start() <= self.last_seq
-    }
-
-    pub(super) fn positions(&self) -> u64 {
-        self.last_seq.saturating_sub(self.first_seq).saturating_add(1)
-    }
 }
 
 impl Bucket {
-    pub(super) fn list(&self, wanted: Term) -> Bytes {
-        let found = self.places().find(|(term, _)| *term == wanted);
-        found.map(|(_, place)| self.postings.slice(place)).unwrap_or_default()
+    /// The lists that it has of some terms, which must be in order.
+    pub(super) fn lists_of(&self, wanted: &[Term]) -> impl Iterator<Item = (Term, Bytes)> {
+        let last = wanted.last().copied();
+        let mut wanted = wanted.iter().peekable();
+        let places = self.places().take_while(move |(term, _)| Some(*term) <= last);
+        let found = places.filter(move |(term, _)| {
+            while wanted.next_if(|it| *it < term).is_some() {}
+            wanted.peek() == Some(&term)
+        });
+        found.map(|(term, place)| (term, self.postings.slice(place)))
     }
 
     fn lists(&self) -> impl Iterator<Item = (Term, Bytes)> {
@@ -165,6 +196,18 @@ pub(super) fn entries(mut list: &[u8]) -> impl Iterator<Item = (u64, u64)> {
         offset = offset.checked_add(gap >> 1)?;
         Some((offset, if gap & 1 == 1 { decode_varint(&mut list).ok()? } else { 1 }))
     })
+}
+
+/// One list for several forms of a word. Of an event that has more than one, the most frequent counts.
+pub(super) fn unite(mut lists: Vec<Bytes>) -> Bytes {
+    if lists.len() <= 1 {
+        return lists.pop().unwrap_or_default();
+    }
+    let all = lists.iter().map(|list| entries(list)).kmerge();
+    let each_once = all.coalesce(|a, b| if a.0 == b.0 { Ok(b) } else { Err((a, b)) });
+    let mut united = List::default();
+    each_once.for_each(|(offset, count)| united.push(offset, count));
+    united.bytes.into()
 }
 
 fn shorten(words: u32) -> u8 {
@@ -200,7 +243,8 @@ mod tests {
             postings: vec![0, 5, 3, 4].into(),
             ..Bucket::default()
         };
-        assert_eq!(Vec::from_iter(entries(&bucket.list(x))), [(0, 1), (2, 3)]);
+        let both = unite(bucket.lists_of(&[1, x, y]).map(|(_, list)| list).collect());
+        assert_eq!(Vec::from_iter(entries(&both)), [(0, 1), (2, 3)]);
         assert_eq!(postings.records(), [lengths, bucket]);
     }
 

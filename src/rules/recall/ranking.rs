@@ -1,116 +1,45 @@
-//! Which events the index offers for a query, and their scores.
+//! The scores of events by their words.
 //!
 //! Words score by BM25. A turn often makes sense only beside its neighbours, so their words count
 //! too, for less. Each exact thing is worth more than all the words together.
 
 use std::cmp::Ordering;
 use std::collections::BTreeMap;
-use std::ops::{Range, RangeInclusive};
+use std::ops::Range;
 
-use bytes::Bytes;
+use itertools::Itertools;
 
-use super::index;
-use super::postings::{Postings, entries, lengthen};
+use super::matches::{Matches, Part};
+use super::postings::{entries, lengthen};
 use super::query::Query;
-use super::words::Term;
-use crate::format::record::Piece;
-use crate::ledger::Ledger;
-use crate::rules::log::undone::Undone;
-use crate::types::error::Result;
 
 /// BM25's usual `k1` and `b`.
 const SATURATION: f32 = 1.2;
 const LENGTH_WEIGHT: f32 = 0.75;
 /// What a word counts for in the event itself, in the next one, and in the one after that.
-const NEARNESS: [f32; 3] = [1.0, 1.0 / 3.0, 1.0 / 6.0];
+pub(super) const NEARNESS: [f32; 3] = [1.0, 1.0 / 3.0, 1.0 / 6.0];
 
-/// What one session's index has for a query.
-#[derive(Default)]
-pub(super) struct Found {
-    parts: Vec<Part>,
+/// How much has been searched so far, and how many events of it have each part of the query.
+#[derive(Clone, Default)]
+pub(super) struct Tally {
     documents: f32,
     words: f32,
+    with_word: Vec<usize>,
+    with_exact: Vec<usize>,
 }
 
-struct Part {
-    first_seq: u64,
-    lengths: Bytes,
-    /// For each word of the query.
-    lists: Vec<Bytes>,
-    /// For each exact thing, the events that have all of its words, in whatever order.
-    exact: Vec<Vec<u64>>,
-}
-
-impl Found {
-    /// Reads the pieces that reach into a span, and scans what they leave of it.
-    pub fn in_log(ledger: &Ledger, query: &Query, span: RangeInclusive<u64>) -> Result<Self> {
-        let (mut found, mut pieces) = (Self::default(), index::pieces(ledger)?);
-        for gap in index::gaps(&pieces, *span.start(), *span.end()) {
-            for postings in index::scan(ledger, gap)? {
-                found.add(&postings?, query)?;
-            }
+impl Tally {
+    pub fn add(&mut self, query: &Query, matches: &Matches) {
+        self.with_word.resize(query.words.len(), 0);
+        self.with_exact.resize(query.exact.len(), 0);
+        self.documents += matches.documents;
+        self.words += matches.words;
+        for part in &matches.parts {
+            let words = self.with_word.iter_mut().zip(&part.lists);
+            words.for_each(|(count, list)| *count += entries(list).count());
+            let exact = self.with_exact.iter_mut().zip(&part.exact);
+            exact.for_each(|(count, offsets)| *count += offsets.len());
         }
-        pieces.retain(|piece| piece.overlaps(&span));
-        let lists = |which: &[usize], term| {
-            let records = which.iter().map(|at| (&pieces[*at], pieces[*at].bucket_of(term)));
-            Ok(index::read(ledger, records)?.iter().map(|bucket| bucket.list(term)).collect())
-        };
-        let lengths = |which: &[usize]| {
-            let records = index::read(ledger, which.iter().map(|at| (&pieces[*at], 0)))?;
-            Ok(records.into_iter().map(|record| record.lengths).collect())
-        };
-        found.gather(&pieces, query, lists, lengths)?;
-        found.parts.sort_by_key(|part| part.first_seq);
-        Ok(found)
-    }
-
-    pub fn add(&mut self, postings: &Postings, query: &Query) -> Result<()> {
-        let lists = |_: &[usize], term| Ok(vec![postings.list(term)]);
-        self.gather(&[postings.piece()], query, lists, |_| Ok(vec![postings.lengths()]))
-    }
-
-    /// Each call of `lists` and `lengths` is one round trip, for some of the pieces.
-    fn gather(
-        &mut self,
-        pieces: &[Piece],
-        query: &Query,
-        lists: impl Fn(&[usize], Term) -> Result<Vec<Bytes>>,
-        lengths: impl Fn(&[usize]) -> Result<Vec<Bytes>>,
-    ) -> Result<()> {
-        let all = Vec::from_iter(0..pieces.len());
-        let mut parts = Vec::from_iter(pieces.iter().map(|piece| Part {
-            first_seq: piece.first_seq,
-            lengths: Bytes::new(),
-            lists: Vec::new(),
-            exact: vec![Vec::new(); query.exact.len()],
-        }));
-        for term in &query.words {
-            parts
-                .iter_mut()
-                .zip(lists(&all, *term)?)
-                .for_each(|(part, list)| part.lists.push(list));
-        }
-        for (number, exact) in query.exact.iter().enumerate() {
-            let mut hopeful = all.clone();
-            for (round, term) in exact.terms.iter().enumerate() {
-                for (at, list) in hopeful.iter().zip(lists(&hopeful, *term)?) {
-                    let (common, offsets) = (&mut parts[*at].exact[number], entries(&list));
-                    let offsets = offsets.map(|(offset, _)| offset);
-                    *common = match round {
-                        0 => offsets.collect(),
-                        _ => offsets.filter(|it| common.binary_search(it).is_ok()).collect(),
-                    };
-                }
-                hopeful.retain(|at| !parts[*at].exact[number].is_empty());
-            }
-        }
-        let has_words = |at: &usize| parts[*at].lists.iter().any(|list| !list.is_empty());
-        let scored = Vec::from_iter(all.iter().copied().filter(has_words));
-        scored.iter().zip(lengths(&scored)?).for_each(|(at, lengths)| parts[*at].lengths = lengths);
-        self.documents += pieces.iter().map(|piece| piece.documents as f32).sum::<f32>();
-        self.words += pieces.iter().map(|piece| piece.words as f32).sum::<f32>();
-        self.parts.extend(parts);
-        Ok(())
     }
 }
 
@@ -119,51 +48,58 @@ pub(super) struct Weights {
     pub words: Vec<f32>,
     exact: Vec<f32>,
     mean_length: f32,
+    /// The greatest share among the words that were found. It is below 1 if all of them are guesses.
+    pub certainty: f32,
 }
 
 impl Weights {
-    pub fn new<'a>(query: &Query, all: impl Iterator<Item = &'a Found> + Clone) -> Self {
-        let documents = all.clone().map(|found| found.documents).sum::<f32>().max(1.0);
-        let rarity = |count: &dyn Fn(&Part) -> usize| {
-            let with_it =
-                all.clone().flat_map(|found| &found.parts).map(count).sum::<usize>() as f32;
-            (((documents - with_it).max(0.0) + 0.5) / (with_it + 0.5)).ln_1p()
+    pub fn new(query: &Query, tally: &Tally) -> Self {
+        /// More than any event scores with its meaning.
+        const ABOVE_MEANING: f32 = 2.0;
+        let documents = tally.documents.max(1.0);
+        let rarity = |with_it: &usize| {
+            (((documents - *with_it as f32).max(0.0) + 0.5) / (*with_it as f32 + 0.5)).ln_1p()
         };
-        let words = Vec::from_iter(
-            (0..query.words.len()).map(|at| rarity(&|part| entries(&part.lists[at]).count())),
-        );
-        let most = words.iter().sum::<f32>() * (SATURATION + 1.0);
-        let exact = (0..query.exact.len()).map(|at| most + rarity(&|part| part.exact[at].len()));
-        let mean_length = all.clone().map(|found| found.words).sum::<f32>().max(1.0) / documents;
-        Self { exact: exact.collect(), words, mean_length }
+        let counted = query.words.iter().zip(&tally.with_word);
+        let words = Vec::from_iter(counted.clone().map(|(word, count)| word.share * rarity(count)));
+        let most = (words.iter().sum::<f32>() * (SATURATION + 1.0)).max(ABOVE_MEANING);
+        Self {
+            words,
+            exact: tally.with_exact.iter().map(|count| most + rarity(count)).collect(),
+            mean_length: tally.words.max(1.0) / documents,
+            certainty: counted.filter(|it| *it.1 > 0).map(|it| it.0.share).fold(0.0, f32::max),
+        }
     }
 
-    /// The events that have some part of the query themselves. `place` is theirs in the search.
-    pub fn candidates(&self, found: &Found, place: usize, undone: &Undone) -> Vec<Candidate> {
-        let mut candidates = Vec::new();
-        for (number, part) in found.parts.iter().enumerate() {
-            let beside = &found.parts[number.saturating_sub(1)..found.parts.len().min(number + 2)];
-            let (scores, has_word) = self.score_words(part, beside);
+    /// In order, the events that have some part of the query, or whose neighbours do. `place` is
+    /// their session's in the search.
+    pub fn candidates(&self, matches: &Matches, place: usize) -> Vec<Candidate> {
+        let (mut candidates, parts) = (Vec::new(), &matches.parts);
+        for (number, part) in parts.iter().enumerate() {
+            let beside = &parts[number.saturating_sub(1)..parts.len().min(number + 2)];
+            let (scores, coverage) = self.score_words(part, beside);
             let mut exact = BTreeMap::<usize, u32>::new();
             for (bit, offsets) in part.exact.iter().enumerate() {
                 offsets.iter().for_each(|at| *exact.entry(*at as usize).or_default() |= 1 << bit);
             }
-            let plain = (0..scores.len()).filter(|at| has_word[*at] && !exact.contains_key(at));
-            for (offset, exact) in plain.map(|at| (at, 0)).chain(exact.clone()) {
-                let seq = part.first_seq.saturating_add(offset as u64);
-                let by_words = scores.get(offset).copied().unwrap_or(0.0);
-                let candidate = Candidate { score: 0.0, by_words, exact, place, seq };
-                candidates.extend(undone.is_live(seq).then(|| self.with_exact(candidate, exact)));
+            let scored = scores.iter().positions(|score| *score > 0.0);
+            for offset in scored.merge(exact.keys().copied()).dedup() {
+                let candidate = Candidate {
+                    base: scores.get(offset).copied().unwrap_or(0.0),
+                    coverage: coverage.get(offset).copied().unwrap_or(0.0),
+                    ..Candidate::at(place, part.first_seq.saturating_add(offset as u64))
+                };
+                candidates.push(self.with_exact(candidate, *exact.get(&offset).unwrap_or(&0)));
             }
         }
         candidates
     }
 
-    /// For each position of a part: its score by words, and whether it has one of them itself.
-    fn score_words(&self, part: &Part, beside: &[Part]) -> (Vec<f32>, Vec<bool>) {
+    /// For each position of a part: its score by words, and the weight of those that it has itself.
+    fn score_words(&self, part: &Part, beside: &[Part]) -> (Vec<f32>, Vec<f32>) {
         const REACH: i64 = NEARNESS.len() as i64 - 1;
         let positions = part.lengths.len();
-        let (mut scores, mut has_word) = (vec![0.0; positions], vec![false; positions]);
+        let (mut scores, mut coverage) = (vec![0.0; positions], vec![0.0; positions]);
         let (mut near, mut touched) = (vec![0.0_f32; positions], Vec::new());
         let within = part.first_seq.saturating_sub(REACH as u64)
             ..part.first_seq + positions as u64 + REACH as u64;
@@ -176,7 +112,7 @@ impl Weights {
                     let Some(sum) = near.get_mut(offset) else { continue };
                     touched.extend((*sum == 0.0).then_some(offset));
                     *sum += frequency * NEARNESS[distance.unsigned_abs() as usize];
-                    has_word[offset] |= distance == 0;
+                    coverage[offset] += if distance == 0 { *weight } else { 0.0 };
                 }
             }
             for offset in touched.drain(..) {
@@ -185,7 +121,7 @@ impl Weights {
                     weight * frequency * (SATURATION + 1.0) / (frequency + SATURATION);
             }
         }
-        (scores, has_word)
+        (scores, coverage)
     }
 
     /// How often the events at some positions have a word, for their length.
@@ -206,20 +142,36 @@ impl Weights {
     /// The candidate, if these are the exact things that it has.
     pub fn with_exact(&self, candidate: Candidate, exact: u32) -> Candidate {
         let weights = self.exact.iter().enumerate().filter(|(bit, _)| exact >> bit & 1 == 1);
-        let score = candidate.by_words + weights.map(|(_, weight)| weight).sum::<f32>();
+        let score = candidate.base + weights.map(|(_, weight)| weight).sum::<f32>();
         Candidate { score, exact, ..candidate }
     }
 }
 
 /// The greatest is the best, and of equals the newest.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub(super) struct Candidate {
     pub score: f32,
-    by_words: f32,
+    /// Its score without the exact things.
+    pub base: f32,
+    /// The weight of the query's words that it has itself.
+    pub coverage: f32,
+    /// How far its own vector is nearer to the query's than the average one is.
+    pub closeness: f32,
     /// A bit for each exact thing that it may have.
     pub exact: u32,
     pub place: usize,
     pub seq: u64,
+}
+
+impl Candidate {
+    pub fn at(place: usize, seq: u64) -> Self {
+        Self { place, seq, ..Self::default() }
+    }
+
+    /// Whether it has some part of the query itself.
+    pub fn is_match(&self) -> bool {
+        self.coverage > 0.0 || self.exact != 0
+    }
 }
 
 impl Eq for Candidate {}

@@ -1,164 +1,198 @@
 //! The rule for a search, in one session or in several.
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use std::ops::RangeInclusive;
 
+use super::fusion::{self, Meaning};
 use super::hit::{Hit, Match};
+use super::matches::Matches;
+use super::page::{self, Verdict};
 use super::postings::{Postings, document};
 use super::query::Query;
-use super::ranking::{Candidate, Found, Weights};
-use super::words::Terms;
+use super::ranking::{Candidate, Tally, Weights};
+use super::request::{Asked, QueryVector, Search};
+use super::scope::Searched;
+use super::terms::Terms;
+use super::vectors::{self, chunks};
+use super::{index, period};
 use crate::dialect::MARKER;
-use crate::format::key::Partition;
+use crate::format::key::Key;
 use crate::format::record::{self, Head};
 use crate::ledger::Ledger;
 use crate::ledger::view::View;
 use crate::rules::compaction::summary;
-use crate::rules::log::selection::{Selection, Viewer};
+use crate::rules::log::selection::Viewer;
 use crate::rules::log::stored;
 use crate::rules::log::undone::Undone;
+use crate::rules::session::target::Target;
 use crate::types::clock::Present;
-use crate::types::error::{Error, Result};
+use crate::types::error::Result;
 use crate::types::event::{Event, LoggedEvent, Seq};
-use crate::types::limits;
 
-/// How far from a hit its neighbours are looked for, past those that are undone or hidden.
-const AROUND_MAX_DISTANCE: u64 = 256;
+/// An agent's query often repeats a word of the message that it answers, typo and all. So that word
+/// is guessed at even if the newest few events have it.
+const JUST_SAID_EVENTS: u64 = 6;
 
-/// What to search for.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Search {
-    /// Any text: a question, some words, an identifier, or a phrase in quotes.
-    pub query: String,
-    /// At most this many hits: 10 by default, and no more than [`limits::PAGE_MAX_ENTRIES`].
-    pub limit: usize,
-    /// How many neighbours on each side come with a hit, up to [`limits::AROUND_MAX_EVENTS`].
-    /// A match that is such a neighbour of a better one gives way to matches elsewhere.
-    pub around: usize,
-    /// The first position to search.
-    pub from: Option<Seq>,
-    /// The last.
-    pub to: Option<Seq>,
-    /// Which events may be hits.
-    pub only: Selection,
+/// One search. It may be given its sessions in several rounds, and then knows from the earlier ones
+/// how rare each word is.
+pub(crate) struct Searcher<'a> {
+    search: &'a Search,
+    vector: Option<&'a QueryVector>,
+    query: Query,
+    terms: Terms,
+    tally: Tally,
 }
 
-impl Search {
-    /// For the ten best hits.
-    pub fn new(query: impl Into<String>) -> Self {
-        let (query, only) = (query.into(), Selection::default());
-        Self { query, limit: 10, around: 0, from: None, to: None, only }
-    }
-
-    /// Sets the most hits.
-    pub fn limit(mut self, hits: usize) -> Self {
-        self.limit = hits;
-        self
-    }
-
-    /// Sets the neighbours on each side.
-    pub fn around(mut self, events: usize) -> Self {
-        self.around = events;
-        self
-    }
-
-    pub(crate) fn check(&self) -> Result<()> {
-        limits::check_bytes("a query", self.query.len(), limits::QUERY_MAX_BYTES)?;
-        limits::check("the number of hits", self.limit, limits::PAGE_MAX_ENTRIES)?;
-        limits::check("the number of neighbours", self.around, limits::AROUND_MAX_EVENTS)
-    }
-
-    fn has(&self, first: u64, last: u64) -> bool {
-        self.from.is_none_or(|from| from.0 <= last) && self.to.is_none_or(|to| first <= to.0)
-    }
+/// The sessions of a round, and the snapshot in which they are read.
+pub(crate) struct Sessions<'a, 'r> {
+    pub view: &'a mut View<'r>,
+    /// The most recently written last.
+    pub searched: &'a [Searched],
+    pub present: Present<'a>,
 }
 
 /// A session's log, or one of its summaries.
-struct Place<'a> {
-    head: &'a (Partition, Head),
-    summary: Option<(Seq, LoggedEvent)>,
-    found: Found,
-    undone: Undone,
+pub(super) struct Place {
+    /// Its place among the sessions.
+    pub session: usize,
+    pub span: RangeInclusive<u64>,
+    pub summary: Option<LoggedEvent>,
+    pub undone: Undone,
+    matches: Matches,
 }
 
-/// The best hits in some sessions. Of equal ones, those in a later session come first.
-pub(crate) fn search(
-    view: &mut View,
-    heads: &[(Partition, Head)],
-    search: &Search,
-    present: Present,
-) -> Result<Vec<Hit>> {
-    let mut terms = Terms::new();
-    let (query, mut places) = (Query::parse(&search.query, &mut terms), Vec::new());
-    for head in heads.iter().filter(|_| !(query.words.is_empty() && query.exact.is_empty())) {
-        let ledger = Ledger::new(view, head.0, head.1.clone(), present);
-        places.extend(places_in(&ledger, head, &query, search)?);
+impl<'r> Sessions<'_, 'r> {
+    pub fn ledger(&mut self, session: usize) -> Ledger<'_, 'r> {
+        let Searched { partition, head, .. } = &self.searched[session];
+        Ledger::new(self.view, *partition, head.clone(), self.present)
     }
-    let weights = Weights::new(&query, places.iter().map(|place| &place.found));
-    let candidates = places.iter().enumerate();
-    let candidates = candidates.flat_map(|(at, it)| weights.candidates(&it.found, at, &it.undone));
-    let mut candidates = BinaryHeap::from_iter(candidates);
 
-    let (mut hits, mut spare) = (Vec::<(Candidate, Hit)>::new(), Vec::new());
-    while hits.len() < search.limit
-        && let Some(candidate) = candidates.pop()
-    {
-        let place = &places[candidate.place];
-        let ledger = Ledger::new(view, place.head.0, place.head.1.clone(), present);
-        let Some(event) = place.event(&ledger, candidate.seq, search)? else { continue };
-        let text = document(&event);
-        let Some(found) = Match::find(&text, &query, &weights.words, &mut terms) else { continue };
-        if candidate.exact & !found.exact != 0 {
-            // It has the words of an exact thing, but not in their order.
-            candidates.push(weights.with_exact(candidate, found.exact));
-            continue;
+    /// Reads some records of every session in a few round trips.
+    fn prefetch(&mut self, keys: impl Fn(&Ledger) -> Result<Vec<Key>>) -> Result<()> {
+        const KEYS_AT_ONCE: usize = 2000;
+        let (mut wanted, count) = (Vec::new(), self.searched.len());
+        for session in 0..count {
+            wanted.extend(keys(&self.ledger(session))?);
+            if wanted.len() >= KEYS_AT_ONCE || session + 1 == count {
+                self.view.prefetch(std::mem::take(&mut wanted))?;
+            }
         }
-        let is_shown = hits.iter().any(|(better, hit)| {
-            better.place == candidate.place && hit.around.iter().any(|it| it.seq == event.seq)
-        });
-        let hit = Hit {
-            session: ledger.head.id.clone(),
-            seq: event.seq,
-            score: candidate.score.into(),
-            snippet: found.snippet(&text, event.author.len() + 1),
-            around: if place.summary.is_some() {
-                Vec::new()
-            } else {
-                around(&ledger, &event, search)?
-            },
-            summary_from: place.summary.as_ref().map(|(first, _)| *first),
-            event,
-        };
-        if is_shown && found.exact == 0 { &mut spare } else { &mut hits }.push((candidate, hit));
-        spare.truncate(search.limit);
+        Ok(())
     }
-    hits.extend(spare);
-    hits.truncate(search.limit);
-    hits.sort_by_key(|(candidate, _)| Reverse(*candidate));
-    Ok(hits.into_iter().map(|(_, hit)| hit).collect())
+
+    /// The sessions whose indexes are worth bringing up to date, each with whether to leave nothing
+    /// out. The one that lacks the most comes first.
+    pub fn unindexed(&mut self) -> Result<Vec<(Target, bool)>> {
+        /// In so many sessions, even a few events each take long to scan.
+        const MANY: usize = 16;
+        self.prefetch(|ledger| Ok(Vec::from_iter(index::catalog_key(ledger))))?;
+        let (mut behind, count) = (Vec::new(), self.searched.len());
+        for session in 0..count {
+            let all = count >= MANY && session + 1 < count;
+            let gap = index::due(&self.ledger(session), all)?;
+            behind.extend(gap.map(|gap| (gap.end() - gap.start(), session, all)));
+        }
+        behind.sort_unstable_by(|a, b| b.cmp(a));
+        let target = |head: &Head| Target::published(&head.key(), Some(head.incarnation));
+        Ok(behind.into_iter().map(|(_, at, all)| (target(&self.searched[at].head), all)).collect())
+    }
+
+    pub(super) fn span(&self, session: usize, search: &Search) -> RangeInclusive<u64> {
+        let last = search.to.map_or(u64::MAX, |to| to.0).min(self.searched[session].through);
+        search.from.map_or(1, |from| from.0.max(1))..=last
+    }
 }
 
-fn places_in<'a>(
-    ledger: &Ledger,
-    head: &'a (Partition, Head),
-    query: &Query,
-    search: &Search,
-) -> Result<Vec<Place<'a>>> {
-    let (mut places, last_pruned) = (Vec::new(), ledger.progress().last_pruned);
-    let summaries = if last_pruned > 0 { summary::live(ledger)? } else { Vec::new() };
-    for summary in summaries.iter().filter(|summary| summary.first_seq <= last_pruned) {
-        let event = stand_in(summary, search.only.viewer.as_ref());
-        let (mut postings, mut found) = (Postings::new(summary.last_seq), Found::default());
-        postings.add(&event, &mut Terms::new());
-        found.add(&postings, query)?;
-        let summary = Some((Seq(summary.first_seq), event));
-        places.push(Place { head, summary, found, undone: Undone::default() });
+impl<'a> Searcher<'a> {
+    pub fn new(Asked { search, vector }: &'a Asked) -> Self {
+        let mut terms = Terms::new();
+        let query = Query::parse(&search.query, &mut terms);
+        let vector = vector.as_ref().filter(|_| fusion::is_for_meaning(search));
+        Self { search, vector, query, terms, tally: Tally::default() }
     }
-    let first = search.from.map_or(1, |from| from.0.max(1));
-    let last = search.to.map_or(u64::MAX, |to| to.0).min(ledger.head.last_seq);
-    let (found, undone) = (Found::in_log(ledger, query, first..=last)?, Undone::load(ledger, 1)?);
-    places.push(Place { head, summary: None, found, undone });
+
+    /// The best hits in some sessions. Of equal ones, those in a later session come first.
+    pub fn round(&mut self, sessions: &mut Sessions) -> Result<Vec<Hit>> {
+        if self.query.is_empty() {
+            return period::hits(sessions, self.search);
+        }
+        if sessions.searched.len() > 1 {
+            sessions.prefetch(index::small_records)?;
+        }
+        let (query, places) = self.look_up(sessions)?;
+        places.iter().for_each(|place| self.tally.add(&query, &place.matches));
+        let weights = Weights::new(&query, &self.tally);
+        let mut candidates = Vec::from_iter(places.iter().enumerate().map(|(at, place)| {
+            let mut candidates = weights.candidates(&place.matches, at);
+            candidates.retain(|it| place.span.contains(&it.seq) && place.undone.is_live(it.seq));
+            candidates
+        }));
+
+        let mut meaning = None;
+        if let Some(vector) = self.vector {
+            sessions.prefetch(|ledger| Ok(Vec::from_iter(vectors::catalog_key(ledger))))?;
+            if sessions.searched.len() > 1 {
+                sessions.prefetch(|ledger| vectors::small_records(ledger, &vector.model))?;
+            }
+            meaning = Meaning::measure(sessions, &places, self.search, vector)?;
+        }
+        let candidates = match &mut meaning {
+            Some(meaning) => meaning.fuse(sessions, &places, &candidates, &weights)?,
+            None => candidates.drain(..).flatten().filter(Candidate::is_match).collect(),
+        };
+        let (search, terms, meaning) = (self.search, &mut self.terms, meaning.as_ref());
+        let mut judge = Judge { sessions, places: &places, search, query, weights, meaning, terms };
+        page::fill(candidates, search.limit, |candidate| judge.read(candidate))
+    }
+
+    /// The query, with guesses for its words that nothing has, and what each place has of it.
+    fn look_up(&mut self, sessions: &mut Sessions) -> Result<(Query, Vec<Place>)> {
+        let places = places(sessions, &self.query, self.search)?;
+        let is_missing = |word| {
+            !places.iter().any(|place| {
+                let is_own = self.search.only.viewer.is_some()
+                    && place.session + 1 == sessions.searched.len()
+                    && place.summary.is_none();
+                let skipped = if is_own { JUST_SAID_EVENTS } else { 0 };
+                place.matches.has_word(word, place.span.end().saturating_sub(skipped))
+            })
+        };
+        Ok(match self.query.with_guesses(is_missing, &mut self.terms) {
+            Some(query) => {
+                let places = self::places(sessions, &query, self.search)?;
+                (query, places)
+            }
+            None => (self.query.clone(), places),
+        })
+    }
+}
+
+fn places(sessions: &mut Sessions, query: &Query, search: &Search) -> Result<Vec<Place>> {
+    let mut places = Vec::new();
+    for session in 0..sessions.searched.len() {
+        let (span, through) = (sessions.span(session, search), sessions.searched[session].through);
+        let ledger = sessions.ledger(session);
+        let last_pruned = ledger.progress().last_pruned;
+        let summaries = if last_pruned > 0 { summary::live(&ledger)? } else { Vec::new() };
+        for summary in summaries.iter().filter(|it| it.first_seq <= last_pruned) {
+            let (first, last) = (summary.first_seq, summary.last_seq);
+            if last <= through && search.has(first, last) {
+                let event = stand_in(summary, search.only.viewer.as_ref());
+                let (mut postings, mut matches) = (Postings::new(last), Matches::default());
+                postings.add(&event, &mut Terms::new());
+                matches.add(&postings, query)?;
+                let (summary, undone) = (Some(event), Undone::default());
+                places.push(Place { session, span: first..=last, summary, undone, matches });
+            }
+        }
+        let matches = Matches::in_log(&ledger, query, span.clone())?;
+        places.push(Place {
+            session,
+            span,
+            summary: None,
+            undone: Undone::load(&ledger, 1)?,
+            matches,
+        });
+    }
     Ok(places)
 }
 
@@ -172,41 +206,63 @@ fn stand_in(summary: &record::Summary, viewer: Option<&Viewer>) -> LoggedEvent {
         None => summary.text.clone(),
     };
     let id = format!("summary-{}-{}", summary.first_seq, summary.last_seq);
-    let event = Event::text("summary", &text).id(id).timestamp(summary.created_at as f64 / 1e6);
+    let time = summary.last_timestamp.unwrap_or(summary.created_at as f64 / 1e6);
+    let event = Event::text("summary", &text).id(id).timestamp(time);
     let redacted = summary.text == MARKER;
     LoggedEvent { redacted, ..LoggedEvent::new(Seq(summary.last_seq), event) }
 }
 
-impl Place<'_> {
-    /// The event at a position, if the search may have it.
-    fn event(&self, ledger: &Ledger, seq: u64, search: &Search) -> Result<Option<LoggedEvent>> {
-        let event = match &self.summary {
-            Some((first, event)) if search.has(first.0, seq) => event.clone(),
-            None if search.has(seq, seq) => {
-                stored::at(ledger, seq, &self.undone)?.ok_or_else(|| {
-                    Error::corrupt(format!("event {seq} of {} is missing", ledger.head.key()))
-                })?
-            }
-            _ => return Ok(None),
-        };
-        Ok(search.only.admits(ledger, &event)?.then(|| search.only.trim(event)))
-    }
+/// Reads a candidate's event, to see whether it bears the index out.
+struct Judge<'a, 's, 'r> {
+    sessions: &'a mut Sessions<'s, 'r>,
+    places: &'a [Place],
+    search: &'a Search,
+    query: Query,
+    weights: Weights,
+    meaning: Option<&'a Meaning>,
+    terms: &'a mut Terms,
 }
 
-fn around(ledger: &Ledger, hit: &LoggedEvent, search: &Search) -> Result<Vec<LoggedEvent>> {
-    let (seq, mut events) = (hit.seq.0, Vec::new());
-    let before = seq.saturating_sub(AROUND_MAX_DISTANCE).max(1)..=seq - 1;
-    let after = seq + 1..=ledger.head.last_seq.min(seq + AROUND_MAX_DISTANCE);
-    for (span, backward) in
-        [(before, true), (after, false)].into_iter().filter(|_| search.around > 0)
-    {
-        let is_wanted = |event: &LoggedEvent| event.is_live() && search.only.shows(event);
-        let near = stored::events(ledger, span, backward, search.around)?;
-        for event in near.filter(|event| event.as_ref().map_or(true, is_wanted)).take(search.around)
-        {
-            events.push(search.only.trim(event?));
+impl Judge<'_, '_, '_> {
+    fn read(&mut self, candidate: Candidate) -> Result<Verdict> {
+        let (place, only) = (&self.places[candidate.place], &self.search.only);
+        let through = self.sessions.searched[place.session].through;
+        let ledger = self.sessions.ledger(place.session);
+        let event = match &place.summary {
+            Some(event) => event.clone(),
+            None => stored::at(&ledger, candidate.seq, &place.undone)?
+                .ok_or_else(|| stored::missing(&ledger, candidate.seq))?,
+        };
+        if !only.admits(&ledger, &event)? {
+            return Ok(Verdict::None);
         }
+        let event = only.trim(event);
+        let (document, skipped) = (document(&event), event.author.len() + 1);
+        let Some(text) = document.get(skipped..) else { return Ok(Verdict::None) };
+        let found = candidate.is_match().then(|| {
+            Match::find((&document, skipped), &self.query, &self.weights.words, self.terms)
+        });
+        let exact = found.iter().flatten().next().map_or(0, |found| found.exact);
+        if candidate.exact & !exact != 0 {
+            // It has the words of an exact thing, but not in their order.
+            return Ok(Verdict::Less(self.weights.with_exact(candidate, exact)));
+        }
+        let mut hit = Hit::new(&ledger, event, text);
+        if let Some(found) = found.flatten() {
+            hit.show_match(text, found.at);
+        } else if let Some(meaning) = self.meaning
+            && let Some(best) = meaning.best_chunk(&ledger, candidate)?
+        {
+            let chunk = chunks::of(text).nth(best).unwrap_or(0..text.len().min(chunks::MAX_BYTES));
+            let end = (chunk.end..).find(|at| text.is_char_boundary(*at)).unwrap_or(chunk.end);
+            hit.show_from(&text[..end], chunk.start, chunks::MAX_BYTES + 1);
+            hit.by_meaning = true;
+        } else {
+            return Ok(Verdict::None);
+        }
+        hit.score = candidate.score.into();
+        hit.summary_from = place.summary.as_ref().map(|_| Seq(*place.span.start()));
+        hit.surround(&ledger, self.search, through)?;
+        Ok(Verdict::Hit(Box::new(hit), page::fingerprint(text)))
     }
-    events.sort_by_key(|event| event.seq);
-    Ok(events)
 }

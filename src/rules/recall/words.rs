@@ -1,15 +1,11 @@
-//! Text as words, and words as the terms of the index. A change to either needs a new version of
-//! the index.
+//! Text as words. A change to them needs a new version of the index.
 
 use std::borrow::Cow;
-use std::collections::HashMap;
 
-use rust_stemmers::{Algorithm, Stemmer};
+use caseless::Caseless;
+use heck::ToSnakeCase;
 use unicode_normalization::UnicodeNormalization;
 use unicode_segmentation::UnicodeSegmentation;
-
-/// The CRC32 of a stem. Two may share one, so a hit is always checked against its own text.
-pub(super) type Term = u32;
 
 #[derive(Clone, Copy)]
 pub(super) struct Word<'a> {
@@ -35,11 +31,39 @@ impl Word<'_> {
 
     /// Without its case, its accents and its width.
     pub fn folded(&self) -> Cow<'_, str> {
-        if self.text.bytes().all(|byte| byte.is_ascii() && !byte.is_ascii_uppercase()) {
-            return self.text.into();
+        folded(self.text)
+    }
+
+    /// Whether it is a Chinese character, which is often a word by itself.
+    pub fn is_han(self) -> bool {
+        self.text
+            .starts_with(|c| matches!(c as u32, 0x3400..=0x9fff | 0xf900..=0xfaff | 0x2_0000..))
+    }
+
+    /// The parts of a name in camel case. Any other word has none, and nor has a random id.
+    pub fn parts(self) -> Vec<String> {
+        const NAME_MAX_BYTES: usize = 80;
+        let has_hump = self.text.chars().skip(1).any(char::is_uppercase)
+            && self.text.contains(char::is_lowercase);
+        if !has_hump || self.text.len() > NAME_MAX_BYTES {
+            return Vec::new();
         }
-        let bare = self.text.nfkd().filter(|c| !('\u{300}'..='\u{36f}').contains(c));
-        bare.collect::<String>().to_lowercase().into()
+        let snake = self.text.to_snake_case();
+        let parts = Vec::from_iter(snake.split('_'));
+        let is_name = parts.len() > 1 && self.text.len() * 2 >= parts.len() * 5;
+        parts.into_iter().filter(|part| is_name && part.len() > 1).map(str::to_owned).collect()
+    }
+}
+
+pub(super) fn folded(text: &str) -> Cow<'_, str> {
+    if !text.is_ascii() {
+        let bare = text.nfkd().default_case_fold().filter(|c| !('\u{300}'..='\u{36f}').contains(c));
+        // In Turkish the capital of `ı` is `I`.
+        bare.map(|c| if c == 'ı' { 'i' } else { c }).collect()
+    } else if text.bytes().any(|byte| byte.is_ascii_uppercase()) {
+        text.to_ascii_lowercase().into()
+    } else {
+        text.into()
     }
 }
 
@@ -84,62 +108,14 @@ pub(super) fn words(text: &str) -> Vec<Word<'_>> {
     words
 }
 
-/// Remembers the words that it has stemmed, since most come again.
-pub(super) struct Terms {
-    stemmer: Stemmer,
-    known: HashMap<String, Term>,
-}
-
-impl Terms {
-    const KNOWN_MAX: usize = 50_000;
-    /// Anything longer is no English word.
-    const STEMMED_MAX_BYTES: usize = 32;
-
-    pub fn new() -> Self {
-        Self { stemmer: Stemmer::create(Algorithm::English), known: HashMap::new() }
-    }
-
-    pub fn of_word(&mut self, word: Word) -> Term {
-        let word = word.folded();
-        if word.len() > Self::STEMMED_MAX_BYTES || !word.bytes().all(|it| it.is_ascii_lowercase()) {
-            return crc32fast::hash(word.as_bytes());
-        }
-        if let Some(term) = self.known.get(&*word) {
-            return *term;
-        }
-        let term = crc32fast::hash(self.stemmer.stem(&word).as_bytes());
-        if self.known.len() < Self::KNOWN_MAX {
-            self.known.insert(word.into_owned(), term);
-        }
-        term
-    }
-
-    pub fn of_pair(first: Word, second: Word) -> Term {
-        crc32fast::hash([first.folded(), second.folded()].concat().as_bytes())
-    }
-
-    /// Each term of some words, with the word at which it begins.
-    pub fn of_all<'a>(&mut self, words: &[Word<'a>]) -> Vec<(Term, Word<'a>)> {
-        let pairs = words.windows(2).filter(|pair| pair[0].pairs_with(pair[1]));
-        let pairs = pairs.map(|pair| (Self::of_pair(pair[0], pair[1]), pair[0]));
-        words.iter().map(|word| (self.of_word(*word), *word)).chain(pairs).collect()
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
-    fn the_words_and_their_terms_are_fixed() {
+    fn the_words_are_fixed() {
         let text = "Zoë's q3_Report.pdf, ORD-48213입니다 ホテル";
         let found = Vec::from_iter(words(text).iter().map(|word| word.text));
         assert_eq!(found.join(" "), "Zoë s q3 Report pdf ORD 48213 입 니 다 ホ テ ル");
-
-        let terms = |text| Vec::from_iter(Terms::new().of_all(&words(text)).iter().map(|it| it.0));
-        let hashes =
-            |stems: &[&str]| Vec::from_iter(stems.iter().map(|it| crc32fast::hash(it.as_bytes())));
-        assert_eq!(terms("Running CAFÉS Ａ１"), hashes(&["run", "cafe", "a1"]));
-        assert_eq!(terms("订单"), hashes(&["订", "单", "订单"]));
     }
 }

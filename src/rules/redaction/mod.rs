@@ -10,16 +10,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use self::values::Trail;
+use crate::dialect::json::unescaped;
 use crate::dialect::{JSON_MARKER, MARKER};
 use crate::format::key::Space;
 use crate::format::record::{self, Receipt};
 use crate::ledger::Ledger;
-use crate::render::recall;
+use crate::render::{for_model, recall};
 use crate::rules::compaction::snapshot;
 use crate::rules::compaction::summary::{self, Attachment};
 use crate::rules::log::stored;
 use crate::rules::log::undone::Undone;
-use crate::rules::recall::index;
+use crate::rules::recall::{index, vectors};
 use crate::rules::request::texts;
 use crate::types::error::{Error, Result};
 use crate::types::event::{LoggedEvent, Seq};
@@ -80,7 +81,7 @@ pub struct Redacted {
     /// again, since its history is gone. Read them, and redact those that repeat the secret.
     pub remaining_summaries: Vec<Seq>,
     /// In how many other places it found the text: summaries, checkpoints, reasons, state values,
-    /// the title, and what was sent to a model.
+    /// the title, what was sent to a model, and answers of the recall tools in the user's other sessions.
     pub other_places: u64,
 }
 
@@ -116,6 +117,7 @@ pub(crate) fn redact(ledger: &mut Ledger, redaction: &Redaction) -> Result<Redac
         );
         index::forget(ledger, *seq..=*seq)?;
     }
+    vectors::wipe(ledger, &originals.keys().copied().collect())?;
     done.withdrew_summaries = withdraw(ledger, &originals)?;
     summaries.iter().try_for_each(|end| wipe_summary(ledger, end.0))?;
     wipe_copies(ledger, &originals)?;
@@ -155,13 +157,41 @@ fn add_quotations(ledger: &Ledger, originals: &mut Originals) -> Result<()> {
             summarized.as_ref().zip(it.timestamp).is_some_and(|(times, time)| times.contains(&time))
         };
         let mut earlier = originals.range(..event.seq.0).map(|(_, it)| it);
-        if quoted.iter().any(|seq| originals.contains_key(seq))
+        if quoted.iter().any(|it| it.session.is_none() && originals.contains_key(&it.seq))
             || (summarized.is_some() && earlier.any(is_summarized))
         {
             originals.insert(event.seq.0, event);
         }
     }
     Ok(())
+}
+
+/// An answer of a recall tool that quotes another session.
+pub(crate) struct Quotation {
+    pub answer: Seq,
+    /// The positions in that session.
+    pub quoted: Vec<u64>,
+    /// What it quotes may have been pruned since, and so cannot tell.
+    pub has_secret: bool,
+}
+
+pub(crate) fn quotations_of(
+    ledger: &Ledger,
+    other: &str,
+    secret: Option<&str>,
+) -> Result<Vec<Quotation>> {
+    let mut found = Vec::new();
+    for event in stored::forward(ledger, 1..=ledger.head.last_seq)? {
+        let event = event?;
+        let quoted = recall::quoted(&event).into_iter();
+        let quoted = quoted.filter(|it| it.session.as_deref() == Some(other));
+        let quoted = Vec::from_iter(quoted.map(|it| it.seq));
+        if !quoted.is_empty() {
+            let has_secret = secret.is_some_and(|it| unescaped(for_model(&event)).contains(it));
+            found.push(Quotation { answer: event.seq, quoted, has_secret });
+        }
+    }
+    Ok(found)
 }
 
 /// Says whether the event is stored.

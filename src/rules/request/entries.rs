@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use crate::dialect::message::Role;
 use crate::dialect::shape::Shape;
-use crate::rules::compaction::summary::Summary;
+use crate::rules::compaction::summary::split_heading;
 use crate::rules::context::prompt::Prompt;
 use crate::rules::context::standing;
 use crate::types::error::Result;
@@ -125,8 +125,9 @@ fn with_kept(mut entries: Vec<Entry>) -> Vec<Entry> {
 #[derive(Default)]
 pub(super) struct Known<'a> {
     pub events: BTreeMap<Seq, &'a LoggedEvent>,
-    /// By their first and last positions, as each is written within a JSON string, without its heading.
-    summaries: BTreeMap<(Seq, Seq), String>,
+    /// By their first and last positions, the heading and the text of each, as they are written
+    /// within a JSON string.
+    summaries: BTreeMap<(Seq, Seq), (String, String)>,
 }
 
 /// A message that holds a summary.
@@ -147,8 +148,8 @@ impl<'a> Known<'a> {
             } else if let PromptItem::Summary { text } = item
                 && let Some(&last) = ends.next()
             {
-                let text = text.strip_prefix(&Summary::heading(first, last)).unwrap_or(text);
-                self.summaries.insert((first, last), escaped(text));
+                let (heading, text) = split_heading(text, first, last);
+                self.summaries.insert((first, last), (escaped(heading), escaped(text)));
                 first = Seq(last.0 + 1);
             }
         }
@@ -159,14 +160,13 @@ impl<'a> Known<'a> {
         let found = [true, false].into_iter().flat_map(|has_heading| {
             self.summaries.range((from, Seq(0))..).map(move |summary| (has_heading, summary))
         });
-        let mut found = found.filter(|(_, (_, text))| {
+        let mut found = found.filter(|(has_heading, (_, (heading, text)))| {
             (text.len()..text.len() + AROUND_A_SUMMARY_BYTES).contains(&message.len())
+                && !(*has_heading && heading.is_empty())
         });
-        found.find_map(|(has_heading, (&(first_seq, last_seq), text))| {
-            let heading =
-                if has_heading { Summary::heading(first_seq, last_seq) } else { String::new() };
-            let (before, after) =
-                message.split_once(&format!("\"{}{text}\"", escaped(&heading)))?;
+        found.find_map(|(has_heading, (&(first_seq, last_seq), (heading, text)))| {
+            let heading = if has_heading { heading } else { "" };
+            let (before, after) = message.split_once(&format!("\"{heading}{text}\""))?;
             let template = format!("{before}\"{HOLE}\"{after}");
             Some(Holder { first_seq, last_seq, has_heading, template })
         })

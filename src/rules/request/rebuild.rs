@@ -11,7 +11,6 @@ use crate::format::key::Space;
 use crate::format::record::{self, Run};
 use crate::ledger::Ledger;
 use crate::render::shorten::Cut;
-use crate::rules::compaction::summary::Summary;
 use crate::rules::log::stored;
 use crate::types::error::{Error, Result};
 use crate::types::event::{Event, Seq};
@@ -115,8 +114,7 @@ impl Rebuilding<'_, '_> {
                 break;
             };
             self.is_exact &= summary.text != MARKER;
-            let heading =
-                run.with_headings.then(|| Summary::heading(Seq(summary.first_seq), Seq(end)));
+            let heading = run.with_headings.then(|| summary.heading());
             texts.push(heading.unwrap_or_default() + &summary.text);
             end = summary.first_seq.min(end).saturating_sub(1);
         }

@@ -49,6 +49,11 @@ impl Head {
         self.import.as_ref().is_some_and(|import| import.version == self.version)
     }
 
+    /// The head of a copy that has neither the index nor the vectors.
+    pub fn without_search(self) -> Self {
+        Self { indexed: false, embedded_by: 0, embedded: 0, ..self }
+    }
+
     /// The policy for a call that names some settings of its own.
     pub fn policy_with(&self, named: Overrides) -> Policy {
         named.over(Overrides::from(self.policy.unwrap_or_default()).over(Policy::default()))

@@ -119,6 +119,7 @@ impl Audit<'_, '_> {
             Self::invocations,
             Self::checkpoints,
             Self::search_index,
+            Self::vectors,
         ];
         checks.iter().try_for_each(|check| {
             self.findings.absorb(Some(&self.ledger.head), check(self)).map(drop)

@@ -151,6 +151,9 @@ pub(crate) fn check_record(space: Space, key: &Key, value: &Bytes) -> Result<()>
         Space::Attachment => decodes::<record::Summary>(key, value),
         Space::Search if key.position() == 0 => decodes::<record::Catalog>(key, value),
         Space::Search => decodes::<record::Bucket>(key, value),
+        Space::Vectors if key.position() == 0 => decodes::<record::VectorCatalog>(key, value),
+        Space::Vectors if key.suffix() == [0; 8] => decodes::<record::Outline>(key, value),
+        Space::Vectors => decodes::<record::Rows>(key, value),
         Space::Pins => decodes::<record::Pins>(key, value),
         Space::Rewind => decodes::<record::Rewind>(key, value),
     }?;

@@ -1,8 +1,8 @@
-//! A session's search index, against one that is built afresh from its log.
+//! A session's search index and its vectors, against its log.
 
 use super::Audit;
 use crate::format::key::Space;
-use crate::rules::recall::index;
+use crate::rules::recall::{index, vectors};
 use crate::types::error::Result;
 
 impl Audit<'_, '_> {
@@ -24,9 +24,17 @@ impl Audit<'_, '_> {
             (records, next) = (records + u64::from(piece.buckets) + 1, last.saturating_add(1));
             (self.pulse)()?;
         }
-        let mut rows = ledger.view.rows(ledger.keys.all(Space::Search));
-        let found = rows.try_fold(0, |count, row| row.map(|_| count + 1))?;
-        self.counter("the records of its search index", records, found);
+        self.count_records("the records of its search index", Space::Search, records)
+    }
+
+    pub(super) fn vectors(&self) -> Result<()> {
+        let records = vectors::audit(self.ledger, self.pulse)?;
+        self.count_records("the records of its vectors", Space::Vectors, records)
+    }
+
+    fn count_records(&self, what: &str, space: Space, expected: u64) -> Result<()> {
+        let mut rows = self.ledger.view.rows(self.ledger.keys.all(space));
+        self.counter(what, expected, rows.try_fold(0, |count, row| row.map(|_| count + 1))?);
         Ok(())
     }
 }

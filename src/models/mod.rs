@@ -1,0 +1,6 @@
+//! The models that the caller supplies: summarizers and embedders.
+
+pub(crate) mod embedders;
+#[cfg(feature = "model")]
+mod http;
+pub(crate) mod summarizers;
