@@ -9,6 +9,7 @@ mod contenders;
 mod growth;
 mod history;
 mod lane;
+mod meaning;
 mod prompts;
 mod recall;
 mod release;
@@ -41,6 +42,9 @@ const PARTS: &[(&str, Part)] = &[
     ("prompts", prompts::measure),
     ("search", recall::search),
     ("indexing", recall::indexing),
+    ("many-sessions", recall::many_sessions),
+    ("meaning", meaning::search),
+    ("embedding", meaning::embedding),
     ("sessions", scale::sessions),
     ("reopen", scale::reopen),
 ];

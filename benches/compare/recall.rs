@@ -1,6 +1,9 @@
 //! Search beside SQLite's FTS5, and what indexing costs an append.
 
-use longlog::{Event, NewSession, Options, Search, Session, Store};
+use std::ops::Range;
+use std::path::Path;
+
+use longlog::{Event, Hit, NewSession, Options, Search, Session, Store};
 use rusqlite::Connection;
 
 use crate::report::{Report, Target};
@@ -8,7 +11,7 @@ use crate::timing::{Timings, medians, settle};
 use crate::workload::{Pool, Workload};
 use crate::{Result, open_store, scratch};
 
-const SIZES: [usize; 2] = [100_000, 1_000_000];
+pub const SIZES: [usize; 2] = [100_000, 1_000_000];
 const QUERIES: usize = 200;
 
 fn identifier(number: usize) -> String {
@@ -16,38 +19,61 @@ fn identifier(number: usize) -> String {
 }
 
 /// A thousand events at a time, each thousand with an identifier of its own.
-fn fill(
-    session: &Session,
-    batches: std::ops::Range<usize>,
-    mut also: impl FnMut(&[Event]) -> Result,
-) -> Result {
-    let mut workload = Workload::new(batches.start as u64);
-    for batch in batches {
-        let mut events = Vec::from_iter(workload.by_ref().take(999));
-        events.push(Event::text("user", &format!("My order is {}.", identifier(batch))));
-        also(&events)?;
-        session.append(events)?;
-    }
-    Ok(())
+pub fn batches(events: Range<usize>) -> impl Iterator<Item = Vec<Event>> {
+    let mut workload = Workload::new(events.start as u64 / 1000);
+    (events.start / 1000..events.end / 1000).map(move |batch| {
+        let order = Event::text("user", &format!("My order is {}.", identifier(batch)));
+        workload.by_ref().take(999).chain([order]).collect()
+    })
 }
 
-pub fn search(report: &mut Report) -> Result {
-    let (ours, theirs) = (scratch()?, scratch()?);
-    let (store, sqlite) =
-        (open_store(ours.path())?, Connection::open(theirs.path().join("fts.db"))?);
-    let session = store.create_session(("bench", "user", "session"), NewSession::default())?;
+/// Appends the smaller number of events, and fills an FTS5 table in a directory with the same.
+/// Returns that table, and the bytes of their text.
+pub fn fill_both(
+    directory: &Path,
+    append: impl FnMut(Vec<Event>) -> Result,
+) -> Result<(Connection, usize)> {
+    let (sqlite, mut text_bytes) = (Connection::open(directory.join("fts.db"))?, 0);
     sqlite.execute_batch(
         "PRAGMA cache_size = -131072; CREATE VIRTUAL TABLE events USING fts5(text, tokenize = porter); BEGIN",
     )?;
-    let mut text_bytes = 0;
-    fill(&session, 0..SIZES[0] / 1000, |events| {
+    for events in batches(0..SIZES[0]) {
         for text in events.iter().map(|event| String::from_utf8_lossy(&event.payload)) {
             text_bytes += text.len();
             sqlite.prepare_cached("INSERT INTO events VALUES (?1)")?.execute([text])?;
         }
-        Ok(())
-    })?;
+    }
     sqlite.execute_batch("INSERT INTO events (events) VALUES ('optimize'); COMMIT")?;
+    batches(0..SIZES[0]).try_for_each(append)?;
+    Ok((sqlite, text_bytes))
+}
+
+/// The median milliseconds of the same queries here and in FTS5. They have two to four words, and
+/// every fourth is an identifier.
+pub fn race(
+    sqlite: &Connection,
+    search: impl Fn(&Search) -> longlog::Result<Vec<Hit>>,
+) -> Result<[f64; 2]> {
+    let mut workload = Workload::new(u64::MAX);
+    let mut times: [Timings; 2] = Default::default();
+    settle()?;
+    for number in 0..QUERIES {
+        let words = match number % 4 {
+            0 => vec![identifier(number % 100)],
+            count => Vec::from_iter((0..=count).map(|_| workload.topic().to_owned())),
+        };
+        let found = times[0].time(|| Ok(search(&Search::new(words.join(" ")))?.len()))?;
+        assert_eq!(found, times[1].time(|| fts5(sqlite, &words))?);
+    }
+    Ok(times.map(|mut times| times.median()))
+}
+
+pub fn search(report: &mut Report) -> Result {
+    let (ours, theirs) = (scratch()?, scratch()?);
+    let store = open_store(ours.path())?;
+    let session = store.create_session(("bench", "user", "session"), NewSession::default())?;
+    let append = |events| Ok(session.append(events).map(drop)?);
+    let (sqlite, text_bytes) = fill_both(theirs.path(), append)?;
     let mut first = Timings::default();
     first.time(|| Ok(session.search(&Search::new("first"))?))?;
     let records = store.stats(0)?.records;
@@ -60,19 +86,7 @@ pub fn search(report: &mut Report) -> Result {
         detail,
     );
 
-    // Questions of one to four words, and every fourth time an identifier.
-    let mut workload = Workload::new(u64::MAX);
-    let mut times: [Timings; 2] = Default::default();
-    settle()?;
-    for number in 0..QUERIES {
-        let words = match number % 4 {
-            0 => vec![identifier(number % 100)],
-            count => Vec::from_iter((0..=count).map(|_| workload.topic().to_owned())),
-        };
-        let found = times[0].time(|| Ok(session.search(&Search::new(words.join(" ")))?.len()))?;
-        assert_eq!(found, times[1].time(|| fts5(&sqlite, &words))?);
-    }
-    let [longlog, fts5] = times.map(|mut times| times.median());
+    let [longlog, fts5] = race(&sqlite, |search| session.search(search))?;
     let detail = format!("{longlog:.2} ms against {fts5:.2} ms");
     report.measure(
         "Median query in 100,000 events, against FTS5",
@@ -93,7 +107,7 @@ pub fn search(report: &mut Report) -> Result {
         Ok(times.median())
     };
     let young = rare(&session)?;
-    fill(&session, SIZES[0] / 1000..SIZES[1] / 1000, |_| Ok(()))?;
+    batches(SIZES[0]..SIZES[1]).try_for_each(append)?;
     let old = rare(&session)?;
     let detail = format!("{old:.2} ms; the same terms in 100,000 events take {young:.2} ms");
     report.measure(
@@ -102,6 +116,25 @@ pub fn search(report: &mut Report) -> Result {
         Target::AtMost(2.0),
         detail,
     );
+    Ok(())
+}
+
+pub fn many_sessions(report: &mut Report) -> Result {
+    let (ours, theirs, mut ids) = (scratch()?, scratch()?, 0..);
+    let store = Store::open(ours.path())?;
+    let (sqlite, _) = fill_both(theirs.path(), |events| {
+        for (events, id) in events.chunks(20).zip(&mut ids) {
+            store.session_or_create(("bench", "user", id.to_string()))?.append(events.to_vec())?;
+        }
+        Ok(())
+    })?;
+    let mut first = Timings::default();
+    first.time(|| Ok(store.search("bench", "user", &Search::new("first"))?))?;
+    let [longlog, fts5] = race(&sqlite, |search| store.search("bench", "user", search))?;
+    let detail =
+        format!("{longlog:.1} ms against {fts5:.1} ms; the first took {:.0} ms", first.median());
+    let name = "Median query in 5,000 sessions of 20 events, against FTS5";
+    report.measure(name, longlog / fts5, Target::AtMost(10.0), detail);
     Ok(())
 }
 

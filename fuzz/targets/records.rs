@@ -67,12 +67,14 @@ impl Splice<'_> {
 
 /// The model's comparison stops at its first difference, and this does not.
 fn read_everything(store: &Store) {
+    let by_meaning = longlog_fuzz::model::with_embedder(store).unwrap();
     let _ = (store.stats(3), store.invocations(Default::default()).count());
     for info in store.sessions(SessionQuery::default()).flatten() {
         let session = store.attach(info.key, None);
         let _ = (session.state(), session.state_at(info.last_seq), session.context());
         let _ =
             (session.search(&Search::new("agent e1 \"e2\"")), session.context_at(info.covered_seq));
+        let _ = by_meaning.attach(session.key().clone(), None).search(&Search::new("agent"));
         let _ = (session.working_set(), session.events(Read::all().backward()).count());
     }
 }

@@ -1,4 +1,7 @@
-"""Plants order numbers in a session, and has an agent look for each 10,000 turns later."""
+"""Plants order numbers in a session, and has an agent look for each 10,000 turns later.
+
+With LONGLOG_EMBEDDER set, it searches by meaning too.
+"""
 
 import asyncio
 import itertools
@@ -50,6 +53,7 @@ async def main(directory):
     for start in range(0, len(orders), 100):
         events = itertools.chain.from_iterable(map(turn, orders[start : start + 100]))
         await service.append_events(session, list(events))
+    await asyncio.to_thread(service.store.session(APP, USER, session.id).reindex)
 
     plugin = LongHorizonPlugin(Scripted(), recall=True)
     app = App(name=APP, root_agent=LlmAgent(name="agent", model=Searcher()), plugins=[plugin])

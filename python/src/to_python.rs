@@ -35,7 +35,7 @@ macro_rules! directly {
 }
 
 directly! {
-    bool, u32, u64, f64, String, Duration, SystemTime,
+    bool, u32, u64, usize, f64, String, Duration, SystemTime,
     crate::store::Store, crate::session::Subscription,
     Seq = |seq| seq.0,
     Epoch = |epoch| epoch.0,

@@ -54,6 +54,19 @@ async def test_a_long_chat_keeps_every_word_findable_and_its_prompt_bounded(agen
     assert "marmalade" in agent.log.search("gate code")[0].snippet
 
 
+@pytest.mark.parametrize("name", DRIVERS)
+async def test_what_was_said_is_found_by_its_meaning_until_it_is_redacted(name, directory):
+    with Store(directory, embedder="local") as store:
+        agent = DRIVERS[name](store)
+        for text in ("I drive an old Volvo", "Peanuts make my throat swell", "order"):
+            await agent.say(text)
+        agent.log.reindex()
+        assert "Peanuts" in agent.log.search("food allergies")[0].snippet
+        agent.log.redact(containing="Peanuts")
+        assert "Peanuts" not in str(agent.log.search("food allergies"))
+    longlog(directory, "verify")
+
+
 @pytest.fixture(scope="module")
 def deaths():
     with kills.Deaths("drivers.py") as deaths:

@@ -166,6 +166,30 @@ async def test_what_adk_hides_from_an_agent_stays_hidden(service, way, preset):
     assert SECRET not in sent(requests)
 
 
+@pytest.mark.parametrize("way", WAYS.values(), ids=WAYS)
+async def test_what_is_hidden_in_one_session_is_not_recalled_in_the_next(service, way):
+    model = curious()
+    root, plugins, how = way(model)
+    chat = Chat(service, root, *plugins, LongHorizonPlugin(recall_across_sessions=True))
+    for text in ("Hello." if way is beside_a_sibling else TOLD, "Go on."):
+        await chat.say(text, **how)
+    model.requests.clear()
+    await chat.say("Find a flat.", session_id="next", **how)
+    assert model.requests
+    assert SECRET not in sent(model.requests)
+
+
+@pytest.mark.parametrize("callback", [None, lambda callback_context, llm_request: None])
+@pytest.mark.parametrize("is_on", [False, True])
+async def test_what_nothing_hides_is_recalled_in_the_next_session(reopen, callback, is_on):
+    service, model = await reopen(recall_across_sessions=not is_on), curious()
+    agent = LlmAgent(name="broker", model=model, before_model_callback=callback)
+    chat = Chat(service, agent, LongHorizonPlugin(recall_across_sessions=is_on))
+    await chat.say(TOLD)
+    await chat.say("Find a flat.", session_id="next")
+    assert (SECRET in sent(model.requests[-1:])) == is_on
+
+
 async def test_an_agent_from_which_nothing_is_hidden_gets_summaries_and_recall(service):
     last = (await later_requests(alone(), service, LongHorizonPlugin(faithful())))[-1]
     assert RETOLD in "".join(texts(last["contents"]))

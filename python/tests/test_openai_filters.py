@@ -9,6 +9,7 @@ from agents.testing import ModelStep, ScriptedModel, assistant_message, function
 
 import agents
 from agents import Agent, RunConfig, Runner, SQLiteSession, function_tool, handoff
+from longlog import Store
 from longlog.openai_agents import LonglogSession
 from openai_scripted import Streamed, Whole, check_pairs
 
@@ -456,3 +457,23 @@ async def test_an_agent_that_runs_within_a_tool_or_a_guardrail_sees_only_its_own
     for model in (judge.model, helper.model, expert.model):
         assert (len(model.inputs), model.had_recall, SECRET in model.shown) == (1, False, False)
     assert "search_history" in office.clerk.tools[-1]
+
+
+@pytest.mark.parametrize(
+    ("user", "config", "is_recalled"),
+    [
+        ("ada", {}, True),
+        ("default", {}, False),
+        ("ada", {"session_input_callback": lambda old, new: words_only(old) + new}, False),
+        ("ada", {"call_model_input_filter": lambda it: it.model_data}, False),
+    ],
+)
+async def test_another_session_is_recalled_only_for_a_named_user_and_without_a_filter(
+    directory, user, config, is_recalled
+):
+    with Store(directory, recall_across_sessions=True) as store:
+        await Office(LonglogSession("first", store, user=user), config=config).chat()
+        office = Office(LonglogSession("next", store, user=user), config=config)
+        await office.ask("And now?", clerk=["search_history"])
+    assert office.clerk.had_recall
+    assert (SECRET in office.clerk.shown) == is_recalled

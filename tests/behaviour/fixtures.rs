@@ -53,6 +53,11 @@ pub fn say(id: &str) -> Event {
     Event::text("agent", id).id(id)
 }
 
+/// Appends what the user says.
+pub fn tell(session: &Session, texts: &[&str]) -> Result<()> {
+    session.append(texts.iter().map(|text| Event::text("user", text)).collect::<Append>()).map(drop)
+}
+
 /// Events `e1`, `e2` and so on, of one invocation that is named after the first.
 pub fn chatter(numbers: RangeInclusive<u64>) -> Append {
     let invocation = format!("from-{}", numbers.start());

@@ -3,8 +3,8 @@
 use std::time::{Duration, UNIX_EPOCH};
 
 use longlog::{
-    Append, Call, Error, Event, NewSession, Options, Publication, Read, Result, Search, Selection,
-    Seq, Session, SessionQuery, Store,
+    Call, Error, Event, NewSession, Options, Publication, Read, Result, Search, Selection, Seq,
+    SessionQuery, Store,
 };
 
 use crate::fixtures::*;
@@ -19,10 +19,6 @@ on_every_backend![
     an_index_that_grows_and_is_forked_equals_the_log,
     indexing_is_no_change_to_a_session,
 ];
-
-fn tell(session: &Session, texts: &[&str]) -> Result<()> {
-    session.append(texts.iter().map(|text| Event::text("user", text)).collect::<Append>()).map(drop)
-}
 
 fn questions_and_exact_things_are_found_with_and_without_an_index(site: Site) -> Result<()> {
     let (_store, session) = start(&site)?;
@@ -211,5 +207,43 @@ fn with_recall_the_index_is_kept_up_unasked_and_history_is_kept() -> Result<()> 
     };
     let variables = |name: &str| set(name).map(|at| (at == 0).to_string());
     assert_refused!(Options::from_variables(variables), Error::Config { .. });
+    Ok(())
+}
+
+#[test]
+fn a_word_is_found_in_its_other_forms() -> Result<()> {
+    let pairs = [
+        ("Мы купили новую машину.", "машина"),
+        ("Wir haben gestern zwei schöne Wohnungen in der Stadt besichtigt.", "Wohnung"),
+        ("Les enfants ont chanté toute la journée dans le jardin de leur école.", "chanter"),
+        ("Ayer compramos unos zapatos nuevos para los niños en la tienda.", "comprar"),
+        ("Αγοράσαμε δύο αυτοκίνητα.", "αυτοκίνητο"),
+        ("我养了一只猫，叫小白。", "猫的名字"),
+        ("我养了一只猫，叫小白。", "猫"),
+        ("Ich wohne in der Hauptstraße.", "HAUPTSTRASSE"),
+        ("ΟΔΥΣΣΕΥΣ", "Οδυσσεύς"),
+        ("The bug is in renewExpiredLease.", "lease"),
+        ("The bug is in renew_expired_lease.", "renewExpiredLease"),
+        ("It calls parseHTTPResponse.", "http"),
+        ("We run it on Kubernetes.", "kuberentes"),
+        ("We run it on Kubernetes.", "kubernets"),
+        ("We run it on Kubernetes.", "kubernettes"),
+        ("We run it on Kubernetes.", "cubernetes"),
+    ];
+    for (text, query) in pairs {
+        let session = Store::open("memory:")?.session_or_create(KEY)?;
+        tell(&session, &["Nothing much.", text])?;
+        let scanned = found(&session, query)?;
+        session.reindex()?;
+        assert_eq!([scanned, found(&session, query)?], [[2], [2]], "{query}");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_word_that_has_a_match_and_an_identifier_are_taken_as_they_are_spelled() -> Result<()> {
+    let session = Store::open("memory:")?.session_or_create(KEY)?;
+    tell(&session, &["A horse.", "x", "x", "A house, ORD-48213."])?;
+    assert_eq!([found(&session, "horse")?, found(&session, "ORD-48214")?], [vec![1], vec![]]);
     Ok(())
 }

@@ -45,7 +45,7 @@ fn tags(text: &str) -> Result<String, SummarizerError> {
 
 fn holding(events: Vec<Event>) -> Result<Session> {
     let session = Store::open("memory:")?.session_or_create(KEY)?;
-    session.append(events).map(|_| session)
+    session.append(Vec::from_iter(events.into_iter().map(|it| it.timestamp(0.0)))).map(|_| session)
 }
 
 fn of_adk(mut event: serde_json::Value) -> Result<Event> {
@@ -86,6 +86,7 @@ fn a_plans_text_has_every_kind_of_content_and_no_thoughts() -> Result<()> {
         Event::json("tool", json(r#"{"role":"admin","text":"ada"}"#)),
     ])?;
     let expected = r#"Events to summarize:
+[1970-01-01]
 agent: Look. [scan.png, image/png, 3 B] [calls pay] {"cents":700} [runs code] print(6 * 7) [code ended with OUTCOME_OK] 42
 agent: Spoken.
 tool: {"parts":[{"text":"bolt","qty":3}]}

@@ -196,7 +196,8 @@ fn at_the_defaults_no_turn_waits_for_a_summary() -> Result<()> {
     assert_eq!(session.info()?.covered_seq, Seq(0));
     go_on.send(()).expect("the worker waits");
     eventually(|| Ok(session.info()?.covered_seq == Seq(12)))?;
-    let text = "[Summary of positions 1 to 12]\nIn short.".to_owned();
+    let text = format!("{}In short.", session.context()?.summaries[0].heading());
+    assert!(text.starts_with("[Summary of positions 1 to 12] ["), "{text}");
     assert_eq!(session.prompt_for("")?.items[0], PromptItem::Summary { text });
     Ok(())
 }

@@ -8,6 +8,8 @@ mod append;
 mod backup;
 mod compact;
 mod displacement;
+mod embedder;
+mod endpoint;
 mod golden;
 mod import;
 mod invocations;

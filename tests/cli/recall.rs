@@ -52,3 +52,12 @@ fn a_past_context_is_shown_and_a_redaction_names_what_remains() {
     assert_eq!(place.one("redact a u s --containing answer")["events"], json!([8, 12]));
     place.run("redact a u s 99").fails("no position 99");
 }
+
+#[test]
+fn an_order_number_finds_its_session_in_an_app_or_the_store() {
+    let place = Place::with_turns(1);
+    place.feed("append a bob old", r#"{"author":"user","content":"Where is ORD-48213?"}"#).ok();
+    assert_eq!(place.column("search a --query ORD-48213", "user"), json!(["bob"]));
+    assert_has(&place.run("search --query ORD-48213").ok().stdout, "a/bob/old");
+    assert_eq!(place.lines("reindex").len(), 2);
+}

@@ -175,12 +175,17 @@ impl Command {
             }
             Self::Prune { key } => reply(at(key).prune()?),
             Self::Search { key, id, anew } => {
-                if *anew {
-                    at(key).reindex()?;
-                }
-                let hits = at(key).search(&Search::new(id))?;
+                let hits = if *anew {
+                    let session = with_embedder(store)?.attach(key.clone(), None);
+                    session.reindex()?;
+                    session.search(&Search::new("anything").limit(1000))?
+                } else {
+                    at(key).search(&Search::new(id))?
+                };
                 let events = hits.iter().filter(|hit| hit.summary_from.is_none());
-                reply(Vec::from_iter(events.map(|hit| hit.seq.0)))
+                let mut seqs = Vec::from_iter(events.map(|hit| hit.seq.0));
+                seqs.sort_unstable();
+                reply(seqs)
             }
             Self::Redact { key, seq } => {
                 reply(at(key).redact(&Redaction::of([Seq(*seq)])).map(drop)?)
@@ -250,4 +255,13 @@ fn seqs(events: &[LoggedEvent]) -> Vec<u64> {
 
 fn figures(done: &Compacted) -> [u64; 4] {
     [done.first_seq.0, done.last_seq.0, done.absorbed_summaries, done.pruned_events]
+}
+
+/// The store with an embedder whose vectors mean nothing.
+pub fn with_embedder(store: &Store) -> Result<Store> {
+    let vector = |text: &String| Vec::from_iter(text.bytes().cycle().take(12).map(f32::from));
+    let embed = move |texts: &[String]| Ok(texts.iter().map(vector).collect());
+    let mut options = store.options().clone();
+    options.embedder = Some(longlog::Embedder::function("bytes", embed));
+    store.with_options(options)
 }

@@ -29,7 +29,7 @@ mod session;
 mod store;
 
 pub use check::Mismatch;
-pub use command::{Command, Reply};
+pub use command::{Command, Reply, with_embedder};
 pub use op::Op;
 pub use script::Script;
 pub use store::Model;

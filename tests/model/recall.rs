@@ -5,9 +5,14 @@ use longlog::{Json, Step};
 use super::session::Session;
 
 impl Session {
-    pub fn search(&self, id: &str) -> Vec<u64> {
+    /// Without an id it goes by meaning, to which every event after the pruned ones is near enough.
+    pub fn search(&self, id: Option<&String>) -> Vec<u64> {
+        let last_pruned = self.log.iter().rfind(|it| it.pruned).map_or(0, |it| it.seq);
         let there = self.log.iter().filter(|it| it.is_live() && !it.pruned && !it.redacted);
-        there.filter(|record| record.given.id == id).map(|record| record.seq).collect()
+        there
+            .filter(|record| id.map_or(record.seq > last_pruned, |id| record.given.id == *id))
+            .map(|record| record.seq)
+            .collect()
     }
 
     /// Of an event that is stored, and sets no state.

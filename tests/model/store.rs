@@ -103,7 +103,9 @@ impl Model {
                 reply(self.session(key)?.commit(window, *serial)?)
             }
             Command::Prune { key } => reply(self.session(key)?.stop_keeping_history()),
-            Command::Search { key, id, .. } => reply(self.session(key)?.search(id)),
+            Command::Search { key, id, anew } => {
+                reply(self.session(key)?.search((!anew).then_some(id)))
+            }
             Command::Redact { key, seq } => {
                 self.session(key)?.redact(*seq);
                 reply(())

@@ -113,8 +113,9 @@ pub fn assert_has_format_2(store: &Store) -> Result<()> {
 }
 
 const SENT: (&str, &str, &str) = ("shop", "ada", "sent");
+const EMBEDDED: (&str, &str, &str) = ("shop", "ada", "embedded");
 
-/// A stored policy, and responses whose requests had a summary, a shortened result and a note.
+/// A stored policy, vectors, and responses whose requests had a summary, a shortened result and a note.
 pub fn write_format_3(store: &Store) -> Result<()> {
     let mut options = store.options().clone();
     (options.max_prompt_tokens, options.keep_history) = (Some(1200), true);
@@ -128,7 +129,19 @@ pub fn write_format_3(store: &Store) -> Result<()> {
         turn.add(vec![Event::text("agent", id).id(id).call(id)])?;
         turn.add(vec![Event::text("tool", &"page ".repeat(2000)).id(id.repeat(2)).result(id)])?;
     }
-    turn.end(Step::Completed)
+    turn.end(Step::Completed)?;
+
+    let session = embedding(store)?.session_or_create(EMBEDDED)?;
+    let said =
+        |n| Event::text("user", if n == 7 { "Peanuts." } else { "A Volvo." }).id(format!("e{n}"));
+    session.append((1..=70).map(said).collect::<Append>())?;
+    session.reindex()
+}
+
+pub fn embedding(store: &Store) -> Result<Store> {
+    let mut options = store.options().clone();
+    options.embedder = Some(crate::topics::by_topic());
+    store.with_options(options)
 }
 
 /// A record has the checksum of its request, so this fails if that is rebuilt in other words.
@@ -137,6 +150,7 @@ pub fn assert_has_format_3(store: &Store) -> Result<()> {
     let sent = format!("{:?}", session.sent(Seq(18))?);
     assert!(["Be brief.", "Turn 3.", "Shortened"].iter().all(|it| sent.contains(it)), "{sent}");
     assert_eq!(session.options()?.max_prompt_tokens, Some(1200));
+    assert_eq!(embedding(store)?.session(EMBEDDED)?.search(&Search::new("food"))?[0].seq, Seq(7));
     Ok(())
 }
 

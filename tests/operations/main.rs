@@ -5,6 +5,8 @@
 
 #[path = "../postgres_server/mod.rs"]
 mod postgres_server;
+#[path = "../support/topics.rs"]
+mod topics;
 
 mod connecting;
 mod copying;

@@ -1,6 +1,6 @@
 //! Verification names each kind of damage. It is done with SQL, behind the store's back.
 
-use longlog::{Activity, Event, NewSession, Store, Verification};
+use longlog::{Activity, Event, NewSession, Search, Store, Verification};
 
 use crate::assert_says;
 use crate::history::{self, KEPT, PRUNED};
@@ -244,5 +244,30 @@ fn a_search_index_that_differs_from_the_log_is_named_and_mended() {
         patient.sql(&loss);
         session.reindex().unwrap();
         assert_eq!(patient.verify().problems, []);
+    }
+}
+
+#[test]
+fn vectors_that_are_not_whole_are_named_and_mended_and_hinder_no_search_by_words() {
+    let (patient, name) = (Patient::new(), ("shop", "ann", "embedded"));
+    let session = history::embedding(&patient.store).unwrap().session_or_create(name).unwrap();
+    session.append(vec![Event::text("user", "A peanut."); 70]).unwrap();
+    session.reindex().unwrap();
+    patient.sql("DELETE FROM sound; INSERT INTO sound TABLE longlog_records");
+    let vectors = patient.records(name, 'v');
+    for skipped in
+        0..patient.sql(&format!("SELECT count(*) FROM sound WHERE {vectors}")).parse().unwrap()
+    {
+        let one = format!(
+            "SELECT rest FROM sound WHERE {vectors} ORDER BY rest OFFSET {skipped} LIMIT 1"
+        );
+        let loss = format!("DELETE FROM longlog_records WHERE {vectors} AND rest = ({one})");
+        patient.assert_named(&loss, &["`longlog reindex` mends them"]);
+        patient.sql(&loss);
+        let by_words = patient.store.attach(name, None).search(&Search::new("peanut"));
+        assert_eq!(by_words.unwrap().len(), 10);
+        session.reindex().unwrap();
+        assert_eq!(patient.verify().problems, []);
+        patient.sql("DELETE FROM longlog_records; INSERT INTO longlog_records TABLE sound");
     }
 }

@@ -57,6 +57,7 @@ async fn every_call_is_checked_against_its_token() {
             checked.insert(stringify!($method).replace('_', ""));
         )*};
     }
+    let search = || Some(SearchRequest::default());
     const EMPTY: () = ();
     check! {
         WRITERS: create_session(CreateSessionRequest { session: session() });
@@ -85,6 +86,11 @@ async fn every_call_is_checked_against_its_token() {
         WRITERS: commit_compaction(CommitCompactionRequest { session: session() });
         WRITERS: prune(SessionRequest { session: session() });
         READERS: search(SearchRequest { app: app() });
+        READERS: search_all(SearchAllRequest { apps: vec![app()], search: search() });
+        ANYONE: search_all(SearchAllRequest { search: search() });
+        READERS: plan_search(PlanSearchRequest { app: app(), search: search() });
+        WRITERS: plan_embedding(PlanEmbeddingRequest { session: session() });
+        WRITERS: commit_embedding(CommitEmbeddingRequest { session: session() });
         WRITERS: index(IndexRequest { session: session() });
         WRITERS: redact(RedactRequest { session: session() });
         READERS: list_invocations(ListInvocationsRequest { app: Some(app()) });
@@ -249,4 +255,21 @@ fn a_faulty_token_file_is_refused_without_repeating_a_secret() {
         let message = read_tokens(text).unwrap_err().to_string();
         assert!(message.contains(hint) && !message.contains(&secret("file")), "{message}");
     }
+}
+
+#[test]
+fn a_search_of_the_store_stays_within_the_tokens_apps() {
+    let served = guarded();
+    for app in ["shop", "mail", "bank"] {
+        let session = served.store.session_or_create((app, "ada", "chat")).unwrap();
+        session.append(longlog::Event::text("user", "ORD-48213")).unwrap();
+    }
+    let apps = |name, app| {
+        let hits = client(&served, name).search_all(app, &longlog::Search::new("ORD-48213"));
+        hits.map(|hits| Vec::from_iter(hits.into_iter().map(|hit| hit.app)).join(" "))
+    };
+    assert_eq!(apps("reader", None).unwrap(), "shop");
+    assert_eq!(apps("writer", None).unwrap(), "mail shop");
+    assert_eq!(apps("auditor", None).unwrap(), "bank mail shop");
+    assert!(matches!(apps("writer", Some("bank")), Err(Error::Denied { .. })));
 }

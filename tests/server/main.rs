@@ -17,6 +17,7 @@ mod foreign;
 mod inspector;
 mod load;
 mod maintenance;
+mod meaning;
 mod nginx;
 mod proxy;
 mod retries;
@@ -24,3 +25,5 @@ mod running;
 mod sizes;
 mod subscriptions;
 mod support;
+#[path = "../support/topics.rs"]
+mod topics;

@@ -6,6 +6,7 @@ mod inputs;
 #[cfg(feature = "postgres")]
 #[path = "../postgres_server/mod.rs"]
 mod postgres_server;
+mod topics;
 
 use std::any::Any;
 use std::ffi::OsString;
@@ -14,6 +15,7 @@ use std::sync::Arc;
 use longlog::{Options, Result, Store};
 
 pub use inputs::{ManualClock, SeededIds};
+pub use topics::{by_topic, topics};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Backend {

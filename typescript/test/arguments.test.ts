@@ -29,7 +29,7 @@ const selection = {
   ...{ fromSeq: 1, toSeq: 2, author: "a", tool: "t", invocation: "i", live: true },
   ...{ since: new Date(0), until: new Date() },
 };
-const search = { ...selection, limit: 1, around: 1 };
+const search = { ...selection, limit: 1, around: 1, wordsOnly: true };
 const details = { title: "t", labels: new Free({ a: "b" }), ttlMs: 3_600_000 };
 const creation = { ...details, state: new Free({ a: 1 }), keepHistory: true, verbatim: false };
 const query = { app: "a", user: "u", labels: new Free({ a: "b" }) };
@@ -55,6 +55,7 @@ const CLASSES: Record<string, [() => Promise<object>, Record<string | symbol, un
       sessions: [query],
       invocations: [{ app: "a", user: "u", session: "s", unfinished: true }],
       search: ["a", "u", "word", search],
+      searchAll: ["word", { ...search, app: "a" }],
       sharedState: ["a", "u"],
       eraseSession: ["a", "u", "s"],
       eraseUser: ["a", "u"],

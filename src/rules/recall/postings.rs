@@ -231,11 +231,11 @@ mod tests {
     #[test]
     fn the_layout_is_fixed() {
         let (mut postings, mut terms) = (Postings::new(5), Terms::new());
-        for (seq, text) in [(5, "x"), (7, "x x x y")] {
+        for (seq, text) in [(5, "2"), (7, "2 2 2 1")] {
             postings
                 .add(&LoggedEvent::from_record(seq, Event::text("", text).to_record()), &mut terms);
         }
-        let (x, y) = (0x8cdc_1683, 0xfbdb_2615);
+        let (x, y) = (0x1ad5_be0d, 0x83dc_efb7);
         let lengths = Bucket { lengths: vec![1, 0, 4].into(), ..Bucket::default() };
         let bucket = Bucket {
             term_gaps: vec![x, y - x],

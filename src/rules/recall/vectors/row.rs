@@ -56,8 +56,8 @@ mod tests {
 
     #[test]
     fn the_layout_is_fixed() {
-        let row = encode(&[0.75, -0.75, 0.05]);
-        assert_eq!((&row[..4], &row[4..]), (&0.1_f32.to_le_bytes()[..], &[0x0f, 0x08][..]));
+        let row = encode(&[3.75, -3.75, 0.25]);
+        assert_eq!((&row[..4], &row[4..]), (&0.5_f32.to_le_bytes()[..], &[0x0f, 0x08][..]));
     }
 
     proptest! {
