@@ -130,7 +130,7 @@ fn a_backup_of_each_format_is_restored_whole() {
 fn postgresql_tables_of_each_format_open_whole() {
     for format in FORMATS {
         let url = in_postgresql(format);
-        let kinds = ["ALUXbcdehikmprsu", "ALUXbcdefhikmnprsux", "ALUXbcdefhikmnprstux"]
+        let kinds = ["ALUXbcdehikmprsu", "ALUXbcdefhikmnprsux", "ALUXbcdefhikmnprstuvx"]
             [format as usize - 1];
         let query = format!(
             "SELECT string_agg(DISTINCT space, '' ORDER BY space) = '{kinds}' FROM longlog_records"

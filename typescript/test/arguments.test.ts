@@ -221,6 +221,7 @@ test("a name that is undefined never means every name, or the default one", asyn
     [store, "sessionPage", [], listings],
     [store, "invocations", [], [...owners, ...names("session")]],
     [store, "search", ["b", "u", "word"], filters],
+    [store, "searchAll", ["word"], [...filters, ...names("app")]],
     [store, "eraseUser", ["b"], [undefined]],
     [store, "eraseSession", ["b", "u"], [undefined, ""]],
     [session, "events", [], [...filters, ...names("keyPrefix", "at")]],

@@ -141,7 +141,8 @@ fn languages_of(words: &[Word]) -> Languages {
     let start = words.iter().take(SAMPLE_WORDS * 4).map(|word| word.text);
     let sample = Vec::from_iter(start.filter(is_usable).take(SAMPLE_WORDS));
     let is_english = |word: &&&str| PLAINLY_ENGLISH.iter().any(|it| it.eq_ignore_ascii_case(word));
-    if sample.iter().filter(is_english).count() * 12 >= sample.len() {
+    let says_too_little = sample.len() < 3 && sample.iter().all(|word| word.is_ascii());
+    if says_too_little || sample.iter().filter(is_english).count() * 12 >= sample.len() {
         return 0;
     }
     let (text, guesses) = (sample.join(" "), if sample.len() < SAMPLE_WORDS { GUESSES } else { 1 });
