@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import json
+import re
 
 import pytest
 from anthropic.types import Message
@@ -177,7 +178,7 @@ async def test_a_fact_that_only_a_summary_covers_is_recalled(location, app, shap
             await say(chat, f"t{n}", text)
         before = json.dumps(await chat.messages())
         assert "4711" not in before
-        assert "[Summary of positions 1 to 4]\\nsmall talk" in before
+        assert re.search(r"\[Summary of positions 1 to 4\] \[(on|from) 2.*?\]\\nsmall talk", before)
         assert "search_history" in json.dumps(chat.recall_tools[0])
         async with chat.turn("ask", "Which code?") as turn:
             await turn.add(response(shape, "", ("c1", "search_history", {"query": "gate code"})))

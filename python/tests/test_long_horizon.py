@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import json
+import re
 from datetime import timedelta
 
 import pytest
@@ -66,8 +67,8 @@ async def test_the_defaults_are_eight_invocations_two_events_of_overlap_and_twen
     second = texts(chat.summarizer.requests[1]["contents"])[0].split("\n\n")[-1].splitlines()
     assert len(second[1:-1]) == 2 + 32
     await chat.say("hello")
-    assert chat.model.prompt[:3] == [
-        f"[Summary of positions {first} to {last}]\nsummary {number}"
+    assert [re.sub(r" \[(on|from) 2.*\]", " [DAYS]", it) for it in chat.model.prompt[:3]] == [
+        f"[Summary of positions {first} to {last}] [DAYS]\nsummary {number}"
         for number, (first, last) in enumerate(ranges(service), 1)
     ]
     assert len(chat.model.requests[-1]["contents"]) == 3 + 20 + 1

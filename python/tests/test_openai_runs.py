@@ -113,8 +113,11 @@ async def test_a_fact_that_only_a_summary_covers_is_recalled(store, app, way, to
     [summarized] = clerk.model.summarized
     assert ("4711" in summarized, "4711" in json.dumps(clerk.model.inputs[-1])) == (True, False)
     covered = (await (await log_of(session)).info()).covered_seq
-    heading = f"[Summary of positions 1 to {covered}]"
-    assert clerk.model.inputs[-1][0]["content"] == f"{heading}\nsmall talk"
+    heading, text = clerk.model.inputs[-1][0]["content"].split("\n")
+    assert (heading.split(" [")[0], text) == (
+        f"[Summary of positions 1 to {covered}]",
+        "small talk",
+    )
     result = await way.run(clerk, "t5: search_history=gate", session=session)
     assert any("4711" in hit["text"] for hit in json.loads(result.final_output)["hits"])
 

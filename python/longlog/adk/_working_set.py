@@ -79,7 +79,9 @@ async def working_events(stored: AdkWorkingSet) -> WorkingEvents:
         summaries = [
             (each.last_seq, 1, event)
             for each in stored.summaries
-            for event in summary_events(f"{each.first_seq}-{each.last_seq}", each.branches, each.heading)
+            for event in summary_events(
+                f"{each.first_seq}-{each.last_seq}", each.branches, each.heading
+            )
         ]
         # ADK rewinds by folding the deltas that it is given, so the newest stands for the pruned.
         newest = summaries[-1][2].actions

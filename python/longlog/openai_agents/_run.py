@@ -174,7 +174,11 @@ class Run:
             self._interposer.step_in(agent)
         if self._is_active(agent) and self._gets_recall(agent):
             taken = {tool.name for tool in tools}
-            ours = _tools.recall_tools(self.journal.native, self.visibility.may_recall, has_filter=self.visibility.has_filter)
+            ours = _tools.recall_tools(
+                self.journal.native,
+                self.visibility.may_recall,
+                has_filter=self.visibility.has_filter,
+            )
             tools = [*tools, *(tool for tool in ours if tool.name not in taken)]
         if outputs := self.journal.inherited_outputs:
             used = {self.journal.calls[id].get("name") for id in outputs}
