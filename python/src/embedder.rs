@@ -15,7 +15,7 @@ pub fn take(
 ) -> PyResult<Option<Embedder>> {
     let mut text =
         |name| settings.remove(name).map(|it| it.extract::<Option<String>>()).transpose();
-    let (mut model, key) = (text("embedder_model")?.flatten(), text("embedder_key")?.flatten());
+    let (mut model, mut key) = (text("embedder_model")?.flatten(), text("embedder_key")?.flatten());
     let mut function = None;
     if let Some(embedder) = settings.remove("embedder") {
         let mut place = String::new();
@@ -26,8 +26,9 @@ pub fn take(
                 embedder.py().import("os.path")?.call_method1("expanduser", (embedder,))?;
             place = expanded.extract::<PathBuf>()?.to_string_lossy().into_owned();
         }
-        // The environment's model is the one of the environment's embedder.
+        // The environment's model and key are those of the environment's embedder, and of no other.
         model.get_or_insert_default();
+        key.get_or_insert_default();
         variables.insert("LONGLOG_EMBEDDER", place);
     }
     variables.extend(model.map(|model| ("LONGLOG_EMBEDDER_MODEL", model)));

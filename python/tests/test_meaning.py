@@ -1,10 +1,12 @@
 """Search by meaning with the real model and with a function, and the MCP server."""
 
+import http.server
 import json
 import os
 import signal
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import mcp
@@ -122,6 +124,23 @@ def test_an_embedder_that_cannot_work_is_refused_when_the_store_opens():
             Store("memory:", **settings)
 
 
+def test_the_environments_key_is_not_sent_to_another_embedder(monkeypatch):
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_POST(self):
+            keys.append(self.headers["authorization"])
+            self.send_error(401)
+
+    keys, server = [], http.server.HTTPServer(("127.0.0.1", 0), Handler)
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    monkeypatch.setenv("LONGLOG_EMBEDDER_KEY", "sk-for-another")
+    url = f"http://127.0.0.1:{server.server_port}/v1"
+    store = Store.from_env("memory:", embedder=url, embedder_model="small")
+    with store, pytest.raises(errors.UnavailableError):
+        tell(store, "app", ["Hello"])
+    server.shutdown()
+    assert set(keys) == {None}
+
+
 def test_the_example_recalls_its_first_turn_in_a_later_session():
     example = Path(__file__).parents[1] / "examples/remembering.py"
     said = python(example.read_text()).stdout
@@ -134,6 +153,8 @@ async def test_an_mcp_client_searches_and_reads_one_users_sessions(directory, on
         tell(store, "shop", ["Peanuts make my throat swell."], id="meals")
         tell(store, "shop", ["I drive an old Volvo."], id="cars")
         tell(store, "shop", ["Shellfish gives me a rash."], id="secret", user="bob")
+    with Store(directory, recall=False) as store:
+        tell(store, "shop", ["I have food allergies."], id="hidden")
     variables = os.environ | {"LONGLOG_STORE": str(directory), "LONGLOG_EMBEDDER": "local"}
     server = mcp.StdioServerParameters(
         command=str(servers.BINARY), args=["mcp", "shop", "ada", *only], env=variables
@@ -151,7 +172,7 @@ async def test_an_mcp_client_searches_and_reads_one_users_sessions(directory, on
         }
         hits = (await call("search_history", query="food allergies"))["hits"]
         assert [it.get("session") for it in hits] == ([None] if only else ["meals", "cars"])
-        ids = ("cars", "meals", "secret")
+        ids = ("cars", "meals", "secret", "hidden")
         read = [await call("read_history", first_seq=1, last_seq=1, session=id) for id in ids]
-        assert [bool(it) for it in read] == [True, not only, False]
+        assert [bool(it) for it in read] == [True, not only, False, False]
         assert read[0]["events"][0]["text"] == "I drive an old Volvo."

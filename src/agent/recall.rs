@@ -113,7 +113,9 @@ impl Recall<'_> {
             Reach::Around(own, others) => {
                 own.search_with(own.recalls_across_sessions()?.then(|| others.clone()), &search)?
             }
-            Reach::User { store, app, user } => store.search(app, user, &search)?,
+            Reach::User { store, app, user } => {
+                store.search_with(app, user, Some(Others::default()), &search)?
+            }
         };
         let shown = hits.iter().skip((page - 1) * FIRST_PAGE).take(FIRST_PAGE);
         let mut answer = json!({"hits": Vec::from_iter(shown.map(|hit| self.found(hit)))});
@@ -178,16 +180,14 @@ impl Recall<'_> {
     fn open(&self, id: &str) -> Result<Option<(Session, Seq)>> {
         let (store, app, user, others) = match &self.reach {
             Reach::Around(own, _) if !own.recalls_across_sessions()? => return Ok(None),
-            Reach::Around(own, others) => {
-                (&own.store, &*own.key().app, &*own.key().user, Some(others))
-            }
-            Reach::User { store, app, user } => (*store, *app, *user, None),
+            Reach::Around(own, others) => (&own.store, &*own.key().app, &*own.key().user, others),
+            Reach::User { store, app, user } => (*store, *app, *user, &Others::default()),
         };
         let info = match store.attach((app, user, id), None).info() {
             Err(Error::SessionNotFound { .. } | Error::LimitExceeded { .. }) => return Ok(None),
             info => info?,
         };
-        let through = others.map_or(Some(Seq(u64::MAX)), |it| it.reach(id, &stored_policy(&info)));
+        let through = others.reach(id, &stored_policy(&info));
         Ok(through.map(|through| (store.attach(info.key, info.incarnation), through)))
     }
 }
@@ -210,7 +210,9 @@ impl Arguments<'_> {
 
     fn time(&self, name: &str) -> Result<Option<SystemTime>> {
         let parse = |text: &str| {
-            let in_utc = || Offset::UTC.to_timestamp(text.parse::<DateTime>().ok()?).ok();
+            // The calendar's last day has no timestamp, and a model may give it for "no end".
+            let at = |it: DateTime| Offset::UTC.to_timestamp(it).unwrap_or(Timestamp::MAX);
+            let in_utc = || text.parse().ok().map(at);
             let time =
                 text.parse::<Timestamp>().ok().or_else(in_utc).and_then(|it| it.try_into().ok());
             let form = "an ISO date or time, such as 2025-03-04 or 2025-03-04T14:30Z";

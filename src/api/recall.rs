@@ -43,7 +43,7 @@ impl Session {
     /// # Errors
     /// [`Error::Unavailable`](crate::Error::Unavailable) if the embedder fails.
     pub fn reindex(&self) -> Result<()> {
-        self.run(op::Index { anew: true })?;
+        self.run(op::Index { anew: true, words_only: self.store.options().embedder.is_some() })?;
         self.embed_all()
     }
 
@@ -52,7 +52,7 @@ impl Session {
         if self.store.options().has_recall() {
             let session = self.unowned();
             self.store.background().indexing.add(self.key().clone(), Duration::ZERO, move || {
-                if let Err(error) = session.run(op::Index { anew: false }) {
+                if let Err(error) = session.run(op::Index { anew: false, words_only: true }) {
                     tracing::debug!(%error, "a session was not indexed");
                 }
                 None
@@ -82,8 +82,18 @@ impl Store {
     /// # Errors
     /// As [`Session::search`].
     pub fn search(&self, app: &str, user: &str, search: &Search) -> Result<Vec<Hit>> {
+        self.search_with(app, user, None, search)
+    }
+
+    pub(crate) fn search_with(
+        &self,
+        app: &str,
+        user: &str,
+        others: Option<Others>,
+        search: &Search,
+    ) -> Result<Vec<Hit>> {
         let (user, asked) = (user.to_owned(), Asked::new(search));
-        let find = op::Find { user, session: None, incarnation: None, others: None, asked };
+        let find = op::Find { user, session: None, incarnation: None, others, asked };
         self.find(App(app.to_owned()), find)
     }
 
@@ -104,7 +114,7 @@ impl Store {
             for id in &plan.unembedded {
                 self.attach((&app.0, &find.user, id), None).embed_soon();
             }
-            find.asked.vector = plan.text.and_then(|text| embedding::of_query(embedder, text));
+            find.asked.go_by(plan.text.and_then(|text| embedding::of_query(embedder, text)));
         }
         self.run(&app, find)
     }
@@ -113,7 +123,7 @@ impl Store {
         find.check()?;
         if let Some(embedder) = self.embedder_for(&find.asked) {
             let text = fusion::text_to_embed(&find.asked.search, std::iter::empty());
-            find.asked.vector = text.and_then(|text| embedding::of_query(embedder, text));
+            find.asked.go_by(text.and_then(|text| embedding::of_query(embedder, text)));
         }
         self.run(&Visible, find)
     }

@@ -12,6 +12,7 @@ use crate::agent::recall::{Reach, Recall};
 use crate::agent::tools::RecallTool;
 use crate::api::store::Store;
 use crate::rules::log::selection::Viewer;
+use crate::rules::recall::scope::Others;
 use crate::types::error::{Error, Result};
 use crate::types::json::Json;
 
@@ -19,8 +20,13 @@ use crate::types::json::Json;
 /// a user's sessions, or only one of them, as an agent's root would. It can change nothing.
 ///
 /// # Errors
-/// [`Error::SessionNotFound`]; [`Error::Unavailable`] if the client does not speak the protocol.
+/// [`Error::Invalid`] for all the sessions of an adapter's default user; [`Error::SessionNotFound`];
+/// [`Error::Unavailable`] if the client does not speak the protocol.
 pub fn serve(store: &Store, app: &str, user: &str, session: Option<&str>) -> Result<()> {
+    if session.is_none() && !Others::are_one_persons(user) {
+        let reason = format!("adapters put different people's sessions under the user {user:?}");
+        return Err(Error::invalid(format!("{reason}, so name a session")));
+    }
     session.iter().try_for_each(|id| store.session((app, user, *id)).map(drop))?;
     let (app, user, session) = (app.to_owned(), user.to_owned(), session.map(str::to_owned));
     let tools = Tools { store: store.clone(), app, user, session };

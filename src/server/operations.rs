@@ -181,7 +181,11 @@ fn search_all(call: &Call, _: Visible, find: op::FindAll) -> Result<Vec<Hit>> {
 }
 
 fn index(call: &Call, target: Target, index: op::Index) -> Result<()> {
-    if index.anew { call.session(target).reindex() } else { pass(call, target, index) }
+    if index.anew && !index.words_only {
+        call.session(target).reindex()
+    } else {
+        pass(call, target, index)
+    }
 }
 
 fn list_invocations(call: &Call, _: Visible, query: InvocationQuery) -> Result<InvocationPage> {

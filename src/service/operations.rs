@@ -370,7 +370,7 @@ pub(crate) struct Find {
     /// Without one, all of the user's sessions are searched.
     pub session: Option<String>,
     pub incarnation: Option<Incarnation>,
-    /// With a session, those that are searched beside it.
+    /// Set for an agent, from which the user's other sessions may be hidden.
     pub others: Option<Others>,
     pub asked: Asked,
 }
@@ -378,7 +378,11 @@ pub(crate) struct Find {
 impl Find {
     pub fn scope(&self, app: &str) -> Scope {
         let Some(id) = &self.session else {
-            return Scope::User { app: app.to_owned(), user: self.user.clone() };
+            return Scope::User {
+                app: app.to_owned(),
+                user: self.user.clone(),
+                others: self.others.clone(),
+            };
         };
         let own = Target::published(&(app, &self.user, id).into(), self.incarnation.map(|it| it.0));
         match &self.others {
@@ -469,6 +473,9 @@ impl Operation for CommitEmbedding {
 pub(crate) struct Index {
     /// Whether to drop the index first, and then leave nothing out of it.
     pub anew: bool,
+    /// Whether the caller has an embedder of its own, so that a server's is not wanted.
+    #[cfg_attr(not(feature = "server"), allow(dead_code, reason = "only a server reads it"))]
+    pub words_only: bool,
 }
 
 impl Operation for Index {

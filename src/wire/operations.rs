@@ -274,7 +274,7 @@ remote!(op::PlanEmbedding: api::PlanEmbeddingRequest[session] => api::PlanEmbedd
 message!(op::CommitEmbedding = api::CommitEmbeddingRequest { model, ticket, values });
 remote!(op::CommitEmbedding: api::CommitEmbeddingRequest[session] => ());
 
-message!(op::Index = api::IndexRequest { anew });
+message!(op::Index = api::IndexRequest { anew, words_only });
 remote!(op::Index: api::IndexRequest[session] => ());
 
 message!(Redaction = api::RedactRequest { events, summaries, containing });

@@ -111,7 +111,10 @@ fn a_period_can_be_listed_and_searched(site: Site) -> Result<()> {
         let tuesday = json!({"query": "", "since": "2025-03-04", "until": "2025-03-05"});
         assert_eq!(seqs(tuesday.clone())?, json!([41, 42, 43, 44]));
         assert_eq!(hits(&session, tuesday, "time")?[1], "2025-03-04T06:00:00Z");
-        assert_eq!(seqs(json!({"since": "2025-03-18T13:00+01:00"}))?, json!([99, 100]));
+        assert_eq!(
+            seqs(json!({"since": "2025-03-18T13:00+01:00", "until": "9999-12-31"}))?,
+            json!([99, 100])
+        );
         assert_eq!(seqs(json!({"until": "2025-02-22 12:00"}))?, json!([2, 1]));
         let noon =
             json!({"query": "errand", "since": "2025-03-04T12:00", "until": "2025-03-04T13:00"});
@@ -216,7 +219,7 @@ fn what_is_redacted_or_erased_goes_from_the_answers_that_quote_it_in_other_sessi
         },
         |store, source| store.erase_session(source.key().clone()).map(drop),
     ];
-    for remove in removals {
+    for (remove, takes_the_reply) in removals.into_iter().zip([false, true, false]) {
         let store = recalling(&Store::open("memory:")?, true)?;
         let [source, other, session] = ["source", "other", "new"]
             .map(|id| store.session_or_create((KEY.0, KEY.1, id)).expect("it"));
@@ -229,9 +232,13 @@ fn what_is_redacted_or_erased_goes_from_the_answers_that_quote_it_in_other_sessi
                 Event::json("tool", longlog::Json::encode(&answer)?).result(id),
             ])?;
         }
+        session.append(say("It is swordfish."))?;
         remove(&store, &source)?;
         let log = crate::fixtures::events(&session, longlog::Read::all())?;
-        assert_eq!(Vec::from_iter(log.iter().map(|it| it.redacted)), [false, true, false, false]);
+        assert_eq!(
+            Vec::from_iter(log.iter().map(|it| it.redacted)),
+            [false, true, false, false, takes_the_reply]
+        );
         assert_sound(&store);
     }
     Ok(())

@@ -225,6 +225,7 @@ fn a_word_is_found_in_its_other_forms() -> Result<()> {
         ("The bug is in renewExpiredLease.", "lease"),
         ("The bug is in renew_expired_lease.", "renewExpiredLease"),
         ("It calls parseHTTPResponse.", "http"),
+        (r"It is in C:\Users\ada\notes.txt now.", r"C:\Users\ada\notes.txt"),
         ("We run it on Kubernetes.", "kuberentes"),
         ("We run it on Kubernetes.", "kubernets"),
         ("We run it on Kubernetes.", "kubernettes"),
@@ -246,4 +247,13 @@ fn a_word_that_has_a_match_and_an_identifier_are_taken_as_they_are_spelled() -> 
     tell(&session, &["A horse.", "x", "x", "A house, ORD-48213."])?;
     assert_eq!([found(&session, "horse")?, found(&session, "ORD-48214")?], [vec![1], vec![]]);
     Ok(())
+}
+
+proptest::proptest! {
+    #[test]
+    fn any_text_is_a_query(text in r#"(\\[nrt]|[-_./: "'é猫ホß]|[a-zA-Z0-9]{1,4}|user|May|2025){0,12}"#) {
+        let session = Store::open("memory:")?.session_or_create(KEY)?;
+        tell(&session, &[&text])?;
+        proptest::prop_assert!(found(&session, &text)?.len() <= 1);
+    }
 }

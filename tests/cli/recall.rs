@@ -61,3 +61,8 @@ fn an_order_number_finds_its_session_in_an_app_or_the_store() {
     assert_has(&place.run("search --query ORD-48213").ok().stdout, "a/bob/old");
     assert_eq!(place.lines("reindex").len(), 2);
 }
+
+#[test]
+fn mcp_refuses_the_user_under_which_different_peoples_sessions_lie() {
+    Place::with_turns(1).run("mcp a default").fails("name a session");
+}

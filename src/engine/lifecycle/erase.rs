@@ -38,6 +38,10 @@ impl Subject {
 
 impl Engine {
     pub(crate) fn erase(&self, app: &str, user: &str, session: Option<&str>) -> Result<u64> {
+        // A sweep can finish the erasure after a crash, and not this, so this comes first. Its failure
+        // must not keep the session from being erased.
+        let unquoted =
+            session.map(|id| self.redact_quotations(&(app, user, id).into(), |_| Ok(true), None));
         let partition = session.map_or_else(
             || Partition::of_user(app, user),
             |id| Partition::of(&(app, user, id).into()),
@@ -61,10 +65,7 @@ impl Engine {
             self.backend().write(writes)?;
             self.carry_out(key, intent.whole_user, None)
         })?;
-        if let Some(id) = session {
-            self.redact_quotations(&(app, user, id).into(), |_| Ok(true), None)?;
-        }
-        Ok(erased)
+        unquoted.transpose().map(|_| erased)
     }
 
     pub(crate) fn redact(&self, target: &Target, asked: &Redaction) -> Result<Redacted> {
@@ -100,6 +101,11 @@ impl Engine {
                     Err(Error::SessionNotFound { .. } | Error::SessionReplaced { .. }) => continue,
                     quotations => quotations?,
                 };
+            // The agent has been told the secret there, and may have repeated it.
+            if quotations.iter().any(|it| it.has_secret) {
+                let containing = secret.map(str::to_owned);
+                self.redact_within(&target, &Redaction { containing, ..Redaction::default() })?;
+            }
             let mut answers = Vec::new();
             for Quotation { answer, quoted, has_secret } in quotations {
                 let gone: Vec<bool> = quoted.into_iter().map(&is_gone).collect::<Result<_>>()?;

@@ -98,6 +98,13 @@ impl Meaning {
             let ledger = sessions.ledger(place.session);
             let shelf = vectors::shelf(&ledger, &vector.model)?;
             let is_usable = |it: &Shelf| it.dimensions as usize == vector.values.len();
+            if shelf.as_ref().is_some_and(|it| it.dimensions > 0 && !is_usable(it)) {
+                let model = &vector.model;
+                tracing::warn!(
+                    ?model,
+                    "its vectors have changed their length; another model needs another name"
+                );
+            }
             let Some(shelf) = shelf.filter(|it| is_usable(it) && place.summary.is_none()) else {
                 measured.push(None);
                 continue;

@@ -194,7 +194,8 @@ fn guesses(word: &str) -> Vec<String> {
 }
 
 fn is_joined(text: &str, word: Word, next: Word) -> bool {
-    let gap = &text[word.end()..next.at];
+    // The two readings of a word behind a backslash overlap.
+    let gap = text.get(word.end()..next.at).unwrap_or_default();
     !(word.is_unspaced() || next.is_unspaced() || gap.contains(".."))
         && gap.chars().all(|c| "-_.@/\\:+#=~".contains(c))
 }

@@ -69,6 +69,11 @@ impl Asked {
         Self { search: search.clone(), vector: None }
     }
 
+    /// Takes what the caller's embedder gave. If that is nothing, no server's is asked in its place.
+    pub fn go_by(&mut self, vector: Option<QueryVector>) {
+        (self.search.words_only, self.vector) = (vector.is_none(), vector);
+    }
+
     pub fn check(&self) -> Result<()> {
         self.vector.iter().try_for_each(|vector| check_vector(&vector.values))?;
         self.search.check()

@@ -19,6 +19,8 @@ pub(crate) enum Scope {
     User {
         app: String,
         user: String,
+        /// Set for an agent that has no session of its own.
+        others: Option<Others>,
     },
     /// Without any, the whole store.
     Apps(BTreeSet<String>),
@@ -35,7 +37,11 @@ pub(crate) struct Others {
 impl Others {
     /// Whether the agents of a session look into any other.
     pub fn are_open_to(own: &SessionKey, policy: &Policy) -> bool {
-        policy.recall && policy.recall_across_sessions && !SHARED_USERS.contains(&&*own.user)
+        policy.recall && policy.recall_across_sessions && Self::are_one_persons(&own.user)
+    }
+
+    pub fn are_one_persons(user: &str) -> bool {
+        !SHARED_USERS.contains(&user)
     }
 
     /// The last position that may be shown of another session. One that hides its history from its
@@ -60,7 +66,7 @@ impl Scope {
         match self {
             Self::Session(own) => own.head_key().range(),
             Self::Around(Target { key: SessionKey { app, user, .. }, .. }, _)
-            | Self::User { app, user } => Partition::of_user(app, user).user_range(Space::Head),
+            | Self::User { app, user, .. } => Partition::of_user(app, user).user_range(Space::Head),
             Self::Apps(_) => Space::Head.range(),
         }
     }
@@ -68,15 +74,21 @@ impl Scope {
     /// The last position that is searched of a session, if any is.
     pub fn reach(&self, head: &Head) -> Option<u64> {
         let is_of = |app: &str, user: &str| head.app == app && head.user == user;
+        let of_other = |others: &Others| {
+            let policy = head.policy_with(Default::default());
+            others.reach(&head.id, &policy).map(|seq| seq.0.min(head.last_seq))
+        };
         let is_whole = match self {
             Self::Around(own, others)
                 if is_of(&own.key.app, &own.key.user) && head.id != own.key.id =>
             {
-                let policy = head.policy_with(Default::default());
-                return others.reach(&head.id, &policy).map(|seq| seq.0.min(head.last_seq));
+                return of_other(others);
+            }
+            Self::User { app, user, others: Some(others) } if is_of(app, user) => {
+                return of_other(others);
             }
             Self::Session(own) | Self::Around(own, _) => head.is_named(&own.key),
-            Self::User { app, user } => is_of(app, user),
+            Self::User { app, user, .. } => is_of(app, user),
             Self::Apps(apps) => apps.is_empty() || apps.contains(&head.app),
         };
         is_whole.then_some(head.last_seq)
