@@ -75,6 +75,9 @@ pub use rules::context::prompt::{Context, Prompt};
 pub use rules::context::working_set::WorkingSet;
 pub use rules::invocation::listing::{InvocationInfo, InvocationPage, InvocationQuery};
 pub use rules::invocation::replay::{CompletedCall, PendingCall, Replay};
+pub use rules::log::conversation::{
+    ChatCall, ChatFile, ChatMessage, Conversation, ConversationQuery,
+};
 pub use rules::log::read::{Page, Read};
 pub use rules::log::selection::Selection;
 pub use rules::log::selection::Viewer;

@@ -149,6 +149,51 @@ class LoggedEvent:
 
 
 @dataclass(frozen=True, kw_only=True)
+class ChatCall:
+    """A call of a tool."""
+
+    id: str
+    tool: str
+    arguments: Any
+    result: str | None
+    """As text, unless it has none yet."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ChatFile:
+    """An image, a recording or a document."""
+
+    name: str | None
+    """Its name, and its address if the message has only that."""
+    media_type: str
+    data: bytes | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ChatMessage:
+    """What one side said at once."""
+
+    seq: int
+    role: Literal["user", "assistant", "system"]
+    author: str
+    timestamp: float
+    text: str
+    """Without thoughts. It may be empty."""
+    calls: list[ChatCall]
+    files: list[ChatFile]
+    """Its own, and then those of its calls' results."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Conversation:
+    """One page of messages, the oldest first."""
+
+    messages: list[ChatMessage]
+    has_more: bool
+    """Whether there are later ones, if the page was asked for by `after`, or else earlier ones."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Hit:
     """An event that a search found."""
 

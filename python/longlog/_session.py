@@ -17,6 +17,7 @@ from longlog._records import (
     CaughtUp,
     Compacted,
     Context,
+    Conversation,
     Event,
     Hit,
     Lease,
@@ -165,6 +166,16 @@ class Session(BaseSession):
         reader = self._session.events((from_seq, to_seq), tail, pick, backward, limit, only)
         while page := (yield reader.next()):
             yield page
+
+    @blocking
+    def conversation(
+        self, limit: int = 50, *, before: int | None = None, after: int | None = None
+    ) -> Call[Conversation]:
+        """A page of plain messages, which are the same under every framework.
+
+        They are the newest, or those next to the message at a position. `after=0` gives the first.
+        """
+        return self._session.conversation(limit, before, after)
 
     @blocking
     def search(

@@ -1,4 +1,4 @@
-//! The keywords that name an embedder.
+//! The keywords that name an embedder, and the likeness of its vectors.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -58,4 +58,17 @@ fn from_function(model: Option<String>, embed: &Bound<'_, PyAny>) -> PyResult<Em
 fn call(embed: &Bound<'_, PyAny>, texts: &[String]) -> PyResult<Vec<Vec<f32>>> {
     let vectors = embed.call1((texts,))?.try_iter()?;
     vectors.map(|vector| vector?.try_iter()?.map(|number| number?.extract()).collect()).collect()
+}
+
+/// The cosine of two vectors of little-endian floats, unless they differ in length.
+#[pyfunction]
+pub fn cosine(a: &[u8], b: &[u8]) -> Option<f64> {
+    let numbers =
+        |bytes: &[u8]| Vec::from_iter(bytes.as_chunks().0.iter().map(|it| f32::from_le_bytes(*it)));
+    let dot = |a: &[f32], b: &[f32]| {
+        a.iter().zip(b).map(|(a, b)| f64::from(*a) * f64::from(*b)).sum::<f64>()
+    };
+    let (a, b) = (numbers(a), numbers(b));
+    let lengths = (dot(&a, &a) * dot(&b, &b)).sqrt();
+    (a.len() == b.len()).then(|| if lengths > 0.0 { dot(&a, &b) / lengths } else { 0.0 })
 }

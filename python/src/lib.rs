@@ -34,6 +34,7 @@ fn command(py: Python<'_>, arguments: Vec<std::ffi::OsString>) -> u8 {
 #[pymodule]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(command, module)?)?;
+    module.add_function(wrap_pyfunction!(embedder::cosine, module)?)?;
     module.add_function(wrap_pyfunction!(adk::is_private_branch, module)?)?;
     module.add_function(wrap_pyfunction!(messages::is_recall_answer, module)?)?;
     module.add_function(wrap_pyfunction!(messages::recall_tools, module)?)?;

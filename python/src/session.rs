@@ -41,15 +41,19 @@ impl Session {
         Call::on(&self.0, longlog::Session::delete)
     }
 
-    #[pyo3(signature = (entries, expected, lease, discard_steps = false))]
+    #[pyo3(signature = (entries, expected, lease, discard_steps = false, turn = None))]
     fn append(
         &self,
         entries: Vec<Bound<'_, PyAny>>,
         expected: Option<u64>,
         lease: Option<Bound<'_, PyAny>>,
         discard_steps: bool,
+        turn: Option<&crate::turn::Turn>,
     ) -> PyResult<Call> {
         let mut append = from_python::append(&entries, lease)?;
+        if let Some(turn) = turn {
+            append = turn.turn().with_record(append);
+        }
         (append.expected, append.discard_steps) = (expected.map(Seq), discard_steps);
         Ok(Call::on(&self.0, |session| session.append(append)))
     }
@@ -114,6 +118,20 @@ impl Session {
                 None => session.recall(viewer, &tool, &arguments),
             }
         })
+    }
+
+    fn along(&self, positions: Vec<u64>) -> Self {
+        Self(self.0.along(positions.into_iter().map(Seq)))
+    }
+
+    fn conversation(&self, limit: usize, before: Option<u64>, after: Option<u64>) -> Call {
+        let mut query = longlog::ConversationQuery::default();
+        (query.limit, query.before, query.after) = (limit, before.map(Seq), after.map(Seq));
+        Call::on(&self.0, move |session| session.conversation(&query))
+    }
+
+    fn exceeds_budget(&self) -> Call {
+        Call::on(&self.0, longlog::Session::exceeds_budget)
     }
 
     fn recalls_across_sessions(&self) -> Call {

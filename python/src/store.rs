@@ -126,6 +126,17 @@ impl Store {
         Ok(Call::on(&self.0, move |store| store.search_all(app.as_deref(), &search)))
     }
 
+    /// The name of its embedder's model, if it has one.
+    fn embedder(&self) -> Option<&str> {
+        self.0.options().embedder.as_ref().map(longlog::Embedder::model)
+    }
+
+    fn embed(&self, texts: Vec<String>) -> Call {
+        Call::on(&self.0, move |store| {
+            store.options().embedder.as_ref().map(|it| it.embed(&texts)).transpose()
+        })
+    }
+
     fn shared_state(&self, app: String, user: Option<String>) -> Call {
         Call::on(&self.0, move |store| store.shared_state(&app, user.as_deref()))
     }

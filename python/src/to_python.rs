@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, SystemTime};
 
 use longlog::{
-    Appended, Bytes, Call, CallResult, Compacted, CompletedCall, Context, Cursor, Epoch, Expired,
-    Hit, Incarnation, InvocationInfo, Json, Lease, LoggedEvent, PendingCall, Plan, Position,
-    Problem, Prompt, PromptItem, RecordStats, Redacted, Replay, Seq, SessionInfo, SessionKey,
-    SessionPage, Stats, Status, Summary, Ticket, TokenUsage, Update, Usage,
+    Appended, Bytes, Call, CallResult, ChatCall, ChatFile, ChatMessage, Compacted, CompletedCall,
+    Context, Conversation, Cursor, Epoch, Expired, Hit, Incarnation, InvocationInfo, Json, Lease,
+    LoggedEvent, PendingCall, Plan, Position, Problem, Prompt, PromptItem, RecordStats, Redacted,
+    Replay, Seq, SessionInfo, SessionKey, SessionPage, Stats, Status, Summary, Ticket, TokenUsage,
+    Update, Usage,
 };
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
@@ -35,7 +36,7 @@ macro_rules! directly {
 }
 
 directly! {
-    bool, u32, u64, usize, f64, String, Duration, SystemTime,
+    bool, u32, u64, usize, f32, f64, String, Duration, SystemTime,
     crate::store::Store, crate::session::Subscription,
     Seq = |seq| seq.0,
     Epoch = |epoch| epoch.0,
@@ -157,6 +158,10 @@ records! {
     Plan { first_seq, last_seq, absorbs, overlap, events, text, ticket }
     Compacted { first_seq, last_seq, absorbed_summaries, pruned_events }
     Hit { app, user, session, seq, score, snippet, offset, by_meaning, event, around, summary_from }
+    Conversation { messages, has_more }
+    ChatMessage { seq, role, author, timestamp, text, calls, files }
+    ChatCall { id, tool, arguments, result }
+    ChatFile { name, media_type, data }
     Redacted { events, withdrew_summaries, remaining_summaries, other_places }
     Usage { tokens, estimated, model, window, percent }
     Context { session, summaries, bridge, events, left_out, prompt, usage }

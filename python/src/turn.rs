@@ -22,7 +22,7 @@ impl Drop for Turn {
 }
 
 impl Turn {
-    fn turn(&self) -> &longlog::Turn {
+    pub fn turn(&self) -> &longlog::Turn {
         self.0.as_ref().expect("only a drop takes it")
     }
 }

@@ -63,7 +63,9 @@ impl Session {
     /// # Errors
     /// [`Error::Invalid`] for a policy that makes no sense.
     pub fn plan_compaction(&self, policy: &CompactionPolicy) -> Result<Option<Plan>> {
-        let plan = self.run(op::PlanCompaction { policy: policy.into(), with_text: false })?;
+        let path = self.path.clone();
+        let plan =
+            self.run(op::PlanCompaction { policy: policy.into(), with_text: false, path })?;
         Ok(plan.map(Plan::with_text))
     }
 
@@ -208,6 +210,26 @@ impl Compaction {
         }
     }
 
+    /// For a model in another process, which has claimed a plan and gives all of its answers so far:
+    /// the text of the next piece, or `None` once the summary has been committed or overtaken.
+    #[cfg(feature = "server")]
+    pub(super) fn replay(mut self, plan: Plan, answers: Vec<String>) -> Result<Option<String>> {
+        let pieces = Pieces::of(&plan);
+        self.window = Some((plan, pieces));
+        for answer in answers {
+            if self.passages().is_empty() {
+                return Err(Error::invalid("there are more answers than pieces"));
+            }
+            self.conclude(Ok(answer))?;
+        }
+        match self.window.take() {
+            Some((plan, pieces)) if pieces.current().is_none() => {
+                self.commit(plan, pieces).map(|()| None)
+            }
+            window => Ok(window.and_then(|(_, pieces)| pieces.current().map(passage::text_of))),
+        }
+    }
+
     /// What the text of a model's plan is made of.
     pub fn passages(&self) -> &[Passage] {
         self.window.as_ref().and_then(|(_, pieces)| pieces.current()).unwrap_or_default()
@@ -241,13 +263,18 @@ impl Compaction {
     }
 
     fn plan(&mut self) -> Result<Option<Plan>> {
-        let (policy, with_text) = (self.policy, false);
+        let (policy, with_text, path) = (self.policy, false, self.session.path.clone());
         if self.when == When::Asked {
-            return self.session.run(op::PlanCompaction { policy, with_text });
+            return self.session.run(op::PlanCompaction { policy, with_text, path });
         }
         let (nonce, urgent_only) = (self.session.store.nonce(), self.when == When::BeforePrompt);
-        let claimed =
-            self.session.run(op::ClaimCompaction { policy, nonce, urgent_only, with_text })?;
+        let claimed = self.session.run(op::ClaimCompaction {
+            policy,
+            nonce,
+            urgent_only,
+            with_text,
+            path,
+        })?;
         (self.is_deferred, self.follows_unfinished) =
             (claimed.is_deferred, claimed.follows_unfinished);
         Ok(claimed.plan)

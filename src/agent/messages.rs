@@ -3,7 +3,10 @@
 use crate::api::session::Session;
 use crate::dialect::message::{History, Message};
 use crate::dialect::shape::Shape;
+use crate::render::tokens;
 use crate::rules::log::read::Read;
+use crate::rules::log::selection::Viewer;
+use crate::rules::request::budget::Budget;
 use crate::service::operations as op;
 use crate::types::error::{Error, Result};
 use crate::types::event::{LoggedEvent, Seq};
@@ -31,6 +34,29 @@ impl Session {
         }
     }
 
+    /// Whether the conversation has more tokens than a prompt may while nothing bounds its prompts, so
+    /// that a framework which sends all of it will soon be refused. It reads a prompt's worth at most.
+    pub fn exceeds_budget(&self) -> Result<bool> {
+        let (info, options, mut read) =
+            (self.info()?, self.store.options(), Read::all().backward());
+        let budget = Budget::of(&info, &[], options.overrides(), &options.meter, "").tokens;
+        read.only.viewer = Some(Viewer::default());
+        let mut size = 0;
+        // No token is smaller than a byte.
+        for event in
+            self.events(read).take(if info.payload_bytes > budget { usize::MAX } else { 0 })
+        {
+            let event = event?;
+            size += tokens::of_event(&event);
+            let is_bounded =
+                !event.sent.is_empty() || event.dialect().summarized_times(&event).is_some();
+            if is_bounded || size > budget {
+                return Ok(!is_bounded);
+            }
+        }
+        Ok(false)
+    }
+
     fn whole_history(&self, shape: Shape) -> Result<History> {
         match self.live_events(Read::from_seq(Seq(1))) {
             Ok((last_seq, events)) => {
@@ -38,8 +64,12 @@ impl Session {
             }
             Err(Error::Pruned { .. }) => {
                 let policy = Overrides { filter_keep: Some(0), ..self.store.options().overrides() };
-                let prompt =
-                    self.read_prompt(op::GetPrompt { policy, for_invocation: None, whole: true })?;
+                let prompt = self.read_prompt(op::GetPrompt {
+                    policy,
+                    for_invocation: None,
+                    whole: true,
+                    path: None,
+                })?;
                 Ok(History {
                     last_seq: prompt.session.last_seq,
                     messages: shape.request(&prompt.items),

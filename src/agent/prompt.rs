@@ -20,7 +20,12 @@ impl Session {
     pub(super) fn agents_prompt(&self, invocation: &str, whole: bool) -> Result<Prompt> {
         let (policy, for_invocation) =
             (self.store.options().overrides(), Some(invocation.to_owned()));
-        let prompt = self.read_prompt(op::GetPrompt { policy, for_invocation, whole })?;
+        let prompt = self.read_prompt(op::GetPrompt {
+            policy,
+            for_invocation,
+            whole,
+            path: self.path.clone(),
+        })?;
         self.keep_history_for_recall(&prompt.session)?;
         Ok(prompt)
     }

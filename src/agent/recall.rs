@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::SystemTime;
 
+use itertools::Itertools;
 use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::Offset;
@@ -15,6 +16,7 @@ use crate::dialect::recalled::{READ, SEARCH};
 use crate::render::{clip, recall, speaker, time};
 use crate::rules::log::read::Read;
 use crate::rules::log::selection::Viewer;
+use crate::rules::path::Path;
 use crate::rules::recall::hit::Hit;
 use crate::rules::recall::page::FIRST_PAGE;
 use crate::rules::recall::request::Search;
@@ -187,7 +189,7 @@ impl Recall<'_> {
             Err(Error::SessionNotFound { .. } | Error::LimitExceeded { .. }) => return Ok(None),
             info => info?,
         };
-        let through = others.reach(id, &stored_policy(&info));
+        let through = others.reach(id, &stored_policy(&info), &info.labels);
         Ok(through.map(|through| (store.attach(info.key, info.incarnation), through)))
     }
 }
@@ -236,14 +238,19 @@ fn read_history(
     last: Seq,
     offset: usize,
 ) -> Result<Value> {
-    let mut read = Read::from_seq(first).to(last).limit((READ_MAX_CHARS / EVENT_CHARS) as u64 + 1);
+    const EVENTS_MAX: usize = READ_MAX_CHARS / EVENT_CHARS + 1;
+    let mut read = Read::from_seq(first).to(last).limit(EVENTS_MAX as u64);
     (read.skip_pruned, read.only.viewer) = (true, Some(viewer.clone()));
+    if let Some(Path(positions)) = &session.path {
+        let within = positions.iter().copied().map(Seq).filter(|seq| (first..=last).contains(seq));
+        read = Read::at(within.k_smallest(EVENTS_MAX));
+    }
     let page = session.read(&read)?;
     let (mut events, mut room) = (Vec::new(), READ_MAX_CHARS);
-    let is_cut = page.events.len() as u64 == read.limit.unwrap_or(0);
+    let is_cut = page.events.len() == EVENTS_MAX;
     let after = page.events.last().filter(|_| is_cut).map(|event| event.seq.0 + 1);
-    let mut next =
-        page.next.and_then(|rest| rest.from).map(|seq| seq.0).or(after).map(|seq| (seq, 0));
+    let rest = page.next.and_then(|rest| rest.from.or(rest.at.first().copied()));
+    let mut next = rest.map(|seq| seq.0).or(after).map(|seq| (seq, 0));
     for event in &page.events {
         let text = recall::searchable(&event.dialect().shown(event));
         let skipped = if event.seq == first { offset } else { 0 };

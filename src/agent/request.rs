@@ -81,6 +81,13 @@ impl Turn {
         Ok(prompt)
     }
 
+    /// For a framework that stores a response by itself: the append, with the record of the request
+    /// that its first response answers.
+    pub fn with_record(&self, mut append: Append) -> Append {
+        self.requests().attach(&mut append);
+        append
+    }
+
     /// Whether [`Session::compact_before_prompt`] may have work to do. It does not call the store.
     pub fn may_need_summary(&self) -> bool {
         self.requests().is_crowded

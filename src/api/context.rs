@@ -27,7 +27,12 @@ impl Session {
     /// it reads nothing that the model is not shown.
     pub fn prompt(&self) -> Result<Prompt> {
         let policy = self.store.options().overrides();
-        self.read_prompt(op::GetPrompt { policy, for_invocation: None, whole: false })
+        self.read_prompt(op::GetPrompt {
+            policy,
+            for_invocation: None,
+            whole: false,
+            path: self.path.clone(),
+        })
     }
 
     pub(crate) fn read_prompt(&self, get: op::GetPrompt) -> Result<Prompt> {

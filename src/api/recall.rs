@@ -33,7 +33,10 @@ impl Session {
     pub(crate) fn search_with(&self, others: Option<Others>, search: &Search) -> Result<Vec<Hit>> {
         let SessionKey { app, user, id } = self.key().clone();
         let (session, incarnation, asked) = (Some(id), self.incarnation(), Asked::new(search));
-        self.store.find(App(app), op::Find { user, session, incarnation, others, asked })
+        self.store.find(
+            App(app),
+            op::Find { user, session, incarnation, others, path: self.path.clone(), asked },
+        )
     }
 
     /// Builds the search index again from the log, and drops the vectors that are damaged. With an
@@ -93,7 +96,7 @@ impl Store {
         search: &Search,
     ) -> Result<Vec<Hit>> {
         let (user, asked) = (user.to_owned(), Asked::new(search));
-        let find = op::Find { user, session: None, incarnation: None, others, asked };
+        let find = op::Find { user, session: None, incarnation: None, others, path: None, asked };
         self.find(App(app.to_owned()), find)
     }
 

@@ -5,7 +5,9 @@ use super::service::Runs;
 use super::store::Store;
 use super::subscription::Subscription;
 use crate::rules::invocation::replay::Replay;
+use crate::rules::log::conversation::{Conversation, ConversationQuery};
 use crate::rules::log::read::{Page, Read};
+use crate::rules::path::Path;
 use crate::rules::session::target::Target;
 use crate::service::operations as op;
 use crate::types::append::{Append, Appended, Entry, Position};
@@ -30,11 +32,12 @@ const INDEX_STEP: u64 = 128;
 pub struct Session {
     pub(crate) store: Store,
     target: Target,
+    pub(crate) path: Option<Path>,
 }
 
 impl Session {
     pub(crate) fn new(store: Store, target: Target) -> Self {
-        Self { store, target }
+        Self { store, target, path: None }
     }
 
     pub(crate) fn bind(&mut self, incarnation: Incarnation) {
@@ -43,7 +46,23 @@ impl Session {
 
     /// A handle for background work, which does not keep the store open.
     pub(crate) fn unowned(&self) -> Self {
-        Self::new(self.store.unowned(), self.target.clone())
+        Self { store: self.store.unowned(), target: self.target.clone(), path: self.path.clone() }
+    }
+
+    /// For a verbatim session, whose framework keeps the list of messages itself: a handle whose
+    /// prompts, summaries and recall go by the events at these positions, in this order, and show
+    /// no other. A summary serves every list that begins with what it covers.
+    pub fn along(&self, positions: impl IntoIterator<Item = Seq>) -> Self {
+        Self { path: Some(Path::of(positions)), ..self.clone() }
+    }
+
+    /// A page of the conversation as plain messages, which are the same under every framework. It has
+    /// no undone event, and of a framework that keeps branches only the newest.
+    ///
+    /// # Errors
+    /// [`Error::Invalid`] for a query with both `before` and `after`, and [`Error::LimitExceeded`].
+    pub fn conversation(&self, query: &ConversationQuery) -> Result<Conversation> {
+        self.run(query.clone())
     }
 
     /// The session's name.

@@ -2,15 +2,20 @@
 
 use std::borrow::Cow;
 
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::blocks::Reader;
 use super::json::Object;
-use super::message::{self, Gist, Role, Tools, Translator, lacking, name};
+use super::message::{
+    self, Gist, Message, Role, Tools, Translator, lacking, listed, name, replaced,
+};
 use super::part::Part;
+use super::provider::BLANK;
 use super::{Dialect, blank};
 use crate::types::error::Result;
 use crate::types::event::{Call, Event};
+use crate::types::json::Json;
 
 const CONTENT_TYPE: &str = "application/vnd.langchain.message+json";
 /// The fields that LangChain sends to no model. `serialized` is the whole of a message of another class.
@@ -47,11 +52,16 @@ impl Dialect for LangChain {
     }
 
     fn redact(&self, event: &mut Event, _: Option<&str>) -> Result<()> {
-        if !Object::parse(&event.payload).is_some_and(|message| is_removal(&message)) {
+        if !removes(event) {
             blank(event);
         }
         Ok(())
     }
+}
+
+pub(super) fn removes(event: &Event) -> bool {
+    event.content_type == CONTENT_TYPE
+        && Object::parse(&event.payload).is_some_and(|it| is_removal(&it))
 }
 
 /// A `RemoveMessage` holds only the id of another.
@@ -84,6 +94,36 @@ impl Translator for LangChain {
             }
         });
         results.chain(said).collect()
+    }
+
+    /// LangChain keeps Claude's thinking as that wrote it, or as reasoning with a signature.
+    fn without_thinking(&self, message: &str) -> Option<Vec<String>> {
+        let may_have = message.contains("\"signature\"") || message.contains("redacted_thinking");
+        let members =
+            may_have.then(|| Object::parse(message.as_bytes()))??.without(&["serialized"]);
+        let origin = members.member("responsemetadata").and_then(|it| it.text("modelprovider"));
+        let is_thinking = |block: &&RawValue| {
+            let block = Object::of(block);
+            ["thinking", "redacted_thinking", "reasoning", "reasoning_content"]
+                .iter()
+                .any(|it| block.is(it))
+        };
+        let (bound, kept): (Vec<_>, Vec<_>) =
+            members.list("content").into_iter().partition(is_thinking);
+        (!bound.is_empty() && origin.is_none_or(|it| !it.contains("google")))
+            .then(|| vec![replaced(&members, "content", Some(&listed(kept)))])
+    }
+
+    /// Anthropic refuses a blank message.
+    fn arrange(&self, mut messages: Vec<Message>) -> Vec<Message> {
+        for message in &mut messages {
+            let members = Object::parse(message.json.as_bytes()).unwrap_or_default();
+            if members.is("human") && members.text("content").is_none_or(|it| it.trim().is_empty())
+            {
+                message.json = replaced(&members, "content", Some(Json::from(BLANK).as_str()));
+            }
+        }
+        messages
     }
 }
 

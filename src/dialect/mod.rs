@@ -4,6 +4,7 @@
 //! [`DIALECTS`] and, if its messages are to be written too, in [`shape`].
 
 pub(crate) mod adk;
+mod ai_sdk;
 mod anthropic;
 mod blocks;
 mod claude;
@@ -19,6 +20,7 @@ pub(crate) mod plain;
 pub(crate) mod provider;
 pub(crate) mod recalled;
 pub(crate) mod shape;
+pub(crate) mod summary;
 
 use std::borrow::Cow;
 use std::ops::RangeInclusive;
@@ -32,7 +34,7 @@ use crate::types::event::{Event, LoggedEvent};
 pub(crate) const MARKER: &str = "[redacted]";
 pub(crate) const JSON_MARKER: &str = "\"[redacted]\"";
 
-const DIALECTS: [&dyn Dialect; 7] = [
+const DIALECTS: [&dyn Dialect; 9] = [
     &adk::Adk,
     &openai_items::Items,
     &openai_chat::Chat,
@@ -40,6 +42,8 @@ const DIALECTS: [&dyn Dialect; 7] = [
     &claude::Transcript,
     &langchain::LangChain,
     &langgraph::LangGraph,
+    &ai_sdk::AiSdk,
+    &summary::Summaries,
 ];
 
 /// One kind of payload. The defaults suit a kind whose header holds all of its structure.
@@ -142,6 +146,23 @@ pub(crate) fn is_a_frameworks(event: &Event) -> bool {
     framework_of(event).is_some()
 }
 
+/// Whether an adapter wrote the event for itself, or for the model alone.
+pub(crate) fn is_bookkeeping(event: &Event) -> bool {
+    event.author == message::BOOKKEEPER
+}
+
+/// A session's events, for a framework whose records refer to one another.
+pub(crate) trait Log {
+    /// Those at some positions, in that order.
+    fn at(&self, positions: &[u64]) -> Result<Vec<LoggedEvent>>;
+
+    /// The newest live event under each key with a prefix, the greatest key first.
+    fn filed_backward(
+        &self,
+        prefix: &str,
+    ) -> Result<Box<dyn Iterator<Item = Result<LoggedEvent>> + '_>>;
+}
+
 /// Whether a text is anywhere in an event's payload.
 fn has(event: &Event, text: &str) -> bool {
     json::has(&String::from_utf8_lossy(&event.payload), text)
@@ -158,3 +179,4 @@ fn blank(event: &mut Event) {
 pub(crate) const NO_AGENT: &str = "(no agent)";
 
 pub(crate) use adk::audience::is_private;
+pub(crate) use langgraph::path::{aliased, newest as stored_path};

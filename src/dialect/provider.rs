@@ -10,6 +10,7 @@ use crate::types::json::Json;
 const TOO_LONG: &[&str] = &[
     "context_length_exceeded",
     "contextwindowexceeded",
+    "contextoverflow",
     "maximum context length",
     "maximum prompt length",
     "exceeds the context window",

@@ -6,14 +6,14 @@ use std::str::FromStr;
 
 use super::adk::contents::Contents;
 use super::message::{Gist, Message, Translator};
-use super::{anthropic, claude, langchain, openai_chat, openai_items, openai_items_js};
+use super::{ai_sdk, anthropic, claude, langchain, openai_chat, openai_items, openai_items_js};
 use crate::types::error::{Error, Result};
 use crate::types::event::{Event, LoggedEvent, Seq};
 use crate::types::json::Json;
 use crate::types::prompt::PromptItem;
 
 /// A record of what was sent names its shape by its place here, so a new one goes last.
-const SHAPES: [Shape; 8] = [
+const SHAPES: [Shape; 9] = [
     Shape("openai", &openai_chat::Chat),
     Shape("anthropic", &anthropic::Anthropic),
     Shape("openai-items", &openai_items::PYTHON),
@@ -22,12 +22,13 @@ const SHAPES: [Shape; 8] = [
     Shape("langchain", &langchain::LangChain),
     Shape("adk", &Contents { has_own_ids: false }),
     Shape("adk-with-ids", &Contents { has_own_ids: true }),
+    Shape("ai-sdk", &ai_sdk::AiSdk),
 ];
 
 /// A provider's or a framework's way of writing messages.
 ///
 /// It is parsed from its name: `openai` for chat completions, `anthropic`, `openai-items` and
-/// `openai-items-js` for the two Agents SDKs, `claude-transcript`, `langchain`, or `adk` for the
+/// `openai-items-js` for the two Agents SDKs, `claude-transcript`, `langchain`, `ai-sdk`, or `adk` for the
 /// contents of ADK's requests, which is `adk-with-ids` where ADK leaves its own call ids in.
 #[derive(Clone, Copy)]
 pub struct Shape(&'static str, &'static dyn Translator);

@@ -17,6 +17,7 @@ use crate::rules::invocation::replay::Replay;
 use crate::rules::invocation::trail::{self, CheckpointPage};
 use crate::rules::invocation::{self, ownership};
 use crate::rules::log::append::Prepared;
+use crate::rules::log::conversation::{self, Conversation, ConversationQuery};
 use crate::rules::log::read::{self, Page, Read};
 use crate::rules::log::rewind;
 use crate::rules::recall::hit::Hit;
@@ -30,7 +31,7 @@ use crate::rules::session::head;
 use crate::rules::session::listing::{self, SessionPage, SessionQuery};
 use crate::rules::session::target::Target;
 use crate::rules::session::with_state::{self, SessionsWithState};
-use crate::rules::state;
+use crate::rules::{path, state};
 use crate::service::feed::Feed;
 use crate::service::lifecycle::{Expired, Expiry, Publication, Stats};
 use crate::service::{App, Operation, Unpublished, Visible, WholeStore, operations as op};
@@ -107,6 +108,12 @@ impl Perform for Read {
     }
 }
 
+impl Perform for ConversationQuery {
+    fn perform(&self, engine: &Engine, target: &Target) -> Result<Conversation> {
+        engine.inspect(target, |ledger| conversation::page(ledger, self))
+    }
+}
+
 impl Perform for op::Subscribe {
     fn perform(&self, engine: &Engine, target: &Target) -> Result<Box<dyn Feed>> {
         Ok(Box::new(LocalFeed::open(engine, target, self.from)?))
@@ -162,9 +169,10 @@ impl Perform for op::GetPrompt {
     fn perform(&self, engine: &Engine, target: &Target) -> Result<Prompt> {
         engine.inspect(target, |ledger| {
             let policy = ledger.head.policy_with(self.policy);
-            match &self.for_invocation {
-                Some(invocation) => prompt::for_agent(ledger, &policy, invocation),
-                None => prompt::prompt(ledger, &policy),
+            match (&self.path, &self.for_invocation) {
+                (Some(path), _) => path::prompt::prompt(ledger, &policy, path),
+                (None, Some(invocation)) => prompt::for_agent(ledger, &policy, invocation),
+                (None, None) => prompt::prompt(ledger, &policy),
             }
         })
     }
@@ -197,7 +205,11 @@ impl Perform for op::ListSummaries {
 impl Perform for op::PlanCompaction {
     fn perform(&self, engine: &Engine, target: &Target) -> Result<Option<Plan>> {
         engine.inspect(target, |ledger| {
-            plan::plan(ledger, &ledger.head.policy_with(self.policy).compaction, engine.nonce())
+            let policy = ledger.head.policy_with(self.policy).compaction;
+            match &self.path {
+                Some(path) => path::compaction::plan(ledger, &policy, path, engine.nonce(), false),
+                None => plan::plan(ledger, &policy, engine.nonce()),
+            }
         })
     }
 }
@@ -206,7 +218,7 @@ impl Perform for op::ClaimCompaction {
     fn perform(&self, engine: &Engine, target: &Target) -> Result<Claimed> {
         engine.update(target, |ledger| {
             let policy = ledger.head.policy_with(self.policy).compaction;
-            attempts::claim(ledger, &policy, self.nonce, self.urgent_only)
+            attempts::claim(ledger, &policy, self.path.as_ref(), self.nonce, self.urgent_only)
         })
     }
 }
@@ -227,6 +239,10 @@ impl Perform for op::CommitCompaction {
             if let Some(refusal) = commit::refusal(ledger, &self.ticket, &self.text)? {
                 attempts::release(ledger, &self.ticket, refusal.release);
                 return Ok(Err(Error::Summarizer { reason: refusal.reason }));
+            }
+            if self.ticket.0.is_of_path() {
+                return path::compaction::commit(ledger, &self.ticket, &self.text, &*engine.ids)
+                    .map(Ok);
             }
             retention::choose_if_unchosen(ledger, self.keep_history.unwrap_or(true));
             commit::commit(ledger, &self.ticket, &self.text, &self.branches).map(Ok)

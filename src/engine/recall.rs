@@ -145,13 +145,11 @@ fn round(
     range: KeyRange,
     finalists: &HashSet<Partition>,
 ) -> Result<(Vec<Searched>, Option<KeyRange>)> {
-    let admit = |partition, head: Head| {
-        scope.reach(&head).map(|through| Searched { partition, head, through })
-    };
+    let admit = |partition, head: Head| scope.searched(partition, head);
     if let Some(own) = scope.own() {
         let key = own.head_key();
         let head = own.resolve(view, &key)?;
-        if matches!(scope, Scope::Session(_)) {
+        if matches!(scope, Scope::Session(..)) {
             return Ok((Vec::from_iter(admit(key.partition(), head)), None));
         }
     }

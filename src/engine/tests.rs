@@ -71,8 +71,8 @@ fn compact(
     session: &Target,
     policy: &CompactionPolicy,
 ) -> Result<Option<Compacted>> {
-    let plan =
-        op::PlanCompaction { policy: policy.into(), with_text: false }.perform(engine, session)?;
+    let plan = op::PlanCompaction { policy: policy.into(), with_text: false, path: None }
+        .perform(engine, session)?;
     let commit = plan.map(|plan| op::CommitCompaction {
         ticket: plan.ticket,
         text: "text".into(),

@@ -3,7 +3,7 @@
 //! Nothing is stored until the engine commits those changes, so a rule can fail at any point, or
 //! be run again after a lost race.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use bytes::Bytes;
 use prost::Message;
@@ -17,14 +17,14 @@ use crate::types::limits;
 
 pub(crate) struct View<'a> {
     reader: &'a dyn Reader,
-    fetched: BTreeMap<Key, Option<Bytes>>,
+    fetched: HashMap<Key, Option<Bytes>>,
     /// `None` deletes.
     changes: BTreeMap<Key, Option<Bytes>>,
 }
 
 impl<'a> View<'a> {
     pub fn new(reader: &'a dyn Reader) -> Self {
-        Self { reader, fetched: BTreeMap::new(), changes: BTreeMap::new() }
+        Self { reader, fetched: HashMap::new(), changes: BTreeMap::new() }
     }
 
     /// Reads keys in one round trip, ahead of the `get`s that will ask for them.

@@ -4,6 +4,7 @@ pub(crate) mod compaction;
 pub(crate) mod context;
 pub(crate) mod invocation;
 pub(crate) mod log;
+pub(crate) mod path;
 pub(crate) mod recall;
 pub(crate) mod redaction;
 pub(crate) mod request;

@@ -10,6 +10,7 @@ use crate::rules::compaction::commit::Compacted;
 use crate::rules::compaction::plan::Plan;
 use crate::rules::invocation::listing::{InvocationPage, InvocationQuery};
 use crate::rules::invocation::replay::Replay;
+use crate::rules::log::conversation::ConversationQuery;
 use crate::rules::log::read::Read;
 use crate::rules::recall::hit::Hit;
 use crate::rules::redaction::Redaction;
@@ -50,6 +51,9 @@ pub(super) fn routes() -> Vec<Route> {
         Route::to(claim_compaction),
         Route::to(pass::<op::ReleaseCompaction>),
         Route::to(commit_compaction),
+        Route::to(|call, target, summarize| call.session(target).summarize(summarize)),
+        Route::to(|call, target, op::CheckBudget| call.session(target).exceeds_budget()),
+        Route::to(pass::<ConversationQuery>),
         Route::to(pass::<op::Prune>),
         Route::to(|call, app, find| call.store().find(app, find)),
         Route::to(search_all),

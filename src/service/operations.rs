@@ -24,8 +24,10 @@ use crate::rules::context::working_set::WorkingSet;
 use crate::rules::invocation::listing::{InvocationPage, InvocationQuery};
 use crate::rules::invocation::replay::Replay;
 use crate::rules::invocation::trail::CheckpointPage;
+use crate::rules::log::conversation::{Conversation, ConversationQuery};
 use crate::rules::log::read::{Page, Read};
 use crate::rules::log::selection::Viewer;
+use crate::rules::path::Path;
 use crate::rules::recall::hit::Hit;
 use crate::rules::recall::request::Asked;
 use crate::rules::recall::scope::{Others, Scope};
@@ -139,6 +141,12 @@ impl Operation for Read {
     }
 }
 
+impl Operation for ConversationQuery {
+    type Subject = Target;
+    type Answer = Conversation;
+    const TERMS: Terms = Terms::read("GetConversation");
+}
+
 pub(crate) struct Subscribe {
     pub from: Option<Seq>,
 }
@@ -219,6 +227,7 @@ pub(crate) struct GetPrompt {
     pub for_invocation: Option<String>,
     /// Whether to shorten nothing. The engine never does, since each caller has its own meter.
     pub whole: bool,
+    pub path: Option<Path>,
 }
 
 impl Operation for GetPrompt {
@@ -236,6 +245,8 @@ pub(crate) struct Prepare {
     pub tools: Option<Json>,
     /// The record of a request that was refused as too long, if this one is to replace that.
     pub refused: Bytes,
+    /// What the provider said of that request, if the caller cannot tell whether it was too long.
+    pub error: Option<String>,
 }
 
 #[cfg_attr(not(feature = "client"), allow(dead_code, reason = "only a server is asked"))]
@@ -296,6 +307,7 @@ pub(crate) struct PlanCompaction {
     /// Whether a server is to send the plan's text, which our own client renders for itself.
     #[cfg_attr(not(feature = "server"), allow(dead_code, reason = "only a server reads it"))]
     pub with_text: bool,
+    pub path: Option<Path>,
 }
 
 impl Operation for PlanCompaction {
@@ -316,6 +328,7 @@ pub(crate) struct ClaimCompaction {
     pub with_text: bool,
     /// Whether only the size of the next prompt can make it due.
     pub urgent_only: bool,
+    pub path: Option<Path>,
 }
 
 impl Operation for ClaimCompaction {
@@ -353,6 +366,36 @@ impl Operation for CommitCompaction {
     const TERMS: Terms = Terms::write("CommitCompaction").load(Load::Payload);
 }
 
+/// Takes a model's answers to the pieces of a claimed plan, and commits once it has them all.
+#[cfg_attr(not(feature = "client"), allow(dead_code, reason = "only a server is asked"))]
+pub(crate) struct Summarize {
+    pub plan: Plan,
+    pub answers: Vec<String>,
+}
+
+/// What to ask the model next.
+#[cfg_attr(not(feature = "client"), allow(dead_code, reason = "only a server is asked"))]
+pub(crate) struct NextPiece {
+    pub instructions: String,
+    pub text: Option<String>,
+}
+
+impl Operation for Summarize {
+    type Subject = Target;
+    type Answer = NextPiece;
+    const TERMS: Terms = Terms::write("Summarize").load(Load::Payload);
+}
+
+/// Answers whether the whole conversation has more tokens than a prompt may.
+#[cfg_attr(not(feature = "client"), allow(dead_code, reason = "only a server is asked"))]
+pub(crate) struct CheckBudget;
+
+impl Operation for CheckBudget {
+    type Subject = Target;
+    type Answer = bool;
+    const TERMS: Terms = Terms::read("CheckBudget");
+}
+
 /// Answers with the number of events removed.
 pub(crate) struct Prune;
 
@@ -372,6 +415,7 @@ pub(crate) struct Find {
     pub incarnation: Option<Incarnation>,
     /// Set for an agent, from which the user's other sessions may be hidden.
     pub others: Option<Others>,
+    pub path: Option<Path>,
     pub asked: Asked,
 }
 
@@ -386,8 +430,8 @@ impl Find {
         };
         let own = Target::published(&(app, &self.user, id).into(), self.incarnation.map(|it| it.0));
         match &self.others {
-            Some(others) => Scope::Around(own, others.clone()),
-            None => Scope::Session(own),
+            Some(others) => Scope::Around(own, self.path.clone(), others.clone()),
+            None => Scope::Session(own, self.path.clone()),
         }
     }
 }

@@ -54,7 +54,7 @@ impl Wire<api::Entry> for Entry {
 pub(super) fn with_messages_as_events(entries: Vec<api::Entry>) -> Result<Vec<api::Entry>> {
     let (mut expanded, mut tools) = (Vec::with_capacity(entries.len()), Default::default());
     for entry in entries {
-        let Some(entry::Kind::Messages(api::Messages { shape, json, id, invocation_id })) =
+        let Some(entry::Kind::Messages(api::Messages { shape, json, id, invocation_id, usage })) =
             &entry.kind
         else {
             expanded.push(entry);
@@ -71,6 +71,9 @@ pub(super) fn with_messages_as_events(entries: Vec<api::Entry>) -> Result<Vec<ap
                 event.id = format!("{id}-{number}");
             }
             event.invocation_id.clone_from(invocation_id);
+            if number == 0 && usage.is_some() {
+                event.usage = Wire::from_wire(usage.clone())?;
+            }
             expanded.push(Entry::Event(event).to_wire());
         }
     }

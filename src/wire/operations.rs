@@ -9,6 +9,9 @@ use super::{Parted, Wire, api, field, with_defaults};
 use crate::rules::compaction::history::LoggedSummary;
 use crate::rules::compaction::plan::Plan;
 use crate::rules::invocation::listing::InvocationQuery;
+use crate::rules::log::conversation::{
+    ChatCall, ChatFile, ChatMessage, Conversation, ConversationQuery,
+};
 use crate::rules::log::read::Read;
 use crate::rules::redaction::Redaction;
 use crate::rules::session::listing::SessionQuery;
@@ -164,6 +167,13 @@ impl Remote for Append {
 
 remote!(Read: api::ReadRequest[session] => api::ReadResponse);
 
+message!(ConversationQuery = api::GetConversationRequest { limit, before, after });
+message!(Conversation = api::Conversation { messages, has_more });
+message!(ChatMessage = api::ChatMessage { seq, role, author, timestamp, text, calls, files });
+message!(ChatCall = api::ChatCall { id, tool, arguments, result });
+message!(ChatFile = api::ChatFile { name, media_type, data });
+remote!(ConversationQuery: api::GetConversationRequest[session] => api::Conversation, or Self::default());
+
 message!(op::Subscribe = api::SubscribeRequest { from as from_seq });
 remote!(op::Subscribe: api::SubscribeRequest[session] => api::SubscribeResponse);
 
@@ -215,11 +225,13 @@ with_policy! {
 remote!(op::GetContext: api::GetContextRequest[session] => api::Context);
 
 with_policy! {
-    op::GetPrompt = api::GetPromptRequest { for_invocation as for_invocation, whole as whole }
+    op::GetPrompt = api::GetPromptRequest { for_invocation as for_invocation, whole as whole, path as path }
 }
 remote!(op::GetPrompt: api::GetPromptRequest[session] => api::Prompt);
 
-message!(op::Prepare = api::PrepareRequest { invocation, shape, model, system, tools, refused });
+message!(
+    op::Prepare = api::PrepareRequest { invocation, shape, model, system, tools, refused, error }
+);
 message!(op::Prepared = api::PrepareResponse { messages, sent });
 remote!(op::Prepare: api::PrepareRequest[session] => api::PrepareResponse);
 
@@ -239,12 +251,12 @@ remote! {
     or Self { from: Seq(0), to: Seq(u64::MAX), limit: 100 }
 }
 
-message!(op::PlanCompaction = api::PlanCompactionRequest { policy, with_text });
+message!(op::PlanCompaction = api::PlanCompactionRequest { policy, with_text, path });
 only_field!(Option<Plan> = api::PlanCompactionResponse { plan });
 remote!(op::PlanCompaction: api::PlanCompactionRequest[session] => api::PlanCompactionResponse);
 
 message! {
-    op::ClaimCompaction = api::ClaimCompactionRequest { policy, with_text, nonce, urgent_only }
+    op::ClaimCompaction = api::ClaimCompactionRequest { policy, with_text, nonce, urgent_only, path }
 }
 remote!(op::ClaimCompaction: api::ClaimCompactionRequest[session] => api::ClaimCompactionResponse);
 
@@ -255,6 +267,14 @@ message!(
     op::CommitCompaction = api::CommitCompactionRequest { ticket, text, branches, keep_history }
 );
 remote!(op::CommitCompaction: api::CommitCompactionRequest[session] => api::Compacted);
+
+message!(op::Summarize = api::SummarizeRequest { plan, answers });
+message!(op::NextPiece = api::SummarizeResponse { instructions, text });
+remote!(op::Summarize: api::SummarizeRequest[session] => api::SummarizeResponse);
+
+message!(op::CheckBudget = api::SessionRequest {});
+only_field!(bool = api::CheckBudgetResponse { is_exceeded });
+remote!(op::CheckBudget: api::SessionRequest[session] => api::CheckBudgetResponse);
 
 message!(op::Prune = api::SessionRequest {});
 only_field!(u64 = api::PruneResponse { pruned_events });

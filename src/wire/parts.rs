@@ -54,8 +54,11 @@ parted!(api::Expired { sessions, abandoned, damaged });
 
 impl Parted for () {}
 impl Parted for api::AppendResponse {}
+impl Parted for api::CheckBudgetResponse {}
+impl Parted for api::SummarizeResponse {}
 impl Parted for api::ClaimCompactionResponse {}
 impl Parted for api::Compacted {}
+impl Parted for api::Conversation {}
 impl Parted for api::DeleteResponse {}
 impl Parted for api::DumpResponse {}
 impl Parted for api::EraseResponse {}

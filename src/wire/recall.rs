@@ -2,6 +2,7 @@
 
 use super::{Wire, api};
 use crate::rules::log::selection::{Selection, Viewer};
+use crate::rules::path::Path;
 use crate::rules::recall::hit::Hit;
 use crate::rules::recall::request::{Asked, QueryVector, Search};
 use crate::rules::recall::scope::Others;
@@ -17,6 +18,9 @@ message! {
     }
 }
 message!(Others = api::OtherSessions { is_limited, through });
+scalar!(Path = api::Path, |path| api::Path { positions: path.0.to_vec() }, |wire| Ok(Path(
+    wire.positions.into()
+)));
 message!(QueryVector = api::QueryVector { model, values });
 message!(SearchPlan = api::SearchPlan { text, unembedded });
 message!(EmbeddingTicket = api::EmbeddingTicket { first_seq, last_seq, digest });
@@ -73,10 +77,17 @@ required!(Asked = api::SearchRequest);
 
 impl Wire<api::SearchRequest> for Find {
     fn to_wire(&self) -> api::SearchRequest {
-        let Self { user, session, incarnation, others, asked } = self;
+        let Self { user, session, incarnation, others, path, asked } = self;
         let (user, session) = (user.clone(), session.clone());
         let (incarnation, others) = (incarnation.to_wire(), others.to_wire());
-        api::SearchRequest { user, session, incarnation, others, ..asked.to_wire() }
+        api::SearchRequest {
+            user,
+            session,
+            incarnation,
+            others,
+            path: path.to_wire(),
+            ..asked.to_wire()
+        }
     }
 
     fn from_wire(mut wire: api::SearchRequest) -> Result<Self> {
@@ -85,6 +96,7 @@ impl Wire<api::SearchRequest> for Find {
             session: wire.session.take(),
             incarnation: take!(wire.incarnation),
             others: Wire::from_wire(wire.others.take())?,
+            path: Wire::from_wire(wire.path.take())?,
             asked: Wire::from_wire(wire)?,
         })
     }

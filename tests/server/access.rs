@@ -109,6 +109,9 @@ async fn every_call_is_checked_against_its_token() {
         READERS: prepare(PrepareRequest { session: session() });
         READERS: get_sent(GetSentRequest { session: session() });
         READERS: get_history(GetHistoryRequest { session: session() });
+        READERS: get_conversation(GetConversationRequest { session: session() });
+        READERS: check_budget(SessionRequest { session: session() });
+        WRITERS: summarize(SummarizeRequest { session: session() });
         WRITERS: start_call(StartCallRequest { session: session() });
         WRITERS: publish_draft(PublishDraftRequest { session: session() });
         WRITERS: discard_draft(SessionRequest { session: session() });

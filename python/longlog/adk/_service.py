@@ -15,20 +15,24 @@ from google.adk.sessions import BaseSessionService, Session, State
 from google.adk.sessions.base_session_service import GetSessionConfig, ListSessionsResponse
 
 from longlog import _json, errors
+from longlog._dropin import warn_if_unbounded
 from longlog._loop import follow, start
 from longlog._records import AdkPage, InvocationInfo, SessionKey
 from longlog._settings import Settings
 from longlog._store import BaseStore, Store, StoreOrLocation, connect
+from longlog._work import drive
 from longlog.adk import _codec, _origins, _progress
 from longlog.adk._history import Histories, History, unshare_answered_calls
 from longlog.adk._revision import Revision, key_of, listed_sessions, lock_of, mark, new_session
 from longlog.adk._run import Run
-from longlog.adk._working_set import is_long_horizon, working_events
+from longlog.adk._working_set import WorkingEvents, is_long_horizon, working_events
 
 _SCHEME = "longlog://"
 # Cached in place of a history, to remember that a session is served from its working set.
 _LONG_HORIZON = History()
 _STALE = (errors.ConflictError, errors.SessionReplacedError, errors.FencedError)
+
+_ADVICE = "give its App plugins=[LongHorizonPlugin()]"
 
 
 class LonglogSessionService(BaseSessionService):
@@ -115,6 +119,9 @@ class LonglogSessionService(BaseSessionService):
             session.events[:] = [event for event in session.events if event.timestamp >= after]
         if recent:
             del session.events[:-recent]
+        elif config is None and not isinstance(session.events, WorkingEvents):
+            stored = self._connection.store.attach(key, None)
+            await drive(warn_if_unbounded(stored, len(session.events), _ADVICE))
         return session
 
     async def list_sessions(

@@ -33,6 +33,7 @@ class Session(BaseSession):
     append = settling(Blocking.append)
     replace = opening(Blocking.replace)
     events = paged(Blocking.events)
+    conversation = detaching(Blocking.conversation)
     search = detaching(Blocking.search)
     reindex = detaching(Blocking.reindex)
     redact = settling(Blocking.redact)

@@ -23,6 +23,8 @@ ALIAS = "application/vnd.langgraph.alias+json"
 CHECKPOINT = "application/vnd.langgraph.checkpoint+json"
 WRITES = "application/vnd.langgraph.writes+json"
 CHUNK = "application/vnd.langgraph.chunk+json"
+SUMMARY_KEYS = "summary/"
+"""The keys of a thread's summaries begin with this, and no namespace's does."""
 BLANKED = "application/json"
 """The saver never writes this type, and a redaction leaves it."""
 _VALUE = "application/vnd.langgraph.value+json"
@@ -42,7 +44,7 @@ _CLASSES: dict[str, type[BaseMessage]] = {
 }
 _FIELDS = {cls: frozenset(cls.model_fields) for cls in _CLASSES.values()}
 _EXTRA = operator.attrgetter("__pydantic_extra__")
-_SHAPE = Shape("langchain")
+SHAPE = Shape("langchain")
 
 
 class Blob(NamedTuple):
@@ -78,6 +80,8 @@ class Codec:
         self._serde = serde.serde if type(serde) is EncryptedSerializer else serde
         self.may_use_json = type(self._serde) is JsonPlusSerializer
         """Any other serializer is given every value, since it may be there to hide them."""
+        self.is_readable = self.may_use_json and not self._cipher
+        """Whether the store can read the messages."""
 
     def dump(self, value: object) -> Blob:
         if not self.may_use_json:
@@ -113,7 +117,7 @@ class Codec:
             name, payload = self._cipher.encrypt(payload)
             content_type = f"{_ENCRYPTED}{name}; of={content_type}"
         elif content_type == MESSAGE:
-            [event] = _SHAPE.native.events([payload], {}, "")
+            [event] = SHAPE.native.events([payload], {}, "")
             return dataclasses.replace(event, invocation_id=run)
         return Event("langgraph", payload, invocation_id=run, content_type=content_type, key=key)
 
@@ -174,7 +178,7 @@ def stand_in(redacted: LoggedEvent) -> Blob:
     """What is left of a redacted event. A call stays a call, so that its result still pairs."""
     if redacted.author == "langgraph":
         return Blob(_VALUE, redacted.payload)
-    [fields] = _SHAPE.messages([redacted])
+    [fields] = SHAPE.messages([redacted])
     return Blob(MESSAGE, to_json(_message(fields).__dict__))
 
 

@@ -7,10 +7,10 @@ from typing import Any, cast
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import CheckpointTuple, DeltaChannelHistory
 
+from longlog._work import Work
 from longlog.langgraph._codec import Codec
 from longlog.langgraph._memory import Memory
 from longlog.langgraph._steps import Record, Step, namespace_key, outline, step_key
-from longlog.langgraph._work import Work
 
 
 def address(thread_id: object, ns: str, id: str) -> RunnableConfig:

@@ -5,18 +5,19 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from longlog import _native, steps
+from longlog import _native, _recall, steps
 from longlog._records import BareEvent, SessionInfo
+from longlog._work import Work
 from longlog.errors import InvalidError
-from longlog.langgraph._codec import BLANKED, CHECKPOINT, Codec
+from longlog.langgraph._codec import BLANKED, CHECKPOINT, SUMMARY_KEYS, Codec
 from longlog.langgraph._steps import Step, namespace_key, step_key
 from longlog.langgraph._values import Shape, Values
-from longlog.langgraph._work import Work
 
 BUDGET_BYTES = 128 << 20
 """What a saver keeps in memory, beside the thread that it is working on."""
 # Parsed JSON takes about this many times the memory of its text.
 _PARSED = 8
+_WAITING_MAX = 256
 
 
 class Memory:
@@ -30,6 +31,10 @@ class Memory:
         """Counts the times that another writer has been noticed."""
         self.run: tuple[str, steps.Step] | None = None
         """The invocation that was last written to, and the status that it was given."""
+        self.requests: dict[str, _native.Turn] = {}
+        """By its id, the request of each response that is yet to be stored."""
+        self.callers: dict[str, _native.Session] = {}
+        """By a call's id, the session along the path of the request that led to it."""
         self._steps: dict[str, Step] = {}
         self._record_bytes = 0
         self._first_size = 0
@@ -47,6 +52,16 @@ class Memory:
         """Takes note of where the log ends, by the store's word."""
         if last_seq > self.last_seq:
             self.era, self.last_seq, self.run = self.era + 1, last_seq, None
+
+    def await_response(
+        self, id: str, request: _native.Turn, session: _native.Session, calls: list[Any]
+    ) -> None:
+        # A response that a node drops is never stored, and its calls are never run.
+        for waiting in (self.requests, self.callers):
+            if len(waiting) > _WAITING_MAX:
+                waiting.clear()
+        self.requests[id] = request
+        self.callers |= {it["id"]: session for it in calls if it["name"] in _recall.NAMES}
 
     def step(self, key: str) -> Step:
         return self._steps.get(key) or self._steps.setdefault(key, Step(key))
@@ -98,7 +113,9 @@ class Memory:
             if not page:
                 break
             for position, key, content_type, payload in page:
-                past, blob = key or "", codec.blob(content_type, payload)
+                if (past := key or "").startswith(SUMMARY_KEYS):
+                    continue
+                blob = codec.blob(content_type, payload)
                 step = self.learn(position, past, *blob)
                 live.add(position)
                 if blob.content_type == CHECKPOINT:

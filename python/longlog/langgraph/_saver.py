@@ -1,7 +1,7 @@
 """LangGraph's interface. Each call is one piece of work, which blocks or is awaited."""
 
 import builtins
-from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from datetime import timedelta
 from typing import Any, Self, Unpack
 
@@ -18,14 +18,17 @@ from langgraph.checkpoint.base import (
 )
 from langgraph.checkpoint.serde.base import SerializerProtocol
 
+from longlog._dropin import warn_if_unbounded
 from longlog._settings import Settings
 from longlog._store import StoreOrLocation, connect
+from longlog._work import Work, block, drive
 from longlog.errors import InvalidError
-from longlog.langgraph import _history, _writing
+from longlog.langgraph import _blocking, _history, _moving, _writing
 from longlog.langgraph._codec import Codec
 from longlog.langgraph._memory import Memory
-from longlog.langgraph._thread import Thread, Threads, name_of
-from longlog.langgraph._work import Work, block, drive
+from longlog.langgraph._thread import Thread, Threads, user_of
+
+_ADVICE = "give create_agent middleware=[LongHorizonMiddleware(saver)]"
 
 
 class LonglogSaver(BaseCheckpointSaver[int]):
@@ -39,11 +42,15 @@ class LonglogSaver(BaseCheckpointSaver[int]):
         store: StoreOrLocation,
         *,
         app: str = "langgraph",
-        user: str = "default",
+        user: str | None = None,
         serde: SerializerProtocol | None = None,
         **settings: Unpack[Settings],
     ) -> None:
-        """`store` is a location or an open store. The sessions belong to `app` and `user`."""
+        """`store` is a location or an open store.
+
+        The sessions belong to `app`, and each to the `user_id` in the `configurable` of its first
+        run, or else to the user `default`. With `user`, the saver has only that user's threads.
+        """
         super().__init__(serde=serde)
         # LangGraph tells a saver nothing between two steps, so a lease has to outlast a slow one.
         settings = Settings(lease=timedelta(minutes=10)) | settings
@@ -52,6 +59,7 @@ class LonglogSaver(BaseCheckpointSaver[int]):
 
     def close(self) -> None:
         """Closes the store, unless that was given open."""
+        _blocking.finish(self._connection.compactor)
         self._connection.close()
 
     def __enter__(self) -> Self:
@@ -156,10 +164,10 @@ class LonglogSaver(BaseCheckpointSaver[int]):
 
     def copy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
         """Copies all history. Raises `SessionExistsError` if the target has any."""
-        block(self._threads[source_thread_id].copy(name_of(target_thread_id)))
+        block(self._threads[source_thread_id].copy(self._threads[target_thread_id]))
 
     async def acopy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
-        await drive(self._threads[source_thread_id].copy(name_of(target_thread_id)))
+        await drive(self._threads[source_thread_id].copy(self._threads[target_thread_id]))
 
     def prune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
         """`keep_latest` also keeps the checkpoints that a delta channel is rebuilt from."""
@@ -175,6 +183,20 @@ class LonglogSaver(BaseCheckpointSaver[int]):
     async def adelete_for_runs(self, run_ids: Sequence[str]) -> None:
         await drive(self._delete_for_runs(run_ids))
 
+    def import_from(
+        self, saver: BaseCheckpointSaver[Any], progress: Callable[[int, int], object] | None = None
+    ) -> int:
+        """Copies another saver's threads, and returns how many checkpoints were new.
+
+        After a kill, or once the other saver has more, call it again. It blocks, so in a coroutine
+        give it to `asyncio.to_thread`, where an async saver serves too.
+
+        Args:
+            progress: Is told how many threads are done, and of how many. By default that is
+                written to standard error.
+        """
+        return _moving.copy_all(saver, self, progress or _moving.show_progress)
+
     def get_next_version(self, current: Any, channel: None) -> Any:
         # A thread that was copied from a stock saver has text, and versions must stay comparable.
         if isinstance(current, str):
@@ -188,12 +210,11 @@ class LonglogSaver(BaseCheckpointSaver[int]):
         codec, thread_id = Codec(self.serde), config["configurable"]["thread_id"]
 
         def get(memory: Memory) -> Work[CheckpointTuple | None]:
-            step = yield from memory.find(codec, *_place(config))
-            return (
-                (yield from _history.checkpoint(memory, codec, thread_id, step)) if step else None
-            )
+            if not (step := (yield from memory.find(codec, *_place(config)))):
+                return None
+            return (yield from _history.checkpoint(memory, codec, thread_id, step))
 
-        found = yield from self._thread(config).read(get)
+        found = yield from self._thread(config).read(get, user_of(config["configurable"]))
         return found._replace(config=config) if found and get_checkpoint_id(config) else found
 
     def _list(
@@ -254,10 +275,13 @@ class LonglogSaver(BaseCheckpointSaver[int]):
         codec, place = Codec(self.serde), _place(config)
         metadata = get_checkpoint_metadata(config, metadata)
         begun = yield from thread.write(
-            lambda memory: _writing.put(memory, codec, place, checkpoint, metadata, changed)
+            lambda memory: _writing.put(memory, codec, place, checkpoint, metadata, changed),
+            user_of(config["configurable"], metadata),
         )
         if begun:
             yield from thread.supersede(begun)
+        if metadata.get("source") == "input" and (memory := thread.memory):
+            yield from warn_if_unbounded(memory.session, memory.last_seq, _ADVICE)
         return _history.address(config["configurable"]["thread_id"], place[0], checkpoint["id"])
 
     def _put_writes(
@@ -271,7 +295,10 @@ class LonglogSaver(BaseCheckpointSaver[int]):
             Codec(self.serde),
             (_place(config)[0], config["configurable"]["checkpoint_id"]),
         )
-        return thread.write(lambda memory: _writing.put_writes(memory, codec, place, task, writes))
+        return thread.write(
+            lambda memory: _writing.put_writes(memory, codec, place, task, writes),
+            user_of(config["configurable"]),
+        )
 
     def _prune(self, thread_ids: Sequence[str], strategy: str) -> Work[None]:
         if strategy not in ("keep_latest", "delete"):

@@ -5,23 +5,26 @@ import contextlib
 import threading
 import weakref
 from collections import OrderedDict, deque
-from collections.abc import Callable, Collection, Iterator
-from typing import TypeVar
+from collections.abc import Callable, Collection, Iterator, Mapping
+from typing import Any, TypeVar
 
 from longlog import errors, steps
 from longlog._adapter import OVERTAKEN
 from longlog._connection import Connection
 from longlog._records import InvocationInfo, Lease, SessionInfo, SessionKey, SessionPage
+from longlog._work import Work
 from longlog.langgraph import _history, _writing
 from longlog.langgraph._codec import Codec
 from longlog.langgraph._history import record_of
 from longlog.langgraph._memory import BUDGET_BYTES, Memory
 from longlog.langgraph._steps import Step, outline
-from longlog.langgraph._work import Work
 
 T = TypeVar("T")
 
 _THREADS_MAX = 4096
+DEFAULT_USER = "default"
+# A thread that belongs to the user of its first run has its id in this label, to be found by.
+_ID_LABEL = "langgraph.thread"
 
 
 class _Turns:
@@ -48,8 +51,12 @@ class _Turns:
 class Thread:
     """Its writers take turns only to spare each other conflicts. `expected` keeps them right."""
 
-    def __init__(self, connection: Connection, key: SessionKey) -> None:
-        self._connection, self.key = connection, key
+    def __init__(self, connection: Connection, app: str, user: str | None, id: str) -> None:
+        """Without a user, it may be anybody's."""
+        self._connection, self._is_anybodys = connection, user is None
+        self.key = SessionKey(app, DEFAULT_USER if user is None else user, id)
+        self.labels: dict[str, str] = {}
+        """As they were when it was last read."""
         self.memory: Memory | None = None
         self.lock = _Turns()
         self._locks: weakref.WeakValueDictionary[object, asyncio.Lock] = (
@@ -60,24 +67,27 @@ class Thread:
     def async_lock(self) -> asyncio.Lock:
         return self._locks.setdefault(asyncio.get_running_loop(), asyncio.Lock())
 
-    def read(self, query: Callable[[Memory], Work[T]]) -> Work[T | None]:
-        """`None` if there is no such thread."""
-        while memory := (yield from self._refresh()):
+    def read(self, query: Callable[[Memory], Work[T]], user: str | None = None) -> Work[T | None]:
+        """`None` if there is no such thread. `user` is the caller's, if that names one."""
+        while memory := (yield from self._refresh(user)):
             with contextlib.suppress(*OVERTAKEN):
                 return (yield from query(memory))
         return None
 
-    def write(self, change: Callable[[Memory], Work[T]]) -> Work[T]:
+    def write(self, change: Callable[[Memory], Work[T]], user: str | None) -> Work[T]:
         store = self._connection.store
         memory = self.memory if self.memory and not self.memory.is_bloated() else None
         while True:
-            if memory := memory or (yield from self._refresh()):
+            if memory := memory or (yield from self._refresh(user)):
                 with contextlib.suppress(*OVERTAKEN):
                     return (yield from change(memory))
                 memory = None
             else:
+                key = (
+                    self.key._replace(user=user or DEFAULT_USER) if self._is_anybodys else self.key
+                )
                 with contextlib.suppress(errors.SessionExistsError):
-                    yield store.create_session(self.key, {}, True, True, {})
+                    yield store.create_session(key, {}, True, True, {"labels": self._labels(key)})
 
     def supersede(self, run: str) -> Work[None]:
         """Gives up the runs that a new one has left behind. One that still writes comes back."""
@@ -92,11 +102,21 @@ class Thread:
 
     def delete(self) -> Work[None]:
         self.memory = None
-        yield self._connection.store.attach(self.key, None).delete()
+        if (yield from self._locate(None)):
+            yield self._connection.store.attach(self.key, None).delete()
 
-    def copy(self, target: str) -> Work[None]:
+    def copy(self, target: "Thread") -> Work[None]:
+        if not (yield from self._locate(None)):
+            return
+        # Where the target is another user's, a fork would not meet it.
+        if (yield from target._locate(self.key.user)):
+            error = errors.SessionExistsError(f"thread {target.key.id!r} exists already")
+            error.key = target.key
+            raise error
         with contextlib.suppress(errors.SessionNotFoundError):
-            yield self._connection.store.attach(self.key, None).fork(target, (None, None, None))
+            source = self._connection.store.attach(self.key, None)
+            yield source.fork(target.key.id, (None, None, None))
+            yield from target._locate(self.key.user)
 
     def keep_latest(self, codec: Codec) -> Work[None]:
         def choose(memory: Memory, stored: list[Step]) -> Work[list[Step]]:
@@ -142,11 +162,35 @@ class Thread:
 
         yield from self.read(thin)
 
-    def _refresh(self) -> Work[Memory | None]:
+    def _labels(self, key: SessionKey) -> dict[str, str]:
+        return {_ID_LABEL: key.id} if self._is_anybodys and key.user != DEFAULT_USER else {}
+
+    def _locate(self, user: str | None) -> Work[SessionInfo | None]:
+        """Finds its session, whoever's that is, and points `key` at it."""
+        store, (app, last, id) = self._connection.store, self.key
+        found: SessionInfo | None = None
+        for name in dict.fromkeys([last, DEFAULT_USER, user] if self._is_anybodys else [last]):
+            with contextlib.suppress(errors.SessionNotFoundError):
+                found = found or (
+                    None if name is None else (yield store.attach((app, name, id), None).info())
+                )
+        if not found and self._is_anybodys:
+            page: SessionPage = yield store.session_page(app, None, {_ID_LABEL: id}, 1000, None)
+            found = next((info for info in page.sessions if info.key.id == id), None)
+        if found:
+            self.key, self.labels = found.key, found.labels
+            # A fork has its parent's label.
+            if (
+                found.verbatim
+                and not (labels := self._labels(found.key)).items() <= found.labels.items()
+            ):
+                with contextlib.suppress(errors.DeniedError, *OVERTAKEN):
+                    yield store.attach(found.key, found.incarnation).edit({"labels": labels})
+        return found
+
+    def _refresh(self, user: str | None) -> Work[Memory | None]:
         store = self._connection.store
-        try:
-            info: SessionInfo = yield store.attach(self.key, None).info()
-        except errors.SessionNotFoundError:
+        if not (info := (yield from self._locate(user))):
             self.memory = None
             return None
         if not info.verbatim:
@@ -162,7 +206,7 @@ class Thread:
 class Threads:
     """The threads that were used last, within a budget. Copies of a saver share them."""
 
-    def __init__(self, connection: Connection, app: str, user: str) -> None:
+    def __init__(self, connection: Connection, app: str, user: str | None) -> None:
         self._connection, self._owner = connection, (app, user)
         self._recent: OrderedDict[str, tuple[Thread, int]] = OrderedDict()
         """Each with its size when it was last asked for."""
@@ -182,7 +226,7 @@ class Threads:
 
     def passing(self, id: str) -> Thread:
         """One that is not remembered, so that a pass over all does not push the busy ones out."""
-        return Thread(self._connection, SessionKey(*self._owner, id))
+        return Thread(self._connection, *self._owner, id)
 
     def ids(self) -> Work[list[str]]:
         found: dict[str, None] = {}
@@ -191,15 +235,25 @@ class Threads:
             page: SessionPage = yield self._connection.store.session_page(
                 *self._owner, {}, 1000, after
             )
-            found |= {info.key.id: None for info in page.sessions if info.verbatim}
+            found |= {info.key.id: None for info in page.sessions if self._has(info)}
             if (after := page.next) is None:
                 return list(found)
+
+    def _has(self, info: SessionInfo) -> bool:
+        is_of_a_run = self._owner[1] is None and _ID_LABEL in info.labels
+        return info.verbatim and (is_of_a_run or info.key.user in (self._owner[1], DEFAULT_USER))
 
 
 def name_of(thread_id: object) -> str:
     if not (id := str(thread_id)):
         raise errors.InvalidError("a thread's id must not be empty")
     return id
+
+
+def user_of(*sources: Mapping[str, Any]) -> str | None:
+    """The `user_id` of a run's `configurable`, or of a checkpoint's metadata."""
+    users = (source.get("user_id") for source in sources)
+    return next((str(user) for user in users if user is not None and user != ""), None)
 
 
 def _deltas(step: Step, codec: Codec) -> set[str]:

@@ -29,10 +29,10 @@ from pydantic_core import from_json, to_json
 from longlog import _native
 from longlog._messages import REDACTED
 from longlog._records import BareEvent, Event, Lease, LoggedEvent
+from longlog._work import Work
 from longlog.errors import CorruptError
 from longlog.langgraph import _codec
 from longlog.langgraph._codec import ALIAS, BLANKED, CHUNK, MESSAGE, Blob, Codec, Template
-from longlog.langgraph._work import Work
 
 Shape: TypeAlias = Any
 
@@ -58,6 +58,8 @@ class Values:
         """By id, the fields and position of a message as last seen. It saves serializing."""
         self.packed: dict[int, tuple[list[int], list[int]]] = {}
         """By its first item, the part of a recent list that is in chunks, and those chunks."""
+        self.originals: dict[int, int] = {}
+        """By an alias's position, that of its message."""
         self.size = 0
         self._templates: dict[int, Template] = {}
         self._without_template: deque[int] = deque()
@@ -144,6 +146,7 @@ class Values:
         for seq, alias in aliases.items():
             self.add(seq, _codec.with_id(self.blobs[alias["of"]], alias["id"]))
             self.positions.pop(self.blobs[alias["of"]], None)
+            self.originals[seq] = alias["of"]
 
 
 class Batch:
@@ -154,6 +157,8 @@ class Batch:
         self.expected, self.codec = last_seq, codec
         self._values, self._new = values, Values()
         self._named: list[Blob] = []
+        self.message_ids: dict[int, str] = {}
+        """Those of its new messages, by their places in it."""
         values.make_templates()
 
     def remember(self) -> None:
@@ -161,6 +166,7 @@ class Batch:
         for position, blob in self._new.blobs.items():
             self._values.add(position, blob)
         self._values.messages.update(self._new.messages)
+        self._values.originals.update(self._new.originals)
         self._values.packed = self._new.packed or self._values.packed
         for blob in self._named:
             # The next message with these words is another one.
@@ -185,7 +191,7 @@ class Batch:
         if self.codec.may_use_json and _is_trivial(value):
             return [] if type(value) is list else value
         if type(value) is list and _is_itemized(value):
-            return self._each(self._items(value))
+            return self._each(self.items(value))
         if _holds_message(value, depth):
             if type(value) is dict:
                 return {"dict": {name: self.shape(it, depth + 1) for name, it in value.items()}}
@@ -195,7 +201,7 @@ class Batch:
                 return {"send": [value.node, self.shape(value.arg, depth + 1)]}
             if type(value) is _DeltaSnapshot:
                 return {"snapshot": self.shape(value.value, depth + 1)}
-        return {"at": self._items([value])[0], **_if_redacted(value)}
+        return {"at": self.items([value])[0], **_if_redacted(value)}
 
     def copy(self, shape: Shape, source: Values) -> Shape:
         """The shape of a value of another incarnation's, which is never decoded."""
@@ -214,7 +220,7 @@ class Batch:
                 return [self.copy(item, source) for item in shape]
         return shape
 
-    def _items(self, values: list[Any]) -> list[int]:
+    def items(self, values: list[Any]) -> list[int]:
         positions = self._unchanged(values)
         for index in [index for index, position in enumerate(positions) if not position]:
             value = values[index]
@@ -248,11 +254,13 @@ class Batch:
             nameless = _codec.with_id(blob, None)
             if original := self._find(nameless):
                 alias = to_json({"of": original, "id": message.id})
-                self._new.add(self.push(Blob(ALIAS, alias)), blob)
+                self._new.add(position := self.push(Blob(ALIAS, alias)), blob)
+                self._new.originals[position] = original
                 self._named.append(nameless)
         position = self._store(blob)
         if message.id:
             self._new.messages[message.id] = (fields, position)
+            self.message_ids[position - self.expected - 1] = message.id
         return position
 
     def _find(self, blob: Blob) -> int | None:

@@ -4,18 +4,19 @@ import dataclasses
 from collections.abc import Collection, Sequence
 from typing import Any
 
+from langchain_core.messages import BaseMessage
 from langgraph.checkpoint.base import Checkpoint, CheckpointMetadata
 from langgraph.checkpoint.serde.types import RESUME
 from pydantic_core import to_json
 
 from longlog import steps
 from longlog._records import Lease
+from longlog._work import Work
 from longlog.langgraph._codec import CHECKPOINT, WRITES, Blob, Codec
 from longlog.langgraph._history import record_of
 from longlog.langgraph._memory import Memory
 from longlog.langgraph._steps import Record, Step, Writes, inline, is_last, outline, step_key
 from longlog.langgraph._values import Batch, Values
-from longlog.langgraph._work import Work
 
 # Values past these go ahead of their record, in appends of their own.
 _APPEND_MAX_EVENTS, _APPEND_MAX_BYTES = 10_000, 128 << 20
@@ -57,11 +58,16 @@ def put(
     )
     was_idle = memory.run is not None and memory.run[1] == steps.Completed()
     step = memory.step(step_key(ns, checkpoint["id"]))
+    if not (ns or parent) and batch.expected:
+        # A copy may begin with the newest checkpoint, and the older ones then say nothing of a run.
+        newest = yield from memory.find(codec, ns, None)
+        step.has_child |= newest is not None and newest.id > step.id
     outcome = dataclasses.replace(step, record=record)
     yield from _append(memory, batch, outcome, step.key + "c", Blob(CHECKPOINT, to_json(record)))
     if parent:
         parent.has_child = True
-    return run if run == checkpoint["id"] and batch.expected and not was_idle else None
+    begins = run == checkpoint["id"] and not step.has_child
+    return run if begins and batch.expected and not was_idle else None
 
 
 def put_writes(
@@ -85,6 +91,17 @@ def put_writes(
     yield from _append(
         memory, batch, outcome, f"{step.key}w{position}", Blob(WRITES, to_json(call))
     )
+
+
+def put_messages(memory: Memory, codec: Codec, messages: list[BaseMessage]) -> Work[list[int]]:
+    """The position of each message. Those that no step has stored yet go ahead of their steps."""
+    if not memory.values.blobs and (newest := (yield from memory.find(codec, "", None))):
+        yield from memory.fetch(codec, newest.shapes())
+    batch = Batch(memory.values, codec, memory.last_seq)
+    positions = batch.items(messages)
+    if batch.next_position > batch.expected + 1:
+        yield from _commit(memory, batch, _running(memory), [])
+    return list(map(memory.values.originals.get, positions, positions))
 
 
 def replace(memory: Memory, codec: Codec, kept: list[Step], last_seq: int) -> Work[None]:
@@ -131,17 +148,35 @@ def _append(memory: Memory, batch: Batch, outcome: Step, key: str, record: Blob)
         lease: Lease | None = Lease.shared(run[0])
     else:
         # A subgraph's, or too early or too late to say how the run stands.
-        lease = Lease.shared(run[0]) if run and run[1] != steps.Completed() else None
-    status = [run[1]] if run and run != memory.run else []
+        lease = _running(memory)
+    yield from _commit(memory, batch, lease, [run[1]] if run and run != memory.run else [])
+    memory.learn(position, key, *record)
+    memory.run = run
 
-    events, start, size = batch.events(lease), 0, 0
+
+def _running(memory: Memory) -> Lease | None:
+    run = memory.run
+    return Lease.shared(run[0]) if run and run[1] != steps.Completed() else None
+
+
+def _commit(
+    memory: Memory, batch: Batch, lease: Lease | None, status: list[steps.Step]
+) -> Work[None]:
+    # A request's record goes to the first response of an append, so each such response begins one.
+    requests = {at: memory.requests.get(id) for at, id in batch.message_ids.items()}
+    events, start, size, append = batch.events(lease), 0, 0, memory.session.append
     for end, event in enumerate(events):
         size += len(event.content)
-        if end - start == _APPEND_MAX_EVENTS or size > _APPEND_MAX_BYTES:
-            yield memory.session.append(events[start:end], batch.expected + start, None, False)
+        is_full = end - start == _APPEND_MAX_EVENTS or size > _APPEND_MAX_BYTES
+        if is_full or (end and requests.get(end)):
+            yield append(
+                events[start:end], batch.expected + start, None, False, requests.get(start)
+            )
             start, size = end, len(event.content)
-    yield memory.session.append([*events[start:], *status], batch.expected + start, lease, False)
+    last = [*events[start:], *status]
+    yield append(last, batch.expected + start, lease, False, requests.get(start))
 
     batch.remember()
-    memory.learn(position, key, *record)
-    memory.run, memory.last_seq = run, max(memory.last_seq, position)
+    memory.last_seq = max(memory.last_seq, batch.next_position - 1)
+    for id in batch.message_ids.values():
+        memory.requests.pop(id, None)

@@ -11,14 +11,18 @@ from agents.memory.session_settings import coerce_session_settings, resolve_sess
 from agents import SessionABC, SessionSettings, TResponseInputItem
 from longlog import _native, errors, steps
 from longlog._adapter import OVERTAKEN, live_events, open_or_create, until_known
+from longlog._dropin import warn_if_unbounded
 from longlog._horizon import Summarizer
 from longlog._loop import settle, start
 from longlog._records import Event, Lease, LoggedEvent, SessionKey
 from longlog._settings import Settings
 from longlog._store import StoreOrLocation, connect
+from longlog._work import drive
 from longlog.aio import Store
 from longlog.openai_agents import _items
 from longlog.openai_agents._items import Item
+
+_ADVICE = "call longlog.openai_agents.run in place of Runner.run"
 
 
 class LonglogSession(SessionABC):
@@ -64,7 +68,10 @@ class LonglogSession(SessionABC):
         limit = resolve_session_limit(limit, self.session_settings)
         try:
             newest = None if limit is None else max(limit, 0)
-            items = await _items.history(self._connection.store.attach(self.key, None), newest)
+            session = self._connection.store.attach(self.key, None)
+            items = await _items.history(session, newest)
+            if limit is None:
+                await drive(warn_if_unbounded(session, len(items), _ADVICE))
         except (errors.SessionNotFoundError, errors.SessionReplacedError):
             items = []  # It was cleared, at some moment of this read if not before.
         return cast("list[TResponseInputItem]", items)

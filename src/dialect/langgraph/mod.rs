@@ -3,12 +3,14 @@
 //! A value is all content. A record is structure, except for a checkpoint's metadata and for the
 //! small numbers that stand in a record in place of a reference.
 
+pub(super) mod path;
 mod value;
 
 use std::fmt::Write;
 
 use serde_json::{Value, json};
 
+use super::json::Object;
 use super::part::Part;
 use super::{Dialect, MARKER, blank, json::has};
 use crate::types::error::{Error, Result};
@@ -16,6 +18,8 @@ use crate::types::event::Event;
 
 const PREFIX: &str = "application/vnd.langgraph.";
 const RECORDS: [&str; 4] = ["checkpoint+json", "writes+json", "chunk+json", "alias+json"];
+/// An item of LangGraph's long-term store.
+const ITEM: &str = "item+json";
 /// The types of LangGraph's own serializer, which all keep a string's bytes as they are.
 const READABLE: [&str; 6] = ["null", "bytes", "bytearray", "json", "msgpack", "pickle"];
 /// The keys of a checkpoint's metadata that LangGraph itself goes by.
@@ -38,12 +42,18 @@ impl Dialect for LangGraph {
     }
 
     fn parts<'a>(&self, event: &'a Event) -> Option<Vec<Part<'a>>> {
+        if kind(event) == ITEM {
+            // The rest is its vectors, its key and its time.
+            return Some(vec![Part::Text(Object::parse(&event.payload)?.text("value")?)]);
+        }
         let kind = kind(event).split(['+', ';']).next().unwrap_or_default();
         Some(vec![Part::Aside(format!("[LangGraph {kind}]"))])
     }
 
     fn says(&self, event: &Event, text: &str) -> bool {
-        if !is_record(kind(event)) {
+        if kind(event) == ITEM {
+            return self.parts(event).into_iter().flatten().any(|part| part.says(text));
+        } else if !is_record(kind(event)) {
             return super::has(event, text)
                 || value::without(kind(event), &event.payload, text).is_some();
         }
@@ -58,7 +68,9 @@ impl Dialect for LangGraph {
     }
 
     fn redact(&self, event: &mut Event, only: Option<&str>) -> Result<()> {
-        if let Some(record) = record(event) {
+        if kind(event) == ITEM {
+            blank(event);
+        } else if let Some(record) = record(event) {
             event.payload = redacted(record, only).to_string().into();
         } else if kind(event)
             .split_once(&format!("; of={PREFIX}"))

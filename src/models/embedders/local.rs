@@ -51,10 +51,13 @@ impl MiniLm {
 
         let tokenizer: Tokenizer = serde_json::from_slice(&TOKENIZER.read(directory)?)?;
         let weights = WEIGHTS.read(directory)?;
-        // Optimizing uses rten's global threads, which a child lacks if its parent has started them.
+        // These two use rten's global threads, which a child lacks if its parent has started them.
         static FIRST_LOADER: OnceBox<Process> = OnceBox::new();
         let has_threads = FIRST_LOADER.get_or_init(|| Box::new(Process::current())).is_current();
-        let model = ModelOptions::with_all_ops().enable_optimization(has_threads).load(weights)?;
+        let model = ModelOptions::with_all_ops()
+            .enable_optimization(has_threads)
+            .prepack_weights(has_threads)
+            .load(weights)?;
         Ok(Self {
             model,
             vocabulary: WordPiece::from_vocab(tokenizer.model.vocab, Default::default()),

@@ -40,6 +40,16 @@ pub(crate) fn check(embedder: &Embedder) -> Result<()> {
     }
 }
 
+impl Embedder {
+    /// A vector for each text, all of one length.
+    ///
+    /// # Errors
+    /// [`Error::Unavailable`] if the embedder fails.
+    pub fn embed(&self, texts: &[String]) -> Result<Vec<Vec<f32>>> {
+        embed(self, texts, Purpose::Events)
+    }
+}
+
 /// A vector for each text, all of one length.
 pub(crate) fn embed(
     embedder: &Embedder,

@@ -9,6 +9,7 @@ use super::plan::{self, Plan};
 use super::ticket::Ticket;
 use crate::format::record::Attempts;
 use crate::ledger::Ledger;
+use crate::rules::path::{self, Path};
 use crate::types::clock::micros;
 use crate::types::error::Result;
 use crate::types::policy::CompactionPolicy;
@@ -54,10 +55,15 @@ fn put(ledger: &mut Ledger, attempts: Attempts) {
 pub(crate) fn claim(
     ledger: &mut Ledger,
     policy: &CompactionPolicy,
+    path: Option<&Path>,
     nonce: u64,
     urgent_only: bool,
 ) -> Result<Claimed> {
-    if urgent_only && !plan::is_due_by_size(ledger, policy)? {
+    let is_due_by_size = || match path {
+        Some(_) => Ok(ledger.head.crowded_tokens > 0 || policy.token_threshold.is_some()),
+        None => plan::is_due_by_size(ledger, policy),
+    };
+    if urgent_only && !is_due_by_size()? {
         return Ok(Claimed::default());
     }
     let (attempts, present) = (get(ledger), ledger.present);
@@ -72,10 +78,14 @@ pub(crate) fn claim(
         window_tokens: bounds.filter(|bound| *bound > 0).min(),
         ..policy.clone()
     };
-    let plan = match plan::plan(ledger, &policy, nonce)? {
-        Some(plan) if plan::is_worthwhile(ledger, &policy, &plan, urgent_only)? => plan,
-        _ => return Ok(Claimed::default()),
+    let plan = match path {
+        Some(path) => path::compaction::plan(ledger, &policy, path, nonce, urgent_only)?,
+        None => match plan::plan(ledger, &policy, nonce)? {
+            Some(plan) if plan::is_worthwhile(ledger, &policy, &plan, urgent_only)? => Some(plan),
+            _ => None,
+        },
     };
+    let Some(plan) = plan else { return Ok(Claimed::default()) };
     let (host, held_until) = (present.opening.host(), present.now + micros(CLAIM));
     put(ledger, Attempts { holder: nonce, held_until, host, unfinished: true, ..attempts });
     Ok(Claimed { plan: Some(plan), is_deferred: false, follows_unfinished: attempts.unfinished })
@@ -97,7 +107,7 @@ fn is_pausing(ledger: &Ledger, attempts: &Attempts) -> bool {
 /// Ends a claim without a summary.
 pub(crate) fn release(ledger: &mut Ledger, Ticket(terms): &Ticket, reason: ReleaseReason) {
     let mut attempts = get(ledger);
-    let is_current = terms.first_seq == *ledger.uncovered().start();
+    let is_current = terms.is_of_path() || terms.first_seq == *ledger.uncovered().start();
     attempts.roll_up_refused |= is_current && reason == ReleaseReason::RollUpRefused;
     // Only the holder's word counts, and only once, so that a repeat changes nothing.
     if attempts.holder == terms.plan {
@@ -123,7 +133,7 @@ pub(crate) fn release(ledger: &mut Ledger, Ticket(terms): &Ticket, reason: Relea
 }
 
 /// Windows grow back by half with each success, since the cause may have been an outage.
-pub(super) fn succeed(ledger: &mut Ledger) {
+pub(crate) fn succeed(ledger: &mut Ledger) {
     let grown = Some(get(ledger).window_tokens.saturating_mul(3) / 2)
         .filter(|bound| *bound <= WINDOW_MAX_TOKENS);
     put(ledger, Attempts { window_tokens: grown.unwrap_or(0), ..Attempts::default() });

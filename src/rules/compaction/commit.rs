@@ -42,7 +42,8 @@ pub(crate) fn refusal(
     limits::check_bytes("a summary", text.len(), limits::PAYLOAD_MAX_BYTES)?;
     let is_roll_up = terms.absorbs && holds(ledger, terms);
     let absorbed = if is_roll_up { summary::live(ledger)? } else { Vec::new() };
-    let longest_absorbed = absorbed.iter().map(|summary| summary.text.len()).max().unwrap_or(0);
+    let longest_absorbed = absorbed.iter().map(|summary| summary.text.len()).max();
+    let longest_absorbed = longest_absorbed.unwrap_or(terms.longest_absorbed as usize);
     // The plan's count is an estimate, and leaves out the overlap and the speakers' names.
     let input_bytes =
         usize::try_from(terms.tokens).unwrap_or(usize::MAX).saturating_mul(2 * BYTES_PER_TOKEN);
@@ -111,12 +112,12 @@ pub(crate) fn commit(
 }
 
 /// Whether no rival summary, rewind, redaction or deletion has come since the plan.
-pub(super) fn holds(ledger: &Ledger, terms: &Terms) -> bool {
-    !ledger.head.verbatim
+pub(crate) fn holds(ledger: &Ledger, terms: &Terms) -> bool {
+    ledger.head.verbatim == terms.is_of_path()
         && terms.incarnation == ledger.head.incarnation
         && terms.last_rewind == ledger.head.last_rewind
         && terms.redactions == ledger.head.redactions
-        && terms.first_seq == *ledger.uncovered().start()
+        && (terms.is_of_path() || terms.first_seq == *ledger.uncovered().start())
         && terms.last_seq <= ledger.head.last_seq
 }
 

@@ -75,46 +75,54 @@ pub(crate) fn plan(ledger: &Ledger, policy: &CompactionPolicy, nonce: u64) -> Re
     {
         return Ok(None);
     }
-    let backlog_end = backlog_end(ledger, retention(ledger, policy)?)?;
-    let Some(window) = Window::read(ledger, backlog_end, policy)? else {
+    let backlog_end =
+        backlog_end(ledger, retention(ledger, policy, stored::newest_live(ledger)?)?)?;
+    let first_seq = *ledger.uncovered().start();
+    let backlog =
+        stored::events(ledger, first_seq..=backlog_end, false, limits::WINDOW_MAX_EVENTS)?;
+    let backlog = backlog.filter(|event| event.as_ref().map_or(true, LoggedEvent::is_summarizable));
+    let (events, next) = window(backlog, policy)?;
+    if events.is_empty() {
         return Ok(None);
-    };
+    }
 
     let live = summary::live(ledger)?;
-    let overlap_size = policy.overlap_size as u64;
-    let room = ledger.head.crowded_tokens;
-    let summary_tokens: u64 = live.iter().map(|summary| tokens::of_text(&summary.text)).sum();
-    let are_summaries_large = room > 0 && summary_tokens > room / 4;
-    let absorbs = (live.len() >= policy.max_summaries || are_summaries_large)
-        && !attempts::get(ledger).roll_up_refused;
-    let overlap = overlap(ledger, live.last(), overlap_size)?;
+    let summary_tokens = live.iter().map(|summary| tokens::of_text(&summary.text)).sum();
+    let absorbs = absorbs(ledger, policy, live.len(), summary_tokens);
+    let overlap = overlap(ledger, live.last(), policy.overlap_size as u64)?;
     let absorbed = live.into_iter().filter(|_| absorbs).map(|each| summary::whole(ledger, each));
     let absorbed: Vec<_> = absorbed.collect::<Result<_>>()?;
     let texts = absorbed.iter().map(|summary| tokens::of_text(&summary.text));
+    let last_seq = next.map_or(backlog_end, |next| next.0 - 1);
     let terms = Terms {
-        tokens: texts.chain(window.events.iter().map(|event| tokens::of_event(event))).sum(),
-        window_tokens: policy.window_tokens.unwrap_or(0),
-        plan: nonce,
-        incarnation: ledger.head.incarnation,
-        first_seq: *ledger.uncovered().start(),
-        last_seq: window.last_seq,
-        last_rewind: ledger.head.last_rewind,
-        redactions: ledger.head.redactions,
-        overlap_size,
-        new_invocations: ledger.progress().new_invocations,
+        tokens: texts.chain(events.iter().map(|event| tokens::of_event(event))).sum(),
+        first_seq,
+        last_seq,
         absorbs,
-        shortens: room > 0 && ledger.head.keep_history,
-        has_more: window.last_seq < backlog_end,
+        has_more: last_seq < backlog_end,
+        ..Terms::of(ledger, policy, nonce)
     };
     Ok(Some(Plan {
-        first_seq: Seq(if terms.absorbs { 1 } else { terms.first_seq }),
-        last_seq: Seq(terms.last_seq),
+        first_seq: Seq(if absorbs { 1 } else { first_seq }),
+        last_seq: Seq(last_seq),
         overlap,
         absorbs: absorbed,
         text: String::new(),
-        events: window.events,
+        events,
         ticket: Ticket(terms),
     }))
+}
+
+/// Whether the next summary replaces the live ones, of which there are so many with so many tokens.
+pub(crate) fn absorbs(
+    ledger: &Ledger,
+    policy: &CompactionPolicy,
+    count: usize,
+    tokens: u64,
+) -> bool {
+    let room = ledger.head.crowded_tokens;
+    (count >= policy.max_summaries || (room > 0 && tokens > room / 4))
+        && !attempts::get(ledger).roll_up_refused
 }
 
 /// The last `size` events of the previous window, of those that its commit set aside.
@@ -138,13 +146,17 @@ pub(super) fn is_due_by_size(ledger: &Ledger, policy: &CompactionPolicy) -> Resu
 
 /// How many events stay. In a crowded prompt they get a fifth of the room, but the last response and
 /// what follows it always stay, since the model has yet to read that.
-fn retention(ledger: &Ledger, policy: &CompactionPolicy) -> Result<usize> {
+pub(crate) fn retention(
+    ledger: &Ledger,
+    policy: &CompactionPolicy,
+    newest_first: impl Iterator<Item = Result<LoggedEvent>>,
+) -> Result<usize> {
     let (room, mut size, mut has_response) = (ledger.head.crowded_tokens, 0, false);
     if room == 0 {
         return Ok(policy.event_retention_size);
     }
     let mut count = 0;
-    for event in stored::newest_live(ledger)? {
+    for event in newest_first {
         let event = event?;
         size += tokens::cautious_of_event(&event);
         if has_response && (size > room / 5 || count >= policy.event_retention_size) {
@@ -226,38 +238,28 @@ fn without_payload(mut event: LoggedEvent) -> LoggedEvent {
     event
 }
 
-struct Window {
-    events: Vec<LoggedEvent>,
-    last_seq: u64,
-}
-
-impl Window {
-    /// As much of the backlog as one summary may take, or `None` if it has nothing to summarize.
-    fn read(ledger: &Ledger, backlog_end: u64, policy: &CompactionPolicy) -> Result<Option<Self>> {
-        let reach = policy.event_retention_size;
-        let backlog = *ledger.uncovered().start()..=backlog_end;
-        let backlog = stored::events(ledger, backlog, false, limits::WINDOW_MAX_EVENTS)?;
-        let mut backlog =
-            backlog.filter(|event| event.as_ref().map_or(true, LoggedEvent::is_summarizable));
-
-        let (mut events, mut bytes, mut size) = (Vec::new(), 0, 0);
-        while let Some(event) = backlog.next().transpose()? {
-            bytes += event.payload.len();
-            size += policy.window_tokens.map_or(0, |_| tokens::of_event(&event));
-            let is_too_large = bytes > limits::WINDOW_MAX_BYTES
-                || policy.window_tokens.is_some_and(|bound| size > bound);
-            let fitted = events.len();
-            events.push(event);
-            if fitted == limits::WINDOW_MAX_EVENTS || (fitted > 0 && is_too_large) {
-                for later in backlog.take(reach.min(limits::WINDOW_MAX_EVENTS)) {
-                    events.push(without_payload(later?));
-                }
-                let cut = cut::choose(&events, fitted.saturating_sub(reach).max(1), fitted);
-                let last_seq = events[cut].seq.0 - 1;
-                events.truncate(cut);
-                return Ok(Some(Self { events, last_seq }));
+/// As much of a backlog as one summary may take, and the position of the first event that it leaves.
+pub(crate) fn window(
+    mut backlog: impl Iterator<Item = Result<LoggedEvent>>,
+    policy: &CompactionPolicy,
+) -> Result<(Vec<LoggedEvent>, Option<Seq>)> {
+    let (mut events, mut bytes, mut size, reach) = (Vec::new(), 0, 0, policy.event_retention_size);
+    while let Some(event) = backlog.next().transpose()? {
+        bytes += event.payload.len();
+        size += policy.window_tokens.map_or(0, |_| tokens::of_event(&event));
+        let is_too_large = bytes > limits::WINDOW_MAX_BYTES
+            || policy.window_tokens.is_some_and(|bound| size > bound);
+        let fitted = events.len();
+        events.push(event);
+        if fitted == limits::WINDOW_MAX_EVENTS || (fitted > 0 && is_too_large) {
+            for later in backlog.take(reach.min(limits::WINDOW_MAX_EVENTS)) {
+                events.push(without_payload(later?));
             }
+            let cut = cut::choose(&events, fitted.saturating_sub(reach).max(1), fitted);
+            let next = events[cut].seq;
+            events.truncate(cut);
+            return Ok((events, Some(next)));
         }
-        Ok((!events.is_empty()).then_some(Self { events, last_seq: backlog_end }))
     }
+    Ok((events, None))
 }

@@ -83,7 +83,7 @@ impl record::Summary {
     }
 }
 
-fn heading(first_seq: u64, last_seq: u64, times: [Option<f64>; 2]) -> String {
+pub(crate) fn heading(first_seq: u64, last_seq: u64, times: [Option<f64>; 2]) -> String {
     let days = match times.map(|time| time.and_then(day)) {
         [Some(first), Some(last)] if first == last => format!(" [on {last}]"),
         [Some(first), Some(last)] => format!(" [from {first} to {last}]"),

@@ -2,14 +2,16 @@
 
 use prost::Message;
 
+use crate::ledger::Ledger;
 use crate::types::error::{Error, Result};
+use crate::types::policy::CompactionPolicy;
 
 /// Names a [`Plan`](crate::Plan) to the commit, which refuses it if the plan no longer holds.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Ticket(pub(super) Terms);
+pub struct Ticket(pub(crate) Terms);
 
-#[derive(Clone, Copy, PartialEq, Eq, Message)]
-pub(super) struct Terms {
+#[derive(Clone, PartialEq, Eq, Message)]
+pub(crate) struct Terms {
     #[prost(fixed64, tag = "1")]
     pub plan: u64,
     #[prost(fixed64, tag = "2")]
@@ -41,6 +43,33 @@ pub(super) struct Terms {
     /// Whether the summarizer is shown large results only in part.
     #[prost(bool, tag = "13")]
     pub shortens: bool,
+    /// Set for a summary of a path: the JSON of all that it will have but its text.
+    #[prost(string, tag = "14")]
+    pub of_path: String,
+    /// For such a summary, the bytes of the longest one that it replaces.
+    #[prost(uint64, tag = "15")]
+    pub longest_absorbed: u64,
+}
+
+impl Terms {
+    /// Those that do not depend on the window.
+    pub fn of(ledger: &Ledger, policy: &CompactionPolicy, nonce: u64) -> Self {
+        Self {
+            plan: nonce,
+            incarnation: ledger.head.incarnation,
+            last_rewind: ledger.head.last_rewind,
+            redactions: ledger.head.redactions,
+            window_tokens: policy.window_tokens.unwrap_or(0),
+            overlap_size: policy.overlap_size as u64,
+            new_invocations: ledger.progress().new_invocations,
+            shortens: ledger.head.crowded_tokens > 0 && ledger.head.keep_history,
+            ..Self::default()
+        }
+    }
+
+    pub fn is_of_path(&self) -> bool {
+        !self.of_path.is_empty()
+    }
 }
 
 impl Ticket {

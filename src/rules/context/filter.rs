@@ -71,7 +71,7 @@ fn first_position(ledger: &Ledger, invocations: &HashSet<String>) -> Result<u64>
 
 /// Models' providers refuse a prompt that has a result without its call. An event that also opens
 /// or answers another call must stay, or that call's events would go with it, and so on for ever.
-pub(super) fn drop_orphans(events: &mut Vec<LoggedEvent>) {
+pub(crate) fn drop_orphans(events: &mut Vec<LoggedEvent>) {
     let mut calls = HashSet::new();
     events.retain_mut(|LoggedEvent { event, .. }| {
         let answered = event.results.len();

@@ -120,7 +120,7 @@ fn assemble(
     let items = order::arrange(texts.clone().cloned(), bridge.text.clone(), &events, |event| {
         !given_up.contains(&event.seq)
     });
-    let usage = usage(ledger, texts.chain(&bridge.text), &events);
+    let usage = usage(ledger.progress().compacted_at, texts.chain(&bridge.text), &events);
     let summary_ends = summaries.iter().map(|summary| Seq(summary.last_seq)).collect();
     Ok((
         Prompt {
@@ -233,13 +233,12 @@ fn left_out<'a>(ledger: &Ledger, shown: impl Iterator<Item = &'a LoggedEvent>) -
 }
 
 /// A count from before the last compaction describes a prompt that is gone.
-fn usage<'a>(
-    ledger: &Ledger,
+pub(crate) fn usage<'a>(
+    compacted_at: u64,
     texts: impl Iterator<Item = &'a String>,
     events: &[LoggedEvent],
 ) -> Usage {
-    let since =
-        events.iter().rev().take_while(|event| event.seq.0 > ledger.progress().compacted_at);
+    let since = events.iter().rev().take_while(|event| event.seq.0 > compacted_at);
     since.filter_map(|event| event.usage.as_ref()).map(Usage::from).next().unwrap_or_else(|| {
         let sizes = texts
             .map(|text| tokens::of_text(text))

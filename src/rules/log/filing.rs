@@ -42,3 +42,22 @@ pub(super) fn newest(
         newest.flatten().take(count).collect()
     })
 }
+
+/// The key and the position of each live event whose key has a prefix and comes before `past`. The
+/// greatest key is the first, and under one key the newest event.
+pub(crate) fn backward<'a>(
+    ledger: &'a Ledger,
+    prefix: &str,
+    past: Option<&str>,
+) -> Result<impl Iterator<Item = Result<(String, u64)>> + use<'a>> {
+    let (start, undone) = (ledger.keys.prefix(Space::Filed), Undone::load(ledger, 1)?);
+    let (skipped, mut range) = (start.as_bytes().len(), start.bytes(prefix.as_bytes()).range());
+    if let Some(past) = past {
+        range.end = range.end.min(all_under(ledger.keys, past));
+    }
+    let rows = ledger.view.rows(range).backward(true).expecting(4).map_ok(move |(entry, _)| {
+        let key = entry.as_bytes().get(skipped..).and_then(|it| it.split(|byte| *byte == 0).next());
+        (String::from_utf8_lossy(key.unwrap_or_default()).into_owned(), position(&entry))
+    });
+    Ok(rows.filter_ok(move |(_, seq)| undone.is_live(*seq)))
+}

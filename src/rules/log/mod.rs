@@ -2,6 +2,7 @@
 
 pub(crate) mod answer;
 pub(crate) mod append;
+pub(crate) mod conversation;
 pub(crate) mod filing;
 pub(crate) mod read;
 pub(crate) mod receipt;

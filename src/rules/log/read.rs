@@ -8,6 +8,7 @@ use super::selection::Selection;
 use super::undone::Undone;
 use super::{filing, stored};
 use crate::ledger::Ledger;
+use crate::rules::path::Places;
 use crate::rules::state;
 use crate::types::error::{Error, Result};
 use crate::types::event::{LoggedEvent, Seq};
@@ -163,7 +164,12 @@ pub struct Page {
 }
 
 pub(crate) fn page(ledger: &Ledger, read: &Read) -> Result<Page> {
-    let (events, rest) = if read.is_pick() { pick(ledger, read)? } else { scan(ledger, read)? };
+    let (mut events, rest) = if read.is_pick() { pick(ledger, read)? } else { scan(ledger, read)? };
+    if read.only.viewer.is_some()
+        && let Some(path) = Places::stored(ledger)?
+    {
+        events.retain(|event| path.has(event.seq.0));
+    }
     let limit = read.limit.map(|limit| limit - events.len() as u64);
     let next = rest.filter(|_| limit != Some(0)).map(|rest| Read {
         limit,

@@ -81,7 +81,7 @@ pub(crate) fn at(ledger: &Ledger, seq: u64, undone: &Undone) -> Result<Option<Lo
 }
 
 /// The events at some positions, in one round trip. Only retention may have removed one.
-pub(super) fn many(
+pub(crate) fn many(
     ledger: &Ledger,
     positions: &[u64],
     undone: &Undone,

@@ -6,8 +6,10 @@ use serde::Serialize;
 
 use super::query::Query;
 use super::request::Search;
+use super::scope::Searched;
 use super::terms::Terms;
 use super::words::{Word, words};
+use crate::dialect::Log;
 use crate::ledger::Ledger;
 use crate::render::clip;
 use crate::rules::log::stored;
@@ -95,17 +97,22 @@ impl Hit {
         }
     }
 
-    /// Gives it its neighbours, of which none lies past `through`.
+    /// Gives it those of its neighbours that the search may show.
     pub(super) fn surround(
         &mut self,
         ledger: &Ledger,
         search: &Search,
-        through: u64,
+        searched: &Searched,
     ) -> Result<()> {
         if search.around == 0 || self.summary_from.is_some() {
             return Ok(());
         }
-        let seq = self.seq.0;
+        let (seq, through) = (self.seq.0, searched.through);
+        if let Some(path) = searched.path(ledger, &search.only)? {
+            self.around = ledger.at(&Vec::from_iter(path.around(seq, search.around)))?;
+            self.around.sort_by_key(|event| event.seq);
+            return Ok(());
+        }
         let before = seq.saturating_sub(AROUND_MAX_DISTANCE).max(1)..=seq - 1;
         let after = seq + 1..=through.min(seq + AROUND_MAX_DISTANCE);
         for (span, backward) in [(before, true), (after, false)] {

@@ -6,8 +6,11 @@
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
+use itertools::Itertools;
+
 use super::pieces::{PIECE_MAX_POSITIONS, gaps, to_merge};
 use super::postings::Postings;
+use super::query::Query;
 use super::terms::Terms;
 use crate::format::Row;
 use crate::format::frame::{frame, unframe};
@@ -80,10 +83,16 @@ pub(super) fn catalog_key(ledger: &Ledger) -> Option<Key> {
     ledger.head.indexed.then(|| ledger.keys.at(Space::Search, 0))
 }
 
-/// The records of the pieces that are so small that most searches read all of them.
-pub(super) fn small_records(ledger: &Ledger) -> Result<Vec<Key>> {
-    let small = pieces(ledger)?.into_iter().filter(|piece| piece.buckets <= 3);
-    let records = |piece: Piece| (0..=piece.buckets.into()).map(move |at| key(ledger, &piece, at));
+/// The records that a search may read of the small pieces.
+pub(super) fn small_records(ledger: &Ledger, query: &Query) -> Result<Vec<Key>> {
+    let small = pieces(ledger)?.into_iter().filter(|piece| piece.buckets <= 8);
+    let records = |piece: Piece| {
+        let exact = query.exact.iter().flat_map(|it| it.terms.iter().copied());
+        let buckets =
+            query.terms_in(piece.languages).chain(exact).map(|term| piece.bucket_of(term));
+        let lengths = (!query.words.is_empty()).then_some(0);
+        buckets.chain(lengths).sorted().dedup().map(move |at| key(ledger, &piece, at))
+    };
     Ok(small.flat_map(records).collect())
 }
 

@@ -70,11 +70,7 @@ impl Matches {
         lists: impl Fn(Asked) -> Result<Lists>,
         lengths: impl Fn(&[usize]) -> Result<Vec<Bytes>>,
     ) -> Result<()> {
-        let possible_in = |piece: &Piece| {
-            let forms = query.forms.iter();
-            let forms = forms.filter(|it| it.languages == 0 || it.languages & piece.languages != 0);
-            forms.map(|form| form.term).dedup().collect()
-        };
+        let possible_in = |piece: &Piece| query.terms_in(piece.languages).collect();
         let found = lists(pieces.iter().map(possible_in).enumerate().collect())?;
         let mut parts = Vec::from_iter(pieces.iter().zip(found).map(|(piece, found)| Part {
             first_seq: piece.first_seq,

@@ -4,6 +4,7 @@ use std::ops::RangeInclusive;
 
 use super::hit::Hit;
 use super::request::Search;
+use super::scope::Searched;
 use super::search::Sessions;
 use super::{index, pieces};
 use crate::ledger::Ledger;
@@ -20,13 +21,13 @@ pub(super) fn hits(sessions: &mut Sessions, search: &Search) -> Result<Vec<Hit>>
     let time =
         |hit: &Hit| hit.event.timestamp.unwrap_or_default() * if backward { -1.0 } else { 1.0 };
     for session in 0..sessions.searched.len() {
-        let (span, through) = (sessions.span(session, search), sessions.searched[session].through);
+        let (span, searched) = (sessions.span(session, search), &sessions.searched[session]);
         let ledger = sessions.ledger(session);
         // Only what is nearer than the last of a full list can still get on it.
         let bound = hits.last().filter(|_| hits.len() == search.limit).map_or(f64::INFINITY, time);
-        for mut hit in in_session(&ledger, search, span, backward)? {
+        for mut hit in in_session(&ledger, searched, search, span, backward)? {
             if time(&hit) < bound {
-                hit.surround(&ledger, search, through)?;
+                hit.surround(&ledger, search, searched)?;
                 hits.push(hit);
             }
         }
@@ -38,6 +39,7 @@ pub(super) fn hits(sessions: &mut Sessions, search: &Search) -> Result<Vec<Hit>>
 
 fn in_session(
     ledger: &Ledger,
+    searched: &Searched,
     search: &Search,
     span: RangeInclusive<u64>,
     backward: bool,
@@ -54,7 +56,10 @@ fn in_session(
         while hits.len() < search.limit
             && let Some(event) = events.next().transpose()?
         {
-            if event.is_live() && search.only.admits(ledger, &event)? {
+            if event.is_live()
+                && search.only.admits(ledger, &event)?
+                && searched.path(ledger, &search.only)?.is_none_or(|path| path.has(event.seq.0))
+            {
                 let event = search.only.trim(event);
                 let text = recall::searchable(&event);
                 hits.extend((!text.is_empty()).then(|| Hit::new(ledger, event, &text)));

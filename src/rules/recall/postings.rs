@@ -14,9 +14,9 @@ use crate::render::recall;
 use crate::types::event::LoggedEvent;
 
 /// A search reads one bucket of each piece for each term.
-const BUCKET_BYTES: u64 = 3000;
+const BUCKET_BYTES: u64 = 3500;
 /// About what a term takes beside its postings.
-const TERM_BYTES: u64 = 4;
+const TERM_BYTES: u64 = 5;
 
 /// Which events of a piece have each term.
 pub(super) struct Postings {
@@ -144,11 +144,11 @@ impl Postings {
         let mut records = vec![Bucket::default(); piece.buckets as usize + 1];
         records[0].lengths = self.lengths();
         for same in lists.chunk_by(|a, b| piece.bucket_of(*a.0) == piece.bucket_of(*b.0)) {
-            let (record, mut previous) = (&mut records[piece.bucket_of(*same[0].0) as usize], 0);
-            for (term, list) in same {
-                record.term_gaps.push(**term - std::mem::replace(&mut previous, **term));
-                record.sizes.push(list.bytes.len() as u32);
-            }
+            let (record, mut sizes) =
+                (&mut records[piece.bucket_of(*same[0].0) as usize], Vec::new());
+            same.iter().for_each(|(_, list)| encode_varint(list.bytes.len() as u64, &mut sizes));
+            record.sizes = sizes.into();
+            record.terms = same.iter().flat_map(|(term, _)| term.to_be_bytes()).collect();
             record.postings = same.iter().flat_map(|(_, list)| &list.bytes).copied().collect();
         }
         records
@@ -164,26 +164,34 @@ impl Piece {
 impl Bucket {
     /// The lists that it has of some terms, which must be in order.
     pub(super) fn lists_of(&self, wanted: &[Term]) -> impl Iterator<Item = (Term, Bytes)> {
-        let last = wanted.last().copied();
-        let mut wanted = wanted.iter().peekable();
-        let places = self.places().take_while(move |(term, _)| Some(*term) <= last);
-        let found = places.filter(move |(term, _)| {
-            while wanted.next_if(|it| *it < term).is_some() {}
-            wanted.peek() == Some(&term)
-        });
-        found.map(|(term, place)| (term, self.postings.slice(place)))
+        let (terms, mut places, mut passed) = (self.terms.as_chunks().0, self.places(), 0);
+        wanted.iter().filter_map(move |term| {
+            let at = terms.binary_search_by_key(term, |it| Term::from_be_bytes(*it)).ok()?;
+            let place = places.nth(at.checked_sub(std::mem::replace(&mut passed, at + 1))?)?;
+            Some((*term, self.postings.slice(place)))
+        })
     }
 
     fn lists(&self) -> impl Iterator<Item = (Term, Bytes)> {
-        self.places().map(|(term, place)| (term, self.postings.slice(place)))
+        let terms = self.terms.as_chunks().0.iter().map(|it| Term::from_be_bytes(*it));
+        terms.zip(self.places().map(|place| self.postings.slice(place)))
     }
 
-    fn places(&self) -> impl Iterator<Item = (Term, Range<usize>)> {
-        let (mut term, mut end) = (0_u32, 0);
-        self.term_gaps.iter().zip(&self.sizes).map(move |(gap, size)| {
+    /// Where each term's postings lie.
+    fn places(&self) -> impl Iterator<Item = Range<usize>> {
+        let (mut sizes, mut end) = (&self.sizes[..], 0_usize);
+        std::iter::from_fn(move || {
+            // Nearly every size is one byte, and a search of many sessions passes millions of them.
+            let size = match sizes.split_first()? {
+                (size @ ..0x80, rest) => {
+                    sizes = rest;
+                    usize::from(*size)
+                }
+                _ => decode_varint(&mut sizes).ok()? as usize,
+            };
             let start = end;
-            (term, end) = (term.wrapping_add(*gap), self.postings.len().min(end + *size as usize));
-            (term, start..end)
+            end = self.postings.len().min(end.saturating_add(size));
+            Some(start..end)
         })
     }
 }
@@ -238,8 +246,8 @@ mod tests {
         let (x, y) = (0x1ad5_be0d, 0x83dc_efb7);
         let lengths = Bucket { lengths: vec![1, 0, 4].into(), ..Bucket::default() };
         let bucket = Bucket {
-            term_gaps: vec![x, y - x],
-            sizes: vec![3, 1],
+            terms: [x, y].map(Term::to_be_bytes).concat().into(),
+            sizes: vec![3, 1].into(),
             postings: vec![0, 5, 3, 4].into(),
             ..Bucket::default()
         };

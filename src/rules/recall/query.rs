@@ -103,6 +103,13 @@ impl Query {
         self.words.is_empty() && self.exact.is_empty()
     }
 
+    /// In order, the terms of its words that texts in some further languages may have.
+    pub fn terms_in(&self, languages: Languages) -> impl Iterator<Item = Term> {
+        let forms =
+            self.forms.iter().filter(move |it| it.languages == 0 || it.languages & languages != 0);
+        forms.map(|form| form.term).dedup()
+    }
+
     /// The places of the words that have a term.
     pub fn words_with(&self, term: Term) -> impl Iterator<Item = usize> {
         let from = self.forms.partition_point(|form| form.term < term);

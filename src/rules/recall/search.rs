@@ -116,7 +116,7 @@ impl<'a> Searcher<'a> {
             return period::hits(sessions, self.search);
         }
         if sessions.searched.len() > 1 {
-            sessions.prefetch(index::small_records)?;
+            sessions.prefetch(|ledger| index::small_records(ledger, &self.query))?;
         }
         let (query, places) = self.look_up(sessions)?;
         places.iter().for_each(|place| self.tally.add(&query, &place.matches));
@@ -226,8 +226,11 @@ struct Judge<'a, 's, 'r> {
 impl Judge<'_, '_, '_> {
     fn read(&mut self, candidate: Candidate) -> Result<Verdict> {
         let (place, only) = (&self.places[candidate.place], &self.search.only);
-        let through = self.sessions.searched[place.session].through;
+        let searched = &self.sessions.searched[place.session];
         let ledger = self.sessions.ledger(place.session);
+        if searched.path(&ledger, only)?.is_some_and(|path| !path.has(candidate.seq)) {
+            return Ok(Verdict::None);
+        }
         let event = match &place.summary {
             Some(event) => event.clone(),
             None => stored::at(&ledger, candidate.seq, &place.undone)?
@@ -262,7 +265,7 @@ impl Judge<'_, '_, '_> {
         }
         hit.score = candidate.score.into();
         hit.summary_from = place.summary.as_ref().map(|_| Seq(*place.span.start()));
-        hit.surround(&ledger, self.search, through)?;
+        hit.surround(&ledger, self.search, searched)?;
         Ok(Verdict::Hit(Box::new(hit), page::fingerprint(text)))
     }
 }

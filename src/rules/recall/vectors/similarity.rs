@@ -11,11 +11,15 @@ use crate::format::record::{Outline, Piece, Shelf};
 use crate::ledger::Ledger;
 use crate::types::error::Result;
 
+/// Eight numbers of a unit vector sum to less than 3.
+const STEP: f32 = 3.0 / i16::MAX as f32;
+
 /// A query's unit vector.
 pub(in super::super) struct Probe {
     vector: Vec<f32>,
-    /// For each eight dimensions and each byte of signs, their product with the vector.
-    products: Vec<[f32; 256]>,
+    /// For each eight dimensions and each byte of signs, their product with the vector, in steps. As
+    /// floats they would not fit a processor's nearest cache.
+    products: Vec<[i16; 256]>,
 }
 
 impl Probe {
@@ -25,7 +29,9 @@ impl Probe {
             let signed = |byte: usize, bit: usize| {
                 if byte >> bit & 1 == 1 { eight[bit] } else { -eight[bit] }
             };
-            std::array::from_fn(|byte| (0..eight.len()).map(|bit| signed(byte, bit)).sum())
+            std::array::from_fn(|byte| {
+                ((0..eight.len()).map(|bit| signed(byte, bit)).sum::<f32>() / STEP).round() as i16
+            })
         });
         Self { products: products.collect(), vector }
     }
@@ -44,15 +50,18 @@ impl Probe {
         let with_mean = self.cosines(&outline.mean).first().copied().unwrap_or(0.0);
         let spread = Some(outline.spread).filter(|it| it.abs() <= 1.0).unwrap_or(0.0);
         let estimates = outline.signs.chunks(self.products.len()).map(|signs| {
-            let (fours, rest) = signs.as_chunks::<4>();
-            let (tables, other_tables) = self.products.as_chunks::<4>();
-            // Four sums do not wait for one another.
-            let mut sums = [0.0; 4];
-            for (bytes, tables) in fours.iter().zip(tables) {
-                (0..4).for_each(|lane| sums[lane] += tables[lane][usize::from(bytes[lane])]);
-            }
-            let rest = rest.iter().zip(other_tables).map(|(byte, table)| table[usize::from(*byte)]);
-            with_mean + spread * sums.into_iter().chain(rest).sum::<f32>()
+            let (eights, rest) = signs.as_chunks::<8>();
+            let (tables, other_tables) = self.products.as_chunks::<8>();
+            let sum = |bytes: &[u8], tables: &[[i16; 256]]| -> i32 {
+                bytes
+                    .iter()
+                    .zip(tables)
+                    .map(|(byte, table)| i32::from(table[usize::from(*byte)]))
+                    .sum()
+            };
+            let most: i32 =
+                eights.iter().zip(tables).map(|(bytes, tables)| sum(bytes, tables)).sum();
+            with_mean + spread * STEP * (most + sum(rest, other_tables)) as f32
         });
         estimates.collect()
     }
