@@ -71,6 +71,12 @@ export interface LoggedEvent extends Header, Omit<Fields<api.LoggedEvent>, "even
   usage: Fields<api.TokenUsage> | undefined;
 }
 
+export const USAGE = object<Fields<api.TokenUsage>>({
+  inputTokens: integer,
+  outputTokens: integer,
+  model: optional(text),
+});
+
 const idOr = (form: Check) => either((it) => (typeof it === "string" ? text : form));
 
 /** It has the keys of a logged event too, since one may be written back. */
@@ -93,13 +99,7 @@ export const EVENT = object<Event & LoggedEvent>({
   results: optional(
     list(idOr(object<Fields<api.CallResult>>({ id: text, interim: optional(flag) }))),
   ),
-  usage: optional(
-    object<Fields<api.TokenUsage>>({
-      inputTokens: integer,
-      outputTokens: integer,
-      model: optional(text),
-    }),
-  ),
+  usage: optional(USAGE),
   scope: optional(text),
   anchors: optional(list(text)),
   standing: optional(list(text)),
@@ -122,11 +122,7 @@ export function fromEvent(event: Event): MessageInitShape<typeof api.EventSchema
     stateDelta: fromState(event.stateDelta, event.stateRemove),
     calls: event.calls?.map(named),
     results: event.results?.map(named),
-    usage: usage && {
-      inputTokens: fromInteger(usage.inputTokens),
-      outputTokens: fromInteger(usage.outputTokens),
-      model: usage.model,
-    },
+    usage: fromUsage(usage),
     anchors: event.anchors?.slice(),
     standing: event.standing?.slice(),
     rewind: rewindsTo === undefined ? undefined : fromPoint({ beforeSeq: rewindsTo }),
@@ -177,4 +173,14 @@ function toContent(contentType: string, stored: string): unknown {
 
 function isJson(contentType: string): boolean {
   return /^(application\/json|[^;]*\+json)\s*(;|$)/.test(contentType);
+}
+
+export function fromUsage(usage: Event["usage"]) {
+  return (
+    usage && {
+      inputTokens: fromInteger(usage.inputTokens),
+      outputTokens: fromInteger(usage.outputTokens),
+      model: usage.model,
+    }
+  );
 }

@@ -6,7 +6,9 @@ export type { Invocation } from "./invocation.js";
 export type { StoreOptions } from "./link.js";
 export type {
   Appended,
+  ChatMessage,
   Context,
+  Conversation,
   Hit,
   InvocationInfo,
   Plan,

@@ -39,6 +39,8 @@ interface Preparation {
   tools?: unknown;
   /** Set it after the provider has refused the last messages as too long. */
   shorter?: boolean;
+  /** With `shorter`, the provider's words. Unless they are about length, it throws `InvalidError`. */
+  error?: string;
 }
 
 type Claim = Pick<Request<"renewLease">, "session"> & {
@@ -82,6 +84,7 @@ export class Invocation implements AsyncDisposable {
             system: anything,
             tools: anything,
             shorter: optional(flag),
+            error: optional(text),
           }),
         ),
       },
@@ -168,12 +171,15 @@ export class Invocation implements AsyncDisposable {
    * The messages to send to a model, in its provider's shape and within the budget. If the next
    * events that are appended have its response, the request is recorded with that.
    */
-  async prepare(shape: Shape, { shorter, model, ...given }: Preparation = {}): Promise<unknown[]> {
+  async prepare(
+    shape: Shape,
+    { shorter, error, model, ...given }: Preparation = {},
+  ): Promise<unknown[]> {
     const [system, tools] = [given.system, given.tools].map((it) =>
       it ? stringify(it) : undefined,
     );
     const { messages, sent } = await this.#link.read("prepare", {
-      ...{ session: this.#claim.session, invocation: this.id, shape, model, system, tools },
+      ...{ session: this.#claim.session, invocation: this.id, shape, model, system, tools, error },
       refused: shorter ? this.#sent : undefined,
     });
     this.#sent = sent;

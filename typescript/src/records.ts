@@ -53,6 +53,29 @@ export function toAppended({ positions, lastSeq }: api.AppendResponse): Appended
   return { positions: positions.map(fields), lastSeq };
 }
 
+/** What one side said at once. */
+export type ChatMessage = Fields<
+  api.ChatMessage,
+  {
+    role: "user" | "assistant" | "system";
+    calls: Fields<api.ChatCall, { arguments: unknown }>[];
+    files: Fields<api.ChatFile>[];
+  }
+>;
+
+/** One page of messages, the oldest first. */
+export type Conversation = Fields<api.Conversation, { messages: ChatMessage[] }>;
+
+export function toConversation({ messages, hasMore }: api.Conversation): Conversation {
+  const toMessage = (message: api.ChatMessage): ChatMessage => ({
+    ...fields(message),
+    role: message.role as ChatMessage["role"],
+    calls: message.calls.map((call) => ({ ...fields(call), arguments: parse(call.arguments) })),
+    files: message.files.map(fields),
+  });
+  return { messages: messages.map(toMessage), hasMore };
+}
+
 /** An event that a search found. */
 export type Hit = Fields<api.Hit, { event: LoggedEvent; around: LoggedEvent[] }>;
 

@@ -29,6 +29,7 @@ import { type Fields, fields } from "./messages.js";
 import {
   type Appended,
   type Context,
+  type Conversation,
   type Hit,
   type Plan,
   type Prompt,
@@ -37,6 +38,7 @@ import {
   type SessionKey,
   toAppended,
   toContext,
+  toConversation,
   toHit,
   toKey,
   toPlan,
@@ -140,6 +142,9 @@ export class Session {
       subscribe: { options: optional(object({ fromSeq: position, signal: optional(signal) })) },
       search: { query: text, search: optional(object(SEARCH)) },
       history: { shape: SHAPE, options: optional(object({ newest: position })) },
+      conversation: {
+        page: optional(object({ limit: position, before: position, after: position })),
+      },
       recall: { tool: text, args: anything },
       reindex: {},
       redact: { seqs: list(integer), also: optional(REDACTION) },
@@ -167,6 +172,11 @@ export class Session {
     this.key = toKey(key);
     this.#link = link;
     this.#ref = { ...this.key, incarnation };
+  }
+
+  /** @internal For the adapters. */
+  static internals(session: Session) {
+    return { link: session.#link, ref: session.#ref };
   }
 
   /** The session as it is now. */
@@ -274,6 +284,19 @@ export class Session {
     const request = { session: this.#ref, shape, newest: fromInteger(newest) };
     const { lastSeq, messages } = await this.#link.read("getHistory", request);
     return { lastSeq, messages: messages.map(({ seq, json }) => ({ seq, message: parse(json) })) };
+  }
+
+  /**
+   * A page of plain messages, which are the same under every framework: the newest 50, or those next
+   * to the message at a position. `after: 0` gives the first.
+   */
+  async conversation(
+    page: { limit?: Integer; before?: Integer; after?: Integer } = {},
+  ): Promise<Conversation> {
+    const [limit, before, after] = [page.limit, page.before, page.after].map(fromInteger);
+    return toConversation(
+      await this.#link.read("getConversation", { session: this.#ref, limit, before, after }),
+    );
   }
 
   /** Answers a model's call of one of `Store.recallTools`. `args` is an object, or its JSON. */

@@ -214,7 +214,10 @@ export class Store {
   }
 
   /** For operators: as `search`, in every user's sessions, of one app or of all that the token opens. */
-  async searchAll(query: string, { app, ...search }: Search & { app?: string } = {}): Promise<Hit[]> {
+  async searchAll(
+    query: string,
+    { app, ...search }: Search & { app?: string } = {},
+  ): Promise<Hit[]> {
     const request = { apps: app === undefined ? [] : [app], search: fromSearch(query, search) };
     return (await this.#link.read("searchAll", request)).hits.map(toHit);
   }

@@ -1,7 +1,7 @@
 /** The SDK's items as JSON. The server knows what each of them is. */
 
-import { base64Encode } from "@bufbuild/protobuf/wire";
 import type { AgentInputItem as Item } from "@openai/agents";
+import { storable } from "../adapter.js";
 import { stringify } from "../json.js";
 import type { Messages } from "../shapes.js";
 
@@ -17,13 +17,4 @@ export function stored(items: readonly Item[]): Messages {
 /** Equal for values that would be stored alike, whatever the order of their keys. */
 export function canonical(value: unknown): string {
   return stringify(storable(value, (entries) => entries.sort(([a], [b]) => (a < b ? -1 : 1))));
-}
-
-/** A copy with its bytes in base64, which the SDK takes wherever it takes bytes. */
-function storable(value: unknown, order = (entries: [string, unknown][]) => entries): unknown {
-  if (value instanceof Uint8Array) return base64Encode(value);
-  if (Array.isArray(value)) return value.map((item) => storable(item, order));
-  if (Object.prototype.toString.call(value) !== "[object Object]") return value;
-  const entries = order(Object.entries(value as object));
-  return Object.fromEntries(entries.map(([key, member]) => [key, storable(member, order)]));
 }
