@@ -14,10 +14,15 @@ from google.adk.models import Gemini
 from google.adk.models.anthropic_llm import AnthropicLlm
 from google.adk.tools import FunctionTool
 from google.genai import types
+from langchain.agents import create_agent
+from langchain_anthropic import ChatAnthropic
+from langchain_openai import ChatOpenAI
+from langgraph.types import Command, interrupt
 
 import agents
 import scripted
 from longlog import adk, aio, openai_agents
+from longlog.langgraph import LongHorizonMiddleware, LonglogSaver
 
 INSTRUCTIONS = "Serve the customer."
 WORDS = ["amber", "brook", "cedar", "delta", "ember", "fjord", "grove", "heath", "inlet", "jetty"]
@@ -206,6 +211,52 @@ class AdkClaude(AdkGemini):
         """ADK translates them once more, behind its last callback."""
 
 
+class LangChainOpenAi(Client):
+    key = ("langgraph", "ada", "s1")
+
+    def __init__(self, store, provider):
+        super().__init__(store, provider)
+
+        def refund() -> str:
+            """Refunds an order."""
+            return interrupt("May I?") and self.refund()
+
+        saver = LonglogSaver(store)
+        self.agent = create_agent(
+            self._model(),
+            [self.fetch, refund],
+            system_prompt=INSTRUCTIONS,
+            checkpointer=saver,
+            middleware=[LongHorizonMiddleware(saver, lambda plan: self.summarize(plan.text))],
+        )
+
+    def _model(self):
+        return ChatOpenAI(model="m", base_url=self.provider.url, api_key="-")
+
+    @property
+    def config(self):
+        return {"configurable": {"thread_id": self.key[2], "user_id": "ada"}}
+
+    async def say(self, text):
+        await self.agent.ainvoke({"messages": [("user", text)]}, self.config)
+
+    async def resume(self):
+        is_paused = (await self.agent.aget_state(self.config)).interrupts
+        await self.agent.ainvoke(Command(resume=True) if is_paused else None, self.config)
+
+    def messages_of(self, body):
+        """LangChain's model translates them once more."""
+
+
+class LangChainClaude(LangChainOpenAi):
+    def _model(self):
+        return ChatAnthropic(model="m", max_tokens=99, base_url=self.provider.url, api_key="-")
+
+
 CLIENTS = {
-    each.__name__: each for each in (OpenAiChat, AnthropicChat, OpenAiAgents, AdkGemini, AdkClaude)
+    each.__name__: each
+    for each in (
+        *(OpenAiChat, AnthropicChat, OpenAiAgents, AdkGemini, AdkClaude),
+        *(LangChainOpenAi, LangChainClaude),
+    )
 }

@@ -13,6 +13,7 @@ import uuid
 
 import claude_agent_sdk as sdk
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage, convert_to_openai_messages
+from langchain_core.runnables import RunnableLambda
 from langgraph.graph import END, START, StateGraph
 from langgraph.types import Command, interrupt
 
@@ -23,7 +24,7 @@ import released
 import scripted
 from longlog import Store, adk, aio, openai_agents
 from longlog.claude_agent import LonglogSessionStore
-from longlog.langgraph import LonglogSaver
+from longlog.langgraph import LongHorizonMiddleware, LonglogSaver
 
 CALLS = {"order": ["look", "charge"], "refund": ["refund"]}
 
@@ -41,6 +42,10 @@ class Driver(abc.ABC):
     @property
     def log(self):
         return self.store.session(*self.key)
+
+    @property
+    def is_summarized(self):
+        return self.log.info().covered_seq > 0
 
     @abc.abstractmethod
     async def say(self, text):
@@ -140,16 +145,26 @@ class AnthropicChat(OpenAiChat):
 
 
 class LangGraph(Driver):
-    app, user, compacts = "langgraph", "default", False
+    app, user = "langgraph", "default"
+
+    @property
+    def is_summarized(self):
+        return any(self.log.events(key_prefix="summary/"))
 
     def _graph(self):
-        def model(state):
-            messages = state["messages"]
+        def answer(messages):
             self.note_request(convert_to_openai_messages(messages), providers.check_chat)
             asked = max(at for at, it in enumerate(messages) if it.type == "human")
             due = CALLS.get(messages[asked].content, [])[(len(messages) - asked) // 2 :]
             calls = [{"id": uuid.uuid4().hex, "name": name, "args": {}} for name in due[:1]]
-            return {"messages": [AIMessage("ok", tool_calls=calls)]}
+            return AIMessage("ok", tool_calls=calls)
+
+        saver = LonglogSaver(self.store)
+        horizon = LongHorizonMiddleware(saver, lambda _: released.SUMMARY)
+
+        async def model(state):
+            bounded = horizon.wrap_model(RunnableLambda(answer))
+            return {"messages": [await bounded.ainvoke(state["messages"])]}
 
         async def tool(state):
             [call] = state["messages"][-1].tool_calls
@@ -163,7 +178,7 @@ class LangGraph(Driver):
         graph.add_conditional_edges(
             "model", lambda it: "tool" if it["messages"][-1].tool_calls else END
         )
-        return graph.compile(checkpointer=LonglogSaver(self.store))
+        return graph.compile(checkpointer=saver)
 
     async def say(self, text):
         config = graphs.on(self.id, said=text)

@@ -152,6 +152,9 @@ class Provider(http.server.ThreadingHTTPServer):
         """The last request that was accepted, as text."""
         return json.dumps(self.accepted[-1], ensure_ascii=False)
 
+    def step_for(self, body):
+        return self.script.popleft() if self.script else Step()
+
     def answer(self, path, body):
         api = next(it for end, it in _APIS.items() if end in path)
         text = json.dumps(body, ensure_ascii=False)
@@ -165,7 +168,7 @@ class Provider(http.server.ThreadingHTTPServer):
             error = {"message": str(refusal), "type": "invalid_request_error", "code": 400}
             return 400, {"type": "error", "error": error}
         self.accepted.append(body)
-        step, number = self.script.popleft() if self.script else Step(), len(self.accepted)
+        step, number = self.step_for(body), len(self.accepted)
         ids = (f"call_{0 if self.reuses_ids else f'{number}_{at}'}" for at in itertools.count())
         calls = [(id, *call) for id, call in zip(ids, step.calls, strict=False)]
         return 200, api.respond(body, step, calls, number, tokens)

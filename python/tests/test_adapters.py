@@ -47,11 +47,40 @@ async def test_a_long_chat_keeps_every_word_findable_and_its_prompt_bounded(agen
     for number in range(20):
         await agent.say("order" if number % 4 == 0 else f"Small talk {number}")
     if agent.compacts:
-        await scripted.until(lambda: agent.log.info().covered_seq)
+        await scripted.until(lambda: agent.is_summarized)
     await agent.say("Goodbye")
     assert ("marmalade" not in agent.sent) == agent.compacts
     assert "Small talk 19" in agent.sent
     assert "marmalade" in agent.log.search("gate code")[0].snippet
+
+
+async def test_a_conversation_reads_the_same_from_either_end(agent):
+    for text in ("hello", "order", "forget me"):
+        await agent.say(text)
+    agent.log.redact(containing="forget me")
+    whole = agent.log.conversation().messages
+    assert [it.role for it in whole] == [
+        "user",
+        "assistant",
+        "user",
+        *["assistant"] * 3,
+        "user",
+        "assistant",
+    ]
+    calls = [(call.tool, call.result) for it in whole for call in it.calls]
+    assert [(name, f"did {name}" in result) for name, result in calls] == [
+        ("look", True),
+        ("charge", True),
+    ]
+    assert (whole[0].text, "forget me" in str(whole)) == ("hello", False)
+
+    backward, forward = [agent.log.conversation(3)], [agent.log.conversation(3, after=0)]
+    while backward[0].has_more:
+        backward.insert(0, agent.log.conversation(3, before=backward[0].messages[0].seq))
+    while forward[-1].has_more:
+        forward.append(agent.log.conversation(3, after=forward[-1].messages[-1].seq))
+    for pages in (backward, forward):
+        assert (len(pages), [it for page in pages for it in page.messages]) == (3, whole)
 
 
 @pytest.mark.parametrize("name", DRIVERS)

@@ -11,6 +11,7 @@ import openai
 import pytest
 from agents.testing import ModelStep, ScriptedModel, assistant_message
 from anthropic.types import Message
+from langchain_core.messages import AIMessage
 
 import agents
 import providers
@@ -72,7 +73,8 @@ async def test_a_long_turn_of_large_results_fits_and_keeps_its_request(
     assert all("Never touch production" in each for each in requests)
     assert all(page(f"p{n}", 4000) in each for n, each in enumerate(requests[1:]))
     assert ("Pages were fetched" in provider.last) == can_summarize
-    assert any("read_history(first_seq=3, last_seq=3)" in each for each in requests)
+    seq = next(event.seq for event in client.log.events() if event.results)
+    assert any(f"read_history(first_seq={seq}, last_seq={seq})" in each for each in requests)
     assert_all_is_on_record(client)
 
 
@@ -132,7 +134,26 @@ async def test_a_blank_message_spoils_no_turn(client, provider):
     assert (len(provider.accepted), provider.refused) == (3, [])
 
 
-@pytest.mark.parametrize("name", ["AnthropicChat", "AdkClaude"])
+async def test_a_call_whose_arguments_do_not_parse_is_sent_with_a_result(store, provider):
+    client = CLIENTS["LangChainOpenAi"](store, provider)
+    call = {"name": "fetch", "args": '{"na', "id": "c1", "error": None}
+    past = [("user", "Go."), AIMessage("", invalid_tool_calls=[call])]
+    await client.agent.aupdate_state(client.config, {"messages": past}, as_node="model")
+    await client.say("And now?")
+    assert (provider.refused, provider.last.count('"c1"')) == ([], 2)
+
+
+async def test_a_thread_whose_calls_shared_an_id_goes_on_with_another_provider(store, provider):
+    client, use = CLIENTS["LangChainClaude"](store, provider), {"id": "c", "name": "fetch"}
+    blocks, calls = [use | {"type": "tool_use", "input": {}}], [use | {"args": {}}]
+    asking = {"role": "assistant", "content": blocks, "tool_calls": calls}
+    past = [("user", "Go."), asking, {"role": "tool", "content": "Found.", "tool_call_id": "c"}] * 2
+    await client.agent.aupdate_state(client.config, {"messages": past}, as_node="tools")
+    await client.say("And now?")
+    assert (provider.refused, provider.last.count("Found.")) == ([], 2)
+
+
+@pytest.mark.parametrize("name", ["AnthropicChat", "AdkClaude", "LangChainClaude"])
 async def test_thinking_is_dropped_after_a_summary_and_kept_between_two(name, store, provider):
     client = CLIENTS[name](store, provider)
     for turn in range(30):
@@ -152,7 +173,8 @@ async def test_records_cost_little_and_hold_the_instructions_and_tools(client, p
     assert INSTRUCTIONS in str(last["system"])
     assert "search_history" in str(last["tools"])
     texts = next(it for it in client.store.stats().records if it.kind == "sent texts")
-    assert texts.count <= 4  # The instructions, the tools, a summary's frame, and their index.
+    # The instructions, the tools, a summary's frame and their index. A thread adds each summary.
+    assert texts.count <= 4 + len(list(client.log.events(key_prefix="summary/")))
     seq = max(it.seq for it in client.log.events() if it.usage)
     arguments = ["--store", directory, "--json", "sent", *client.key, str(seq)]
     printed = subprocess.run([servers.BINARY, *arguments], capture_output=True, check=True)

@@ -1,7 +1,9 @@
 //! LangChain's messages, as the fields of their classes.
 
 use std::borrow::Cow;
+use std::collections::HashMap;
 
+use itertools::Itertools;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
@@ -11,7 +13,7 @@ use super::message::{
     self, Gist, Message, Role, Tools, Translator, lacking, listed, name, replaced,
 };
 use super::part::Part;
-use super::provider::BLANK;
+use super::provider::{BLANK, ShownIds};
 use super::{Dialect, blank};
 use crate::types::error::Result;
 use crate::types::event::{Call, Event};
@@ -114,17 +116,46 @@ impl Translator for LangChain {
             .then(|| vec![replaced(&members, "content", Some(&listed(kept)))])
     }
 
-    /// Anthropic refuses a blank message.
+    /// Anthropic refuses a blank message, and two calls with one id.
     fn arrange(&self, mut messages: Vec<Message>) -> Vec<Message> {
+        let mut ids = ShownIds::default();
         for message in &mut messages {
             let members = Object::parse(message.json.as_bytes()).unwrap_or_default();
             if members.is("human") && members.text("content").is_none_or(|it| it.trim().is_empty())
             {
                 message.json = replaced(&members, "content", Some(Json::from(BLANK).as_str()));
+            } else if let Some(renamed) = with_shown_ids(members, &mut ids) {
+                message.json = renamed;
             }
         }
         messages
     }
+}
+
+/// `None` if the ids of its calls, or of the call that it answers, are shown as they are stored.
+fn with_shown_ids(message: Object, ids: &mut ShownIds) -> Option<String> {
+    let message = message.without(&["serialized"]);
+    if let Some(answered) = message.string(&["toolcallid"]) {
+        let id = ids.changed(&answered, false)?;
+        return Some(replaced(&message, "tool_call_id", Some(id.as_str())));
+    }
+    let stored = message.list("toolcalls").into_iter().filter_map(|it| Object::of(it).text("id"));
+    let changed: HashMap<_, _> =
+        stored.filter_map(|id| Some((id.clone(), ids.changed(&id, true)?))).collect();
+    // A provider's own blocks repeat the calls, and Responses' have the call's id in `call_id`.
+    let rename = |raw: &RawValue| {
+        let call = Object::of(raw);
+        let (name, id) =
+            call.text("callid").map_or(("id", call.text("id")), |it| ("call_id", Some(it)));
+        let shown = id.and_then(|id| changed.get(&id));
+        shown.map_or(raw.get().to_owned(), |id| replaced(&call, name, Some(id.as_str())))
+    };
+    let renamed = |message: &Object, name: &str, member: &str| {
+        let items = message.list(name).into_iter().map(rename).join(",");
+        (!items.is_empty()).then(|| replaced(message, member, Some(&format!("[{items}]"))))
+    };
+    let json = (!changed.is_empty()).then(|| renamed(&message, "toolcalls", "tool_calls"))??;
+    renamed(&Object::parse(json.as_bytes())?, "content", "content").or(Some(json))
 }
 
 fn event(json: &str, fields: &Object) -> Result<Event> {
@@ -134,7 +165,10 @@ fn event(json: &str, fields: &Object) -> Result<Event> {
         "ai" | "AIMessageChunk" => "assistant".to_owned(),
         kind => answered.as_ref().and(fields.string(&["name"])).unwrap_or_else(|| kind.to_owned()),
     };
-    let calls = fields.list("toolcalls").into_iter().map(Object::of).map(|call| {
+    // A call whose arguments do not parse goes back to its provider too, and so needs its result.
+    let unparsed = fields.list("invalidtoolcalls").into_iter().map(Object::of);
+    let unparsed = unparsed.filter(|call| call.text("id").is_some());
+    let calls = fields.list("toolcalls").into_iter().map(Object::of).chain(unparsed).map(|call| {
         Call::new(call.text("id").unwrap_or_default(), name(call.text("name").unwrap_or_default()))
     });
     let model = fields.member("responsemetadata").and_then(|it| it.string(&["modelname"]));

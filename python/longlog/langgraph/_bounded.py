@@ -19,6 +19,7 @@ from longlog._work import Work, block, drive
 from longlog.langgraph import _blocking, _summarizer
 from longlog.langgraph._codec import MESSAGE, SHAPE, Blob
 from longlog.langgraph._node import Node, as_messages, split_system
+from longlog.langgraph._responses import settle_calls
 from longlog.langgraph._saver import LonglogSaver
 
 
@@ -113,6 +114,7 @@ class _Call:
         """Has the request recorded with the response, and says whether that ends a turn."""
         if not isinstance(response, AIMessage):
             return True
+        settle_calls(self.turn, response)
         response.id = response.id or str(uuid.uuid4())
         self._memory.await_response(response.id, self.turn, self._session, response.tool_calls)
         return not response.tool_calls

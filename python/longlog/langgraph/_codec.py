@@ -1,6 +1,7 @@
 """One value as bytes: readable JSON where that is exact, and otherwise the serializer's own."""
 
 import dataclasses
+import json
 import marshal
 import operator
 import re
@@ -11,7 +12,7 @@ from langchain_core.messages import BaseMessage
 from langgraph.checkpoint.serde.base import SerializerProtocol
 from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
-from pydantic_core import from_json, to_json
+from pydantic_core import from_json, to_json, to_jsonable_python
 
 from longlog._messages import Shape
 from longlog._records import Event, LoggedEvent
@@ -43,6 +44,10 @@ _CLASSES: dict[str, type[BaseMessage]] = {
     )
 }
 _FIELDS = {cls: frozenset(cls.model_fields) for cls in _CLASSES.values()}
+_OUTLINED = (
+    *("type", "id", "name", "content", "usage_metadata"),
+    *("tool_calls", "invalid_tool_calls", "tool_call_id"),
+)
 _EXTRA = operator.attrgetter("__pydantic_extra__")
 SHAPE = Shape("langchain")
 
@@ -135,10 +140,11 @@ class Codec:
         return Blob(_SERIALIZED + kind, bytes(payload))
 
     def _with_outline(self, message: BaseMessage) -> bytes:
-        """The serializer's bytes, beside enough of the message for a person or a search."""
-        names = ("type", "id", "name", "content", "tool_calls", "tool_call_id", "usage_metadata")
-        outline = {name: it for name in names if exact_json(it := getattr(message, name, None))}
-        return to_json({**outline, "serialized": self.to_text(message)})
+        """The serializer's bytes, beside enough of the message for a prompt or a search."""
+        fields = {name: getattr(message, name, None) for name in _OUTLINED}
+        outline = to_jsonable_python(fields, fallback=str, bytes_mode="base64", inf_nan_mode="null")
+        whole = {**outline, "serialized": self.to_text(message)}
+        return json.dumps(whole, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
 
 
 def exact_json(value: object) -> bytes | None:

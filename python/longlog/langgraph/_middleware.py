@@ -60,7 +60,7 @@ class LongHorizonMiddleware(AgentMiddleware[Any, Any, Any]):
         return await handler(self._bounded(request))
 
     def _bounded(self, request: ModelRequest[Any]) -> ModelRequest[Any]:
-        """The work is done right before the model, since later middleware may yet hide something."""
+        """The work is done right before the model, since later middleware may hide something."""
         fields = {it.name: getattr(request, it.name) for it in dataclasses.fields(request)}
         model = cast("BaseChatModel", _StandIn(request.model, self._horizon))
         return _Request(**fields | {"model": model})

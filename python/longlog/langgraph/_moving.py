@@ -43,7 +43,7 @@ def show_progress(done: int, total: int) -> None:
 
 
 def _listed(source: Saver) -> Iterator[CheckpointTuple]:
-    """PostgreSQL's savers fetch all that they list at once, so they are asked for a page at a time."""
+    """PostgreSQL's savers fetch all that they list at once, so they are asked for pages."""
     if not any("checkpoint.postgres" in cls.__module__ for cls in type(source).__mro__):
         yield from source.list(None)
         return

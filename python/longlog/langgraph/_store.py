@@ -45,8 +45,8 @@ class LonglogStore(BaseStore):
         """`store` is a location or an open store.
 
         Args:
-            index: As for LangGraph's own stores. Without its `embed`, the store's `embedder` serves.
-            ttl: As for those too. An item is gone once its time is up, and `expire` frees its space.
+            index: As for LangGraph's stores. Without its `embed`, the store's `embedder` serves.
+            ttl: As for those too. An item is gone at its time, and `expire` frees its space.
         """
         self._connection, self.ttl_config = connect(store, settings), ttl
         embed, self._fields = (index or {}).get("embed"), (index or {}).get("fields") or ["$"]

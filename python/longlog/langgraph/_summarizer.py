@@ -13,8 +13,7 @@ from longlog._horizon import Summarizer, resolved, summary_by
 from longlog._model import ModelSummarizer
 from longlog._records import Plan
 from longlog.errors import SummarizerError
-
-_UNFINISHED = {"length", "max_tokens", "content_filter", "refusal", "safety", "incomplete"}
+from longlog.langgraph._responses import why_unfinished
 
 
 def chat_model_in(runnable: object) -> BaseChatModel | None:
@@ -47,7 +46,6 @@ def writer(
 
 
 def _text(answer: AIMessage) -> str:
-    facts = (answer.response_metadata.get(it) for it in ("finish_reason", "stop_reason", "status"))
-    if reasons := _UNFINISHED & {str(it).lower() for it in facts}:
-        raise SummarizerError(f"the model's answer ended with {reasons.pop()}")
+    if reason := why_unfinished(answer):
+        raise SummarizerError(f"the model's answer ended with {reason}")
     return str(answer.text)
