@@ -7,7 +7,7 @@ ENV := . scripts/env.sh &&
 FUZZ_SECONDS ?= 60
 POWER_CUTS ?= 100000
 
-.PHONY: demo build test lint test-rust test-python test-typescript compat fuzz power-cuts wheel bench
+.PHONY: demo build test lint test-rust test-python test-typescript frameworks compat fuzz power-cuts wheel bench
 
 demo:
 	@scripts/setup.sh build
@@ -57,6 +57,10 @@ test-typescript:
 	@# As python/test.sh does, so that one build serves both.
 	$(ENV) cargo build --workspace --exclude longlog-fuzz --lib --bins --examples --locked
 	cd typescript && npm run lint && npm test
+
+frameworks:
+	scripts/setup.sh build python chromium
+	python/frameworks.sh
 
 # Checks this tree against the latest release, which it builds from git. A break of an API passes
 # only if CHANGELOG.md names it.

@@ -8,4 +8,4 @@ cd "$(dirname "$0")/.."
 cargo build --workspace --exclude longlog-fuzz --lib --bins --examples --locked
 install target/debug/lib_native.so python/longlog/_native.abi3.so
 
-PYTHONPATH=$PWD/python exec "${LONGLOG_VENV:-.venv}/bin/pytest" "$@"
+PYTHONPATH=$PWD/python${PYTHONPATH:+:$PYTHONPATH} exec "${LONGLOG_VENV:-.venv}/bin/pytest" "$@"

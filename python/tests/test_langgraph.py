@@ -348,6 +348,13 @@ def test_pruning_frees_the_past_and_keeps_the_state_and_the_status(store, state)
     assert len(graph.invoke(Command(resume="yes"), on("t"))["messages"]) == 8 * 4
 
 
+@pytest.mark.parametrize("strategy", ["delete", "delete_all"])
+def test_pruning_can_delete_a_thread(saver, strategy):
+    chat(saver).invoke(ask("one"), on("t"))
+    saver.prune(["t"], strategy=strategy)
+    assert everything(saver) == []
+
+
 def test_a_run_that_a_delta_channel_needs_is_not_deleted(saver):
     graph = chat(saver, DeltaState)
     for run in "ab":

@@ -192,6 +192,21 @@ def test_what_is_taken_out_leaves_the_summaries_and_the_hits(graph, model, store
     assert "IGUANA" not in str(model.prompts + model.summarized)
 
 
+@pytest.mark.parametrize(("age", "requests"), [(3, 1), (150, 2)])
+def test_an_edit_in_place_counts_at_once_or_if_old_from_the_next_step(saver, model, age, requests):
+    def masking(messages):
+        for message in messages if messages[-1].text == "mask" else ():
+            message.content = message.text.replace("IGUANA", "***")
+        return messages
+
+    graph = hand_built(saver, model, shown=masking)
+    graph.invoke({"messages": ["My pet is an IGUANA", *map(str, range(age))]}, on("t"))
+    say(graph, "hello")
+    assert "IGUANA" in model.prompt
+    say(graph, *["mask", "hello"][:requests])
+    assert "IGUANA" not in model.prompt
+
+
 def without_secrets(messages):
     return [it for it in messages if "SECRET" not in it.text]
 

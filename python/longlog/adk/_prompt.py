@@ -7,13 +7,13 @@ of this is done to that list. Nothing done to it is stored.
 from collections.abc import Iterable
 
 from google.adk.events import Event
-from google.adk.events._internal_metadata import is_unstored_event
 from google.genai.types import Content, FunctionCall, FunctionResponse, Part
 
 from longlog import _native
 from longlog._records import AdkPrompt
 from longlog.adk import _working_set
 from longlog.adk._codec import decode_event
+from longlog.adk._unstored import is_unstored_event
 
 _HIDDEN = {"content": None, "input_transcription": None, "output_transcription": None}
 

@@ -11,7 +11,6 @@ from collections.abc import Iterable, Set
 from google.adk.agents import LlmAgent
 from google.adk.agents.invocation_context import InvocationContext
 from google.adk.events import Event
-from google.adk.events._internal_metadata import is_unstored_event
 from google.adk.flows.llm_flows.contents import request_processor
 from google.adk.models.llm_request import LlmRequest
 from google.adk.plugins.context_filter_plugin import ContextFilterPlugin
@@ -19,6 +18,7 @@ from google.genai.types import Content
 
 from longlog import _native
 from longlog.adk import _prompt, _recall, _working_set
+from longlog.adk._unstored import is_unstored_event
 
 
 def is_limited(context: InvocationContext) -> bool:

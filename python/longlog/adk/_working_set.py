@@ -9,7 +9,6 @@ from collections.abc import Set
 from typing import Any
 
 from google.adk.events import Event, EventActions
-from google.adk.events._internal_metadata import is_unstored_event
 from google.adk.events.event_actions import EventCompaction
 from google.adk.platform.time import get_time
 from google.adk.sessions._rewind_utils import compute_state_delta_for_rewind
@@ -18,6 +17,7 @@ from google.genai import types
 from longlog import _native
 from longlog._records import AdkWorkingSet, SessionInfo
 from longlog.adk._codec import decode_events
+from longlog.adk._unstored import is_unstored_event
 from longlog.errors import PrunedError
 
 MODE_LABEL, LONG_HORIZON = "longlog.adk.mode", "long-horizon"

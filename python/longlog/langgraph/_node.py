@@ -14,7 +14,7 @@ from longlog import _native
 from longlog._work import Work
 from longlog.errors import InvalidError
 from longlog.langgraph import _writing
-from longlog.langgraph._codec import Codec, are_plain
+from longlog.langgraph._codec import Codec
 from longlog.langgraph._memory import Memory
 from longlog.langgraph._saver import LonglogSaver
 from longlog.langgraph._thread import user_of
@@ -76,7 +76,7 @@ class Node:
 
 
 def as_messages(given: LanguageModelInput | Sequence[Any]) -> list[BaseMessage]:
-    if isinstance(given, list) and are_plain(given):
+    if isinstance(given, list) and all(issubclass(it, BaseMessage) for it in set(map(type, given))):
         return given
     if isinstance(given, PromptValue):
         return given.to_messages()

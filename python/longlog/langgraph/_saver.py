@@ -301,6 +301,8 @@ class LonglogSaver(BaseCheckpointSaver[int]):
         )
 
     def _prune(self, thread_ids: Sequence[str], strategy: str) -> Work[None]:
+        # LangGraph's server has its own name for deleting.
+        strategy = "delete" if strategy == "delete_all" else strategy
         if strategy not in ("keep_latest", "delete"):
             raise InvalidError(f"the strategy is 'keep_latest' or 'delete', and not {strategy!r}")
         for thread in map(self._threads.__getitem__, thread_ids):

@@ -45,7 +45,9 @@ _DEPTH_MAX = 5
 # An item of a list that is smaller, on average, costs more as an event than it does in each copy.
 _ITEM_MIN_BYTES = 128
 # What an event takes in memory beside its payload, which is held twice.
-_OVERHEAD_BYTES = 600
+_OVERHEAD_BYTES = 1000
+# So many of a request's newest messages are looked into for an edit in place.
+_NEWEST = 100
 
 
 class Values:
@@ -60,6 +62,8 @@ class Values:
         """By its first item, the part of a recent list that is in chunks, and those chunks."""
         self.originals: dict[int, int] = {}
         """By an alias's position, that of its message."""
+        self.last_list: tuple[list[Any], list[int]] = ([], [])
+        """The items of the long list that was last loaded or stored, and their positions."""
         self.size = 0
         self._templates: dict[int, Template] = {}
         self._without_template: deque[int] = deque()
@@ -90,7 +94,10 @@ class Values:
         """New objects for a shape that has been fetched."""
         match shape:
             case {"each": items}:
-                return [self._load(position, codec) for position in self.unpack(items)]
+                positions = self.unpack(items)
+                loaded = [self._load(position, codec) for position in positions]
+                self.note_list(loaded, positions)
+                return loaded
             case {"at": position}:
                 value = self._load(position, codec)
                 is_gone = "else" in shape and isinstance(value, str) and value == REDACTED
@@ -106,6 +113,19 @@ class Values:
             case list():
                 return [self.value(item, codec) for item in shape]
         return shape
+
+    def note_list(self, items: list[Any], positions: list[int]) -> None:
+        if len(items) > _NEWEST and isinstance(items[0], BaseMessage):
+            self.last_list = (items.copy(), positions)
+
+    def older_positions(self, messages: list[BaseMessage]) -> list[int]:
+        """Those of all but the newest messages, if they are the objects of the last checkpoint.
+
+        A request is thus spared a comparison that the next checkpoint makes anyway.
+        """
+        items, positions = self.last_list
+        count = max(min(len(messages) - _NEWEST, len(items)), 0)
+        return positions[:count] if all(map(operator.is_, messages[:count], items)) else []
 
     def unpack(self, items: list[int]) -> list[int]:
         if min(items, default=0) >= 0:
@@ -168,6 +188,7 @@ class Batch:
         self._values.messages.update(self._new.messages)
         self._values.originals.update(self._new.originals)
         self._values.packed = self._new.packed or self._values.packed
+        self._values.note_list(*self._new.last_list)
         for blob in self._named:
             # The next message with these words is another one.
             self._values.positions.pop(blob, None)
@@ -191,7 +212,8 @@ class Batch:
         if self.codec.may_use_json and _is_trivial(value):
             return [] if type(value) is list else value
         if type(value) is list and _is_itemized(value):
-            return self._each(self.items(value))
+            self._new.note_list(value, positions := self.items(value))
+            return self._each(positions)
         if _holds_message(value, depth):
             if type(value) is dict:
                 return {"dict": {name: self.shape(it, depth + 1) for name, it in value.items()}}

@@ -98,10 +98,12 @@ def put_messages(memory: Memory, codec: Codec, messages: list[BaseMessage]) -> W
     if not memory.values.blobs and (newest := (yield from memory.find(codec, "", None))):
         yield from memory.fetch(codec, newest.shapes())
     batch = Batch(memory.values, codec, memory.last_seq)
-    positions = batch.items(messages)
+    positions = memory.values.older_positions(messages)
+    positions += batch.items(messages[len(positions) :])
     if batch.next_position > batch.expected + 1:
         yield from _commit(memory, batch, _running(memory), [])
-    return list(map(memory.values.originals.get, positions, positions))
+    originals = memory.values.originals
+    return list(map(originals.get, positions, positions)) if originals else positions
 
 
 def replace(memory: Memory, codec: Codec, kept: list[Step], last_seq: int) -> Work[None]:
