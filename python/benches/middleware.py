@@ -14,7 +14,7 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
 
-from longlog.langgraph import LonglogSaver, LongHorizonMiddleware
+from longlog.langgraph import LongHorizonMiddleware, LonglogSaver
 
 WORDS = (Path(__file__).parents[2] / "benches/compare/words.txt").read_text().split()
 AGES, MEASURED = (100, 1000), 48

@@ -11,7 +11,7 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
 
-from longlog.langgraph import LonglogSaver, LongHorizonMiddleware
+from longlog.langgraph import LongHorizonMiddleware, LonglogSaver
 
 
 class ScriptedModel(BaseChatModel):

@@ -15,15 +15,19 @@ test("the manual's examples compile and run on the packed package, outside the c
   const tarball = run(".", "npm", ...packing).trim();
   writeFileSync(join(project, "package.json"), '{"type": "module"}');
   run(project, "npm", "install", "--silent", "--prefer-offline", "--no-audit", `./${tarball}`);
-  // The SDK is the application's to install, and large.
-  symlinkSync(resolve("node_modules/@openai"), join(project, "node_modules/@openai"));
+  // The SDKs are the application's to install, and large.
+  for (const sdk of ["node_modules/@openai", "node_modules/ai"]) {
+    symlinkSync(resolve(sdk), join(project, sdk));
+  }
 
   const manual = readFileSync("../docs/typescript.md", "utf8");
   const examples = Array.from(manual.matchAll(/```ts\n(.*?)```/gs), ([, code]) => code);
   const source = `
     import { Agent, setTracingDisabled } from "@openai/agents";
     import { assistantMessage, ScriptedModel } from "@openai/agents/testing";
+    import { MockLanguageModelV4 } from "ai/test";
     setTracingDisabled(true);
+    const [model, tools] = [new MockLanguageModelV4(), {}];
     const agent = new Agent({ name: "clerk", model: new ScriptedModel([[assistantMessage("Lost.")]]) });
     ${examples.join("").replaceAll("http://127.0.0.1:7464", server.url)}`;
   writeFileSync(join(project, "main.ts"), source);

@@ -16,9 +16,11 @@ use crate::types::error::Result;
 /// As many as an agent's tool shows at once.
 pub(crate) const FIRST_PAGE: usize = 8;
 /// How many of those may be the newest. A question that has just been asked is one of them.
-const NEWEST: usize = 3;
-/// An event is on the subject if it has so much of what the best hit has of the query.
-const ON_SUBJECT: f32 = 0.8;
+const NEWEST: usize = 2;
+/// An event is on the subject if it has so much of the query's words as the hit with the most, or is
+/// so near to its meaning as the nearest.
+const OF_THE_WORDS: f32 = 0.9;
+const OF_THE_MEANING: f32 = 0.8;
 /// These bound the events that are read in vain, in a log that is full of one text.
 const REPEATS_MAX: usize = 1000;
 const NEWEST_TRIED: usize = 64;
@@ -90,7 +92,8 @@ pub(super) fn fill(
     chosen.extend(repeats);
 
     let page = limit.min(FIRST_PAGE);
-    if let Some(best) = chosen.first().map(|it| it.candidate).filter(|_| chosen.len() >= page) {
+    let first_page = chosen.get(..page).unwrap_or_default().iter().map(|it| it.candidate);
+    if let Some(best) = first_page.reduce(Candidate::with_the_most_of) {
         let on_subject = candidates.into_iter().chain(passed).filter(|it| it.is_like(&best));
         promote(&mut chosen, page, newest(on_subject, page * NEWEST / FIRST_PAGE, &mut read)?);
     }
@@ -103,12 +106,17 @@ pub(super) fn fill(
 }
 
 impl Candidate {
+    fn with_the_most_of(self, other: Self) -> Self {
+        let coverage = self.coverage.max(other.coverage);
+        Self { coverage, closeness: self.closeness.max(other.closeness), ..self }
+    }
+
     fn is_like(&self, best: &Self) -> bool {
-        let has_most = |own: f32, best: f32| best > 0.0 && own >= best * ON_SUBJECT;
+        let has = |share: f32, own: f32, best: f32| best > 0.0 && own >= best * share;
         self.exact & best.exact == best.exact
             && (best.exact != 0
-                || has_most(self.coverage, best.coverage)
-                || has_most(self.closeness, best.closeness))
+                || has(OF_THE_WORDS, self.coverage, best.coverage)
+                || has(OF_THE_MEANING, self.closeness, best.closeness))
     }
 }
 
