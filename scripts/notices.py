@@ -34,6 +34,8 @@ NATIVE_SOURCE = {".c", ".cc", ".cpp", ".S"}
 # if that is source code, words from the comment to quote. A crate with C in it must be listed.
 BUNDLED = {
     "blake3": [],
+    # Its C is only in its tests.
+    "fancy-regex": [],
     "libmimalloc-sys": [("mimalloc", "c_src/mimalloc/v3/LICENSE")],
     "librocksdb-sys": [
         ("RocksDB", "rocksdb/db/db_impl/db_impl.cc", "Facebook"),
@@ -124,8 +126,9 @@ def own_notices(crate: dict, known: list[dict]) -> list[str]:
     for sibling in known:
         if crate["repository"] and (sibling["repository"], sibling["license"]) == origin:
             files = files or notice_files(sibling)
+    files = files or list(ROOT.glob(f"scripts/licenses/{name}.txt"))
     if not files:
-        sys.exit(f"{name} is under {terms}, and its package lacks the text")
+        sys.exit(f"{name} is under {terms}, and lacks the text; put it in scripts/licenses")
     return [read(it) for it in files]
 
 

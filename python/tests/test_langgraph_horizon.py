@@ -3,6 +3,7 @@
 import json
 import threading
 import uuid
+from typing import Annotated, TypedDict
 
 import pytest
 from langchain.agents import create_agent
@@ -17,7 +18,7 @@ from langchain_core.messages import (
 )
 from langchain_core.outputs import ChatGeneration, ChatResult
 from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
-from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.graph import START, MessagesState, StateGraph, add_messages
 from langgraph.prebuilt import ToolNode, tools_condition
 from pydantic import Field
 
@@ -245,6 +246,52 @@ def test_a_subgraph_recalls_only_its_own_messages(saver, model):
     say(prebuilt(saver, Model()), "My pet is a FERRET", config=on("other", user_id="ada"))
     found = outer.invoke({"messages": ["My pet is an IGUANA", "pet?"]}, config)["messages"][-1]
     assert hits(found.text) == "My pet is a RABBIT"
+
+
+def test_other_threads_get_nothing_that_no_model_was_shown(saver, model, store):
+    reader, inner = prebuilt(saver, model), hand_built(saver, Model(), is_subgraph=True)
+
+    def delegate(values):
+        return inner.invoke({"messages": without_secrets(values["messages"])})
+
+    outer = StateGraph(MessagesState).add_node(delegate).add_edge(START, "delegate").compile(saver)
+    outer.invoke({"messages": ["SECRET pet 1", "Hello"]}, on("nested", user_id="ada"))
+    say(reader, "My pet is a RABBIT", config=on("noted", user_id="ada"))
+    reader.update_state(on("noted"), {"messages": [AIMessage("SECRET pet 2")]})
+    assert hits(say(reader, "pet?", config=on("t", user_id="ada"))) == "My pet is a RABBIT"
+
+    LonglogSaver(store, app="moved").import_from(saver)
+    assert "longlog.filtered" in store.session("moved", "ada", "nested").info().labels
+
+
+def test_a_state_without_messages_is_bounded_and_shows_none_of_its_lists(saver, model, store):
+    class Own(TypedDict):
+        notes: Annotated[list, add_messages]
+        chat: Annotated[list, add_messages]
+
+    bounded = LongHorizonMiddleware(saver).wrap_model(model.bind_tools([]))
+    graph = StateGraph(Own).add_node("agent", lambda it: {"chat": [bounded.invoke(it["chat"])]})
+    graph = graph.add_edge(START, "agent").compile(saver)
+    for text in ("The gate code is 4417", *"abcdef"):
+        graph.invoke({"chat": [text], "notes": ["private"]}, on("t"))
+    assert "4417" not in model.prompt
+    assert store.session("langgraph", "default", "t").conversation().messages == []
+
+
+def test_context_ahead_of_the_history_is_sent_whole_and_spoils_no_summary(saver, model):
+    graph = hand_built(saver, model, shown=lambda it: [HumanMessage(f"Context {len(it)}"), *it])
+    say(graph, "The gate code is 4417")
+    chatter(graph)
+    assert (model.prompts[-1][1], "4417" in model.prompt) == ("Context 11", False)
+
+
+def test_a_page_goes_on_beside_a_message_that_is_gone(graph, store):
+    graph.invoke({"messages": [HumanMessage(it, id=it) for it in "abcd"]}, on("t"))
+    log = store.session("langgraph", "default", "t")
+    seq = next(it.seq for it in log.conversation().messages if it.text == "c")
+    graph.update_state(on("t"), {"messages": [HumanMessage("A", id="a"), RemoveMessage("c")]})
+    pages = log.conversation(before=seq), log.conversation(after=seq)
+    assert [[it.text for it in page.messages] for page in pages] == [["A", "b"], ["d", "Noted."]]
 
 
 def test_recall_reaches_the_live_branch_of_the_users_other_threads_and_nobody_elses(graph):

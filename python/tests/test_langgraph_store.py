@@ -128,7 +128,8 @@ def test_an_item_lives_as_long_as_it_is_read(store):
     assert (last_change("read") > before[0], last_change("unread")) == (True, before[1])
     assert (memory.get(("b",), "brief"), memory.list_namespaces()) == (None, [("a",)])
     assert [it.id for it in store.expire().sessions] == ["brief"]
-    assert len(memory.search(())) == 3
+    pages = [memory.search((), limit=1, offset=at) for at in (0, 1, 2, 0)]
+    assert [it.key for [it] in pages] == ["lasting", "unread", "read", "lasting"]
 
 
 def test_the_stores_own_embedder_finds_by_meaning(directory):

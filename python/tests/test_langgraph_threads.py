@@ -1,13 +1,15 @@
 """Whose a thread is, and how another saver's threads move in."""
 
 import contextlib
+import time
 import uuid
 
 import psycopg
 import pytest
 from langgraph.checkpoint.postgres import PostgresSaver
 from langgraph.checkpoint.sqlite import SqliteSaver
-from langgraph.types import Command
+from langgraph.graph import START, StateGraph
+from langgraph.types import Command, interrupt
 
 from graphs import DeltaState, State, ask, chat, nested, on, talk, travel
 from longlog import Store, errors
@@ -119,6 +121,32 @@ def test_an_import_that_stopped_anywhere_or_fell_behind_catches_up(stock, direct
             catch_up()
             assert history(chat(LonglogSaver(store)), "t") == history(chat(stock), "t")
         assert unfinished(store) == []
+
+
+def test_an_import_catches_up_with_each_answer_to_one_node(stock, directory):
+    def form(values):
+        return {"notes": [interrupt(it) for it in ("name", "city", "amount")]}
+
+    graph = StateGraph(State).add_node(form).add_edge(START, "form")
+    with LonglogSaver(directory) as ours:
+        for given in ({"notes": []}, Command(resume="Ada"), Command(resume="Paris")):
+            graph.compile(stock).invoke(given, on("t"))
+            ours.import_from(stock)
+        assert graph.compile(ours).invoke(Command(resume=9), on("t"))["notes"] == [
+            "Ada",
+            "Paris",
+            9,
+        ]
+
+
+def test_a_message_keeps_its_time_through_an_import_and_a_prune(stock, directory):
+    chat(stock).invoke(ask("hello"), on("t"))
+    ended = time.time()
+    with Store(directory) as store:
+        LonglogSaver(store).import_from(stock)
+        LonglogSaver(store).prune(["t"])
+        messages = store.session("langgraph", "default", "t").conversation().messages
+    assert [it.timestamp < ended for it in messages] == [True] * 3
 
 
 def test_a_message_of_an_imported_thread_is_stored_once(stock, directory):

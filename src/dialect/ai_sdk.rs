@@ -10,7 +10,9 @@ use serde_json::{Value, json};
 
 use super::Dialect;
 use super::json::{self, Object, plain};
-use super::message::{self, Gist, Message, Tools, Translator, lacking, listed, name, replaced};
+use super::message::{
+    self, BOOKKEEPER, Gist, Message, Tools, Translator, lacking, listed, name, replaced,
+};
 use super::part::{Data, File, Part, join};
 use super::provider::BLANK;
 use crate::types::error::Result;
@@ -67,7 +69,7 @@ fn read(json: &RawValue) -> Vec<Part<'_>> {
             let value = join(words.into_iter().map(Part::told));
             [Part::Result { call, tool, value }].into_iter().chain(files).collect()
         }
-        kind if kind.starts_with("tool-approval") => vec![Part::Hidden(json)],
+        _ if is_approval(&part) => vec![Part::Hidden(json)],
         _ => vec![file(&part).map_or_else(|| Part::Note(plain(json)), Part::File)],
     }
 }
@@ -163,8 +165,13 @@ impl Translator for AiSdk {
         }
     }
 
-    /// A page's id and metadata are not for a model, and Anthropic refuses a blank message.
+    /// A page's id, metadata and approvals are not for a model, and Anthropic refuses a blank message.
     fn arrange(&self, mut messages: Vec<Message>) -> Vec<Message> {
+        let is_ours = |part: Object| is_approval(&part) && !part.is_true("providerexecuted");
+        messages.retain(|message| {
+            let members = Object::parse(message.json.as_bytes()).unwrap_or_default();
+            !matches!(members.list("content")[..], [part] if is_ours(Object::of(part)))
+        });
         for message in &mut messages {
             let members = Object::parse(message.json.as_bytes()).unwrap_or_default();
             if members.text("role").is_some_and(|role| role == "user") {
@@ -202,9 +209,17 @@ fn said(json: &str, message: &Object) -> Event {
     Event { calls: calls.collect(), key, ..Event::new(CONTENT_TYPE, json.to_owned()) }
 }
 
+/// A request for an approval, or the answer to one.
+fn is_approval(part: &Object) -> bool {
+    part.text("type").is_some_and(|kind| kind.starts_with("tool-approval"))
+}
+
 fn answer(message: &Object, part: &RawValue) -> Event {
     let event = Event::new(CONTENT_TYPE, replaced(message, "content", Some(&listed([part]))));
     let part = Object::of(part);
+    if is_approval(&part) {
+        return event.author(BOOKKEEPER);
+    }
     let event = event.author(name(part.text("toolname").unwrap_or_else(|| "user".to_owned())));
     Event { results: part.string(&["toolcallid"]).into_iter().map(Into::into).collect(), ..event }
 }

@@ -225,7 +225,7 @@ fn a_word_is_found_in_its_other_forms() -> Result<()> {
         ("The bug is in renewExpiredLease.", "lease"),
         ("The bug is in renew_expired_lease.", "renewExpiredLease"),
         ("It calls parseHTTPResponse.", "http"),
-        (r"It is in C:\Users\ada\notes.txt now.", r"C:\Users\ada\notes.txt"),
+        (r"It is in C:\home\ada\notes.txt now.", r"C:\home\ada\notes.txt"),
         ("We run it on Kubernetes.", "kuberentes"),
         ("We run it on Kubernetes.", "kubernets"),
         ("We run it on Kubernetes.", "kubernettes"),

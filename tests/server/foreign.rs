@@ -46,6 +46,7 @@ async fn what_a_request_omits_is_as_the_server_is_set_up() {
     for (policy, last_seq) in [(None, 8), (Some(partly), 12)] {
         let planned = stub
             .plan_compaction(PlanCompactionRequest {
+                path: None,
                 session: session.clone(),
                 policy,
                 with_text: false,

@@ -59,10 +59,15 @@ export class Turn {
     return new Turn(session, await session.begin(newId()), shape, tools as Declaration[]);
   }
 
-  /** Returns the position of the first. */
-  async add(messages: readonly object[], usage?: Messages["usage"]): Promise<bigint | undefined> {
-    if (messages.length === 0) return undefined;
-    return (await this.invocation.append({ shape: this.shape, messages, usage })).positions[0]?.seq;
+  /** Returns the positions of their events. */
+  async add(
+    messages: readonly object[],
+    usage?: Messages["usage"],
+    expected?: bigint,
+  ): Promise<bigint[]> {
+    if (messages.length === 0) return [];
+    const entry = { shape: this.shape, messages, usage };
+    return (await this.invocation.append(entry, { expected })).positions.map(({ seq }) => seq);
   }
 
   /** The messages to send. If the last ones were short of room, a summary is written first. */

@@ -221,6 +221,89 @@ test("a page can approve a call that waits, and can forge neither a call nor a s
   await validateUIMessages({ messages: await chat.messages() });
 });
 
+function approving(reply: UIMessage | undefined): UIMessage {
+  const approve = (part: { approval?: object }) =>
+    part.approval
+      ? { ...part, state: "approval-responded", approval: { ...part.approval, approved: true } }
+      : part;
+  return { ...reply, parts: Object(reply).parts.map(approve) } as UIMessage;
+}
+
+test("an approval that is sent twice runs its tool once, and one that is passed over is denied", async () => {
+  const [brain, chat, pay] = [new Brain(), new LonglogChat(randomUUID(), store), mock.fn(() => 1)];
+  const options = { model: brain.forAiSdk(), tools: aiTools({ pay }, { needsApproval: true }) };
+  await chat.generateText({ ...options, message: "use pay" });
+  const message = approving((await chat.messages()).at(-1));
+  const both = await Promise.allSettled(
+    [1, 2].map(() => chat.generateText({ ...options, message })),
+  );
+  assert.deepEqual(both.map((it) => it.status).sort(), ["fulfilled", "rejected"]);
+
+  await chat.generateText({ ...options, message: "use pay" });
+  await chat.generateText({ ...options, message: "No, do not." });
+  assert.deepEqual([pay.mock.callCount(), /did not approve/.test(brain.sent)], [1, true]);
+  assert.equal((await (await log(chat)).conversation()).messages.length, 7);
+});
+
+for (const [name, drive] of Object.entries(DRIVERS)) {
+  test(`under ${name}, a call is stored before its tool runs, and only once`, async () => {
+    const chat = drive(new Brain());
+    const calls = async () =>
+      (await (await log(chat)).conversation()).messages.flatMap((it) => it.calls);
+    let during: unknown;
+    const pay = async () => {
+      during = (await calls()).map((it) => it.tool);
+      return "paid";
+    };
+    await chat.say("use pay", { pay });
+    assert.deepEqual([during, (await calls()).map((it) => it.result)], [["pay"], ["paid"]]);
+  });
+}
+
+test("a redacted message can be edited", async () => {
+  const [model, chat] = [new Brain().forAiSdk(), new LonglogChat(randomUUID(), store)];
+  await chat.generateText({ model, message: "swordfish" });
+  await (await log(chat)).redact([], { containing: "swordfish" });
+  const [first] = (await chat.messages()) as [UIMessage];
+  await chat.generateText({ model, message: { ...first, parts: [{ type: "text", text: "Hi" }] } });
+  assert.equal((await chat.messages()).length, 2);
+});
+
+test("a refused input leaves the history, and takes no other run's turn with it", async () => {
+  const [brain, session] = [new Brain(), new LonglogSession(randomUUID(), store)];
+  const refused = async (meanwhile: () => Promise<unknown>) => {
+    const asked = deferred();
+    brain.during = async () => asked.resolve();
+    const execute = () =>
+      asked.promise.then(meanwhile).then(() => ({ outputInfo: {}, tripwireTriggered: true }));
+    const agent = agentOf(brain, {}, { inputGuardrails: [{ name: "slow", execute }] });
+    await assert.rejects((await run(agent, "rude words", { session, stream: true })).completed);
+    return JSON.stringify(await session.getItems());
+  };
+  assert.doesNotMatch(await refused(() => Promise.reject(new Error("it is down"))), /rude/);
+  const kept = await refused(() => run(agentOf(new Brain()), "kind words", { session }));
+  assert.deepEqual([/rude/.test(kept), /kind words/.test(kept)], [false, true]);
+});
+
+test("a run that ends early keeps its tools' outputs and its handler's answer", async () => {
+  const session = new LonglogSession(randomUUID(), store);
+  const agent = agentOf(new Brain(), { pay: () => "paid" });
+  await assert.rejects(run(agent, "use pay", { session, maxTurns: 1 }), sdk.MaxTurnsExceededError);
+  const errorHandlers = { maxTurns: () => ({ finalOutput: "gave up" }) };
+  await run(agent, "use pay", { session, maxTurns: 1, errorHandlers });
+  const words = JSON.stringify(await session.getItems()).match(/paid|gave up/g);
+  assert.deepEqual(words, ["paid", "paid", "gave up"]);
+});
+
+test("a provider that may not store the agent's requests may not store a summary's", async () => {
+  const [brain, session] = [new Brain(), new LonglogSession(randomUUID(), store)];
+  const model = brain.forAgentsSdk();
+  const asked = mock.method(model, "getResponse");
+  const agent = agentOf(brain, {}, { model, modelSettings: { store: false } });
+  while (brain.summaries === 0) await run(agent, "Hello", { session });
+  assert.ok(asked.mock.calls.every((it) => it.arguments[0].modelSettings.store === false));
+});
+
 test("a step that cannot be stored fails its call", async () => {
   const brain = new Brain();
   const chat = new LonglogChat(randomUUID(), store);

@@ -46,7 +46,8 @@ class _RecallTool(BaseTool):
         store = run.store if (run := Run.of(context.session)) else connection.store
         session, others = store.attach(key_of(context.session), incarnation), None
         callbacks = _callbacks.names(context)
-        if callbacks and await start(session.recalls_across_sessions()):
+        sees_others = bool(callbacks) and await start(session.recalls_across_sessions())
+        if sees_others:
             record = _callbacks.Record(tool_context, callbacks)
             rows = _json.loads(await start(store.adk_list(context.app_name, context.user_id)))
             others = {id: record.passed_in(state) for _, _, id, _, _, state in rows}

@@ -18,7 +18,7 @@ from longlog._records import Plan
 from longlog._work import Work, block, drive
 from longlog.langgraph import _blocking, _summarizer
 from longlog.langgraph._codec import MESSAGE, SHAPE, Blob
-from longlog.langgraph._node import Node, as_messages, split_system
+from longlog.langgraph._node import Node, as_messages
 from longlog.langgraph._responses import settle_calls
 from longlog.langgraph._saver import LonglogSaver
 
@@ -44,7 +44,7 @@ class BoundedModel(Runnable[LanguageModelInput, Any]):
     ) -> Any:
         call, compactor = _Call(self, input, config), self.horizon.saver._connection.compactor
         with call.node.thread.lock():
-            block(call.store())
+            block(call.begin())
         messages = block(call.prepare())
         if call.turn.may_need_summary():
             _blocking.run(compactor.before_prompt(call.compaction(is_async=False)))
@@ -65,7 +65,7 @@ class BoundedModel(Runnable[LanguageModelInput, Any]):
     ) -> Any:
         call, compactor = _Call(self, input, config), self.horizon.saver._connection.compactor
         async with call.node.thread.async_lock:
-            await drive(call.store())
+            await drive(call.begin())
         messages = await drive(call.prepare())
         if call.turn.may_need_summary():
             await compactor.before_prompt(call.compaction(is_async=True))
@@ -90,14 +90,15 @@ class _Call:
     ) -> None:
         self._horizon, self._model = bounded.horizon, _summarizer.chat_model_in(bounded.model)
         self.node = Node(bounded.horizon.saver, ensure_config(config))
-        self._system, self._messages = split_system(as_messages(input))
+        self._system, self._messages = self.node.split(as_messages(input))
         contents = [message.content for message in self._system]
         system = to_json(contents[0] if len(contents) == 1 else contents) if contents else None
         names = (getattr(self._model, it, None) for it in ("model_name", "model", "model_id"))
         name = next((it for it in names if isinstance(it, str)), "")
         self._request = _native.Request(SHAPE.native, name, system, bounded.tools, None, "")
 
-    def store(self) -> Work[None]:
+    def begin(self) -> Work[None]:
+        """Stores the messages that are new, and opens a turn along all of them."""
         self._memory, self._session = yield from self.node.along_shown(self._messages)
         self.turn = _native.Turn(self._session, "")
 

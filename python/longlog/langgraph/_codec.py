@@ -79,7 +79,9 @@ class Template(NamedTuple):
 
 
 class Codec:
-    def __init__(self, serde: SerializerProtocol) -> None:
+    def __init__(self, serde: SerializerProtocol, time: float | None = None) -> None:
+        self.time = time
+        """The timestamp of the messages that it writes, where that is not the present."""
         # A cipher gives other bytes each time, so it comes last, when repeats have been found.
         self._cipher = serde.cipher if type(serde) is EncryptedSerializer else None
         self._serde = serde.serde if type(serde) is EncryptedSerializer else serde
@@ -116,14 +118,14 @@ class Codec:
         payload = re.sub(rb"\\x(..)", lambda code: bytes([int(code[1], 16)]), text[1].encode())
         return self._serde.loads_typed((text[0], payload))
 
-    def event(self, blob: Blob, key: str | None, run: str | None) -> Event:
+    def event(self, blob: Blob, key: str | None, run: str | None, time: float | None) -> Event:
         content_type, payload = blob
         if self._cipher:
             name, payload = self._cipher.encrypt(payload)
             content_type = f"{_ENCRYPTED}{name}; of={content_type}"
         elif content_type == MESSAGE:
             [event] = SHAPE.native.events([payload], {}, "")
-            return dataclasses.replace(event, invocation_id=run)
+            return dataclasses.replace(event, invocation_id=run, timestamp=time or self.time)
         return Event("langgraph", payload, invocation_id=run, content_type=content_type, key=key)
 
     def blob(self, content_type: str, payload: bytes) -> Blob:

@@ -5,6 +5,7 @@ its namespace, by which a search lists no item that it does not want.
 """
 
 import base64
+import bisect
 import contextlib
 import hashlib
 import itertools
@@ -90,15 +91,22 @@ class Items:
         """The most recently written first, or with a query's vector the nearest."""
         found: list[tuple[float | None, _Stored]] = []
 
+        times: list[datetime] = []
+
         def consider(info: SessionInfo) -> Work[bool]:
+            # A read that refreshes an item moves its session up, so an item is no newer than that.
+            newer = len(times) - bisect.bisect_left(times, info.updated_at)
+            if not query.packed and newer >= op.offset + op.limit:
+                return False
             stored = yield from self._read(info.key, info)
             if stored and has_all(stored.fields["value"], op.filter or {}):
                 found.append((stored.score(query), stored))
+                bisect.insort(times, stored.updated_at)
                 stored.fields["vectors"] = ()
-            return bool(query.packed) or len(found) < op.offset + op.limit
+            return True
 
         yield from self._each(op.namespace_prefix, consider)
-        found.sort(key=lambda it: (it[0] is None, -(it[0] or 0)))
+        found.sort(key=lambda it: (it[0] is not None, it[0] or 0, it[1].updated_at), reverse=True)
         found = found[op.offset :][: op.limit]
         for _, stored in found if op.refresh_ttl else ():
             yield from self._refresh(stored)
@@ -170,7 +178,12 @@ class Items:
 def _event(op: PutOp, vectors: Vectors, created_at: object) -> Event:
     encoded = [base64.b64encode(vector).decode() for vector in vectors.packed]
     fields = {"key": op.key, "created_at": created_at, "value": dict(op.value or {})}
-    payload = to_json(fields | {"model": vectors.model, "vectors": encoded}, inf_nan_mode="null")
+    try:
+        payload = to_json(
+            fields | {"model": vectors.model, "vectors": encoded}, inf_nan_mode="null"
+        )
+    except ValueError as error:
+        raise errors.InvalidError(f"an item's value must be JSON: {error}") from error
     return Event("langgraph", payload, content_type=_ITEM)
 
 

@@ -61,9 +61,11 @@ class LongHorizonMiddleware(AgentMiddleware[Any, Any, Any]):
 
     def _bounded(self, request: ModelRequest[Any]) -> ModelRequest[Any]:
         """The work is done right before the model, since later middleware may hide something."""
-        fields = {it.name: getattr(request, it.name) for it in dataclasses.fields(request)}
-        model = cast("BaseChatModel", _StandIn(request.model, self._horizon))
-        return _Request(**fields | {"model": model})
+        fields: dict[str, Any] = {
+            it.name: getattr(request, it.name) for it in dataclasses.fields(request)
+        }
+        fields["model"] = _StandIn(request.model, self._horizon)
+        return _Request(**fields)
 
 
 class _Request(ModelRequest[Any]):

@@ -8,15 +8,13 @@ from typing import Any
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
 
-from longlog.errors import InvalidError
-
 _PAGE = 100
 Saver = BaseCheckpointSaver[Any]
 
 
-def copy_all(source: Saver, target: Saver, progress: Callable[[int, int], object]) -> int:
-    if source is target:
-        raise InvalidError("a saver cannot import from itself")
+def copy_all(
+    source: Saver, copy: Callable[[CheckpointTuple], bool], progress: Callable[[int, int], object]
+) -> int:
     # Only the addresses are kept, since each checkpoint may hold its thread's whole history.
     threads: dict[object, set[tuple[str, str]]] = {}
     for found in _listed(source):
@@ -29,7 +27,7 @@ def copy_all(source: Saver, target: Saver, progress: Callable[[int, int], object
         for id, ns in sorted(places):
             address = {"thread_id": thread, "checkpoint_ns": ns, "checkpoint_id": id}
             if checkpoint := source.get_tuple({"configurable": address}):
-                copied += _copy(checkpoint, target)
+                copied += copy(checkpoint)
         progress(done, len(threads))
     return copied
 
@@ -59,18 +57,19 @@ def _listed(source: Saver) -> Iterator[CheckpointTuple]:
         before, limit = (newer[-1], _PAGE) if newer else (before, limit * 2)
 
 
-def _copy(found: CheckpointTuple, target: Saver) -> bool:
+def copy_one(found: CheckpointTuple, target: Saver) -> bool:
     """Says whether the checkpoint was new. An old one may lack writes, after a kill or a resume."""
     known = target.get_tuple(found.config)
     if not known:
         first = {**found.config["configurable"], "checkpoint_id": None}
         parent = found.parent_config or {"configurable": first}
         target.put(parent, found.checkpoint, found.metadata, {})
-    stored = {write[:2] for write in (known.pending_writes if known else None) or ()}
+    stored = (known.pending_writes if known else None) or []
     by_task = itertools.groupby(found.pending_writes or (), key=lambda write: write[0])
     for number, (task, group) in enumerate(by_task):
         writes = list(group)
-        if not stored.issuperset(write[:2] for write in writes):
+        # An interrupt and its answers are overwritten in place, so their values count too.
+        if any(write not in stored for write in writes):
             # A saver gives writes in the order of their tasks' paths, and does not give those.
             target.put_writes(found.config, [it[1:] for it in writes], task, f"{number:06}")
     return not known

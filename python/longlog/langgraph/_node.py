@@ -17,10 +17,7 @@ from longlog.langgraph import _writing
 from longlog.langgraph._codec import Codec
 from longlog.langgraph._memory import Memory
 from longlog.langgraph._saver import LonglogSaver
-from longlog.langgraph._thread import user_of
-
-# The engine shows a session with this label to the agents of no other.
-_FILTERED_LABEL = "longlog.filtered"
+from longlog.langgraph._thread import FILTERED_LABEL, user_of
 
 
 class Node:
@@ -30,23 +27,32 @@ class Node:
             raise InvalidError("the long horizon needs a thread_id in the run's configurable")
         self.thread, self.codec = saver._thread(config), Codec(saver.serde)
         self._user = user_of(self._given)
+        self._is_root = "|" not in self._given.get("checkpoint_ns", "")
 
     @property
     def is_filtered(self) -> bool:
         """Whether a model of the thread has ever been given less than its state."""
-        return _FILTERED_LABEL in self.thread.labels
+        return FILTERED_LABEL in self.thread.labels
 
     @property
     def may_see_other_threads(self) -> bool:
         """A subgraph is not shown its own thread's conversation, nor a guest the owner's others."""
-        is_root = "|" not in self._given.get("checkpoint_ns", "")
-        return is_root and self._user in (None, self.thread.key.user) and not self.is_filtered
+        return self._is_root and self._user in (None, self.thread.key.user) and not self.is_filtered
 
     def state(self) -> list[BaseMessage] | None:
         """The messages of its graph's state, if that has any."""
-        read = self._given.get("__pregel_read")
-        found = read("messages", False) if read else None
+        try:
+            found = self._given["__pregel_read"]("messages", False)
+        except KeyError:
+            return None
         return split_system(as_messages(found))[1] if isinstance(found, list) else None
+
+    def split(self, given: list[BaseMessage]) -> tuple[list[BaseMessage], list[BaseMessage]]:
+        """What stands ahead of the conversation, and may differ in each request, and the rest."""
+        first = next(iter(self.state() or ()), None)
+        start = next((at for at, message in enumerate(given) if message is first), 0)
+        system, rest = split_system(given[start:])
+        return given[:start] + system, rest
 
     def along(self, messages: list[BaseMessage]) -> Work[_native.Session]:
         def follow(memory: Memory) -> Work[_native.Session]:
@@ -61,14 +67,14 @@ class Node:
         def follow(memory: Memory) -> Work[tuple[Memory, _native.Session]]:
             path = yield from _writing.put_messages(memory, self.codec, messages)
             if not (self.is_filtered or (yield from self._has_all(memory, messages, path))):
-                yield memory.session.edit({"labels": {_FILTERED_LABEL: "true"}})
-                self.thread.labels[_FILTERED_LABEL] = "true"
+                yield from self.thread.mark_filtered(memory)
             return memory, memory.session.along(path)
 
         return self.thread.write(follow, self._user)
 
     def _has_all(self, memory: Memory, messages: list[BaseMessage], path: list[int]) -> Work[bool]:
-        if (state := self.state()) is None:
+        # A subgraph's own state may be less than its thread's.
+        if not self._is_root or (state := self.state()) is None:
             return False
         if len(state) == len(messages) and all(map(operator.is_, state, messages)):
             return True

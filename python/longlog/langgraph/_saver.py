@@ -1,8 +1,9 @@
 """LangGraph's interface. Each call is one piece of work, which blocks or is awaited."""
 
 import builtins
+import copy
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any, Self, Unpack
 
 from langchain_core.runnables import RunnableConfig
@@ -26,7 +27,7 @@ from longlog.errors import InvalidError
 from longlog.langgraph import _blocking, _history, _moving, _writing
 from longlog.langgraph._codec import Codec
 from longlog.langgraph._memory import Memory
-from longlog.langgraph._thread import Thread, Threads, user_of
+from longlog.langgraph._thread import FILTERED_LABEL, Thread, Threads, user_of
 
 _ADVICE = "give create_agent middleware=[LongHorizonMiddleware(saver)]"
 
@@ -56,6 +57,8 @@ class LonglogSaver(BaseCheckpointSaver[int]):
         settings = Settings(lease=timedelta(minutes=10)) | settings
         self._connection = connect(store, settings)
         self._threads = Threads(self._connection, app, user)
+        self._time: float | None = None
+        """The timestamp of what it writes, where that is not the present."""
 
     def close(self) -> None:
         """Closes the store, unless that was given open."""
@@ -195,7 +198,19 @@ class LonglogSaver(BaseCheckpointSaver[int]):
             progress: Is told how many threads are done, and of how many. By default that is
                 written to standard error.
         """
-        return _moving.copy_all(saver, self, progress or _moving.show_progress)
+        if saver is self:
+            raise InvalidError("a saver cannot import from itself")
+        dated = copy.copy(self)
+
+        def take(found: CheckpointTuple) -> bool:
+            dated._time = datetime.fromisoformat(found.checkpoint["ts"]).timestamp()
+            is_new, thread = _moving.copy_one(found, dated), self._thread(found.config)
+            labels = saver._thread(found.config).labels if isinstance(saver, LonglogSaver) else {}
+            if FILTERED_LABEL in labels and FILTERED_LABEL not in thread.labels:
+                block(thread.write(thread.mark_filtered, None))
+            return is_new
+
+        return _moving.copy_all(saver, take, progress or _moving.show_progress)
 
     def get_next_version(self, current: Any, channel: None) -> Any:
         # A thread that was copied from a stock saver has text, and versions must stay comparable.
@@ -272,7 +287,7 @@ class LonglogSaver(BaseCheckpointSaver[int]):
         metadata: CheckpointMetadata,
         changed: ChannelVersions,
     ) -> Work[RunnableConfig]:
-        codec, place = Codec(self.serde), _place(config)
+        codec, place = Codec(self.serde, self._time), _place(config)
         metadata = get_checkpoint_metadata(config, metadata)
         begun = yield from thread.write(
             lambda memory: _writing.put(memory, codec, place, checkpoint, metadata, changed),
@@ -292,7 +307,7 @@ class LonglogSaver(BaseCheckpointSaver[int]):
         task: tuple[str, str],
     ) -> Work[None]:
         codec, place = (
-            Codec(self.serde),
+            Codec(self.serde, self._time),
             (_place(config)[0], config["configurable"]["checkpoint_id"]),
         )
         return thread.write(

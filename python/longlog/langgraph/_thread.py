@@ -25,6 +25,8 @@ _THREADS_MAX = 4096
 DEFAULT_USER = "default"
 # A thread that belongs to the user of its first run has its id in this label, to be found by.
 _ID_LABEL = "langgraph.thread"
+# The engine shows a session with this label to the agents of no other.
+FILTERED_LABEL = "longlog.filtered"
 
 
 class _Turns:
@@ -165,18 +167,26 @@ class Thread:
     def _labels(self, key: SessionKey) -> dict[str, str]:
         return {_ID_LABEL: key.id} if self._is_anybodys and key.user != DEFAULT_USER else {}
 
-    def _locate(self, user: str | None) -> Work[SessionInfo | None]:
-        """Finds its session, whoever's that is, and points `key` at it."""
+    def mark_filtered(self, memory: Memory) -> Work[None]:
+        yield memory.session.edit({"labels": {FILTERED_LABEL: "true"}})
+        self.labels[FILTERED_LABEL] = "true"
+
+    def _find(self, user: str | None) -> Work[SessionInfo | None]:
+        """Its session, whoever's that is."""
         store, (app, last, id) = self._connection.store, self.key
-        found: SessionInfo | None = None
-        for name in dict.fromkeys([last, DEFAULT_USER, user] if self._is_anybodys else [last]):
+        likely = [last, DEFAULT_USER, user or last] if self._is_anybodys else [last]
+        for name in dict.fromkeys(likely):
             with contextlib.suppress(errors.SessionNotFoundError):
-                found = found or (
-                    None if name is None else (yield store.attach((app, name, id), None).info())
-                )
-        if not found and self._is_anybodys:
-            page: SessionPage = yield store.session_page(app, None, {_ID_LABEL: id}, 1000, None)
-            found = next((info for info in page.sessions if info.key.id == id), None)
+                found: SessionInfo = yield store.attach((app, name, id), None).info()
+                return found
+        if not self._is_anybodys:
+            return None
+        page: SessionPage = yield store.session_page(app, None, {_ID_LABEL: id}, 1000, None)
+        return next((info for info in page.sessions if info.key.id == id), None)
+
+    def _locate(self, user: str | None) -> Work[SessionInfo | None]:
+        """Points `key` at its session, and sees to it that the thread's id alone finds that."""
+        store, found = self._connection.store, (yield from self._find(user))
         if found:
             self.key, self.labels = found.key, found.labels
             # A fork has its parent's label.

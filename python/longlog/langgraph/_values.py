@@ -90,6 +90,12 @@ class Values:
                 yield from self._read(session, codec, sorted(missing))
             wanted = [inner for item in wanted if item < 0 for inner in self._chunk(item)]
 
+    def times(self, session: _native.Session) -> Work[dict[Blob, float]]:
+        """When each of its messages was stored."""
+        at = sorted(seq for seq, blob in self.blobs.items() if blob.content_type == MESSAGE)
+        events: list[LoggedEvent] = yield from _pick(session, at, _native.Reader.next)
+        return {self.blobs[event.seq]: event.timestamp for event in reversed(events)}
+
     def value(self, shape: Shape, codec: Codec) -> Any:
         """New objects for a shape that has been fetched."""
         match shape:
@@ -177,6 +183,8 @@ class Batch:
         self.expected, self.codec = last_seq, codec
         self._values, self._new = values, Values()
         self._named: list[Blob] = []
+        self.times: dict[Blob, float] = {}
+        """Those of the messages that it copies."""
         self.message_ids: dict[int, str] = {}
         """Those of its new messages, by their places in it."""
         values.make_templates()
@@ -203,7 +211,9 @@ class Batch:
 
     def events(self, lease: Lease | None) -> list[Event]:
         run = lease.invocation if lease else None
-        return [self.codec.event(blob, key, run) for blob, key in self._pending]
+        return [
+            self.codec.event(blob, key, run, self.times.get(blob)) for blob, key in self._pending
+        ]
 
     def shape(self, value: Any, depth: int = 0, *, is_by_item: bool = False) -> Shape:
         """Adds the events that a value needs and the thread lacks."""

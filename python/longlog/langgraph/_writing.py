@@ -121,6 +121,7 @@ def replace(memory: Memory, codec: Codec, kept: list[Step], last_seq: int) -> Wo
             written = [(channel, batch.copy(shape, source)) for channel, shape in call["values"]]
             key = f"{step.key}w{batch.next_position}"
             batch.push(Blob(WRITES, to_json({**call, "values": written})), key)
+    batch.times = yield from source.times(memory.session)
     roots = [step for step in kept if step.record and step.record["run"]]
     if newest := max(roots, key=lambda step: step.id, default=None):
         lease = Lease.shared(record_of(newest)["run"] or "")

@@ -35,10 +35,9 @@ pub(crate) fn newest(log: &dyn Log) -> Result<Option<Vec<u64>>> {
     let checkpoint = record(&event).unwrap_or_default();
     let values = &checkpoint["values"];
     let is_delta = checkpoint["checkpoint"]["channel_versions"].get(CHANNEL).is_some();
-    let other_list = || values.as_object()?.values().find(|shape| shape.get("each").is_some());
     match values.get(CHANNEL) {
         None if is_delta => replayed(log, checkpoint),
-        shape => positions(log, shape.or_else(other_list).unwrap_or(&Value::Null)),
+        shape => positions(log, shape.unwrap_or(&Value::Null)),
     }
     .map(Some)
 }

@@ -168,7 +168,7 @@ impl Source<'_, '_, '_> {
                 return Ok((&positions[..*at], &positions[at + 1..]));
             }
         }
-        Ok(positions.split_at(later.iter().map(|it| it.1).min().unwrap_or(positions.len())))
+        Ok(positions.split_at(positions.iter().rposition(|it| *it < seq).map_or(0, |at| at + 1)))
     }
 }
 
@@ -209,7 +209,7 @@ fn message(event: &LoggedEvent) -> Option<ChatMessage> {
 }
 
 fn file(File { name, media_type, data }: File) -> ChatFile {
-    // ADK writes the alphabet for URLs, and JSON may escape a slash.
+    // A framework may write the alphabet for URLs, and JSON may escape a slash.
     let digit = |byte: &u8| match byte {
         b'-' => Some(b'+'),
         b'_' => Some(b'/'),

@@ -99,11 +99,16 @@ impl Places {
         Self { places: positions.iter().copied().zip(0..).collect(), positions: positions.clone() }
     }
 
-    /// Those of the stored path. It reads all of its events.
+    /// Those of the stored path, up to the last response whose request is on record, if any is. What
+    /// follows that may be something that no model is meant to see. It reads all of its events.
     pub fn stored(ledger: &Ledger) -> Result<Option<Self>> {
         let Some(Path(positions)) = Path::stored(ledger)? else { return Ok(None) };
-        let resolved = events(ledger, positions.iter().copied()).map_ok(|event| event.seq.0);
-        Ok(Some(Self::of(&Path(resolved.try_collect()?))))
+        let found = events(ledger, positions.iter().copied());
+        let mut found: Vec<_> = found.map_ok(|it| (it.seq, !it.sent.is_empty())).try_collect()?;
+        if let Some(last) = found.iter().rposition(|(_, is_on_record)| *is_on_record) {
+            found.truncate(last + 1);
+        }
+        Ok(Some(Self::of(&Path::of(found.into_iter().map(|(seq, _)| seq)))))
     }
 
     pub fn has(&self, seq: u64) -> bool {

@@ -1,7 +1,6 @@
 /** Between a page's messages and a model's, which are what is stored. */
 
 import {
-  type AssistantModelMessage,
   convertToModelMessages,
   type ModelMessage,
   type ToolContent,
@@ -17,7 +16,7 @@ export const SHAPE = "ai-sdk";
 /** A user's message keeps what its page gave it. */
 export type Stored = ModelMessage & { id?: string; metadata?: unknown };
 
-type Part = Exclude<ModelMessage["content"], string>[number];
+export type Part = Exclude<ModelMessage["content"], string>[number];
 type PagePart = Record<string, unknown>;
 
 /** A user's message, or else what a page answers to the calls of the last response. */
@@ -44,21 +43,6 @@ export async function fromCaller(
 
 export function partsOf({ content }: ModelMessage): Part[] {
   return typeof content === "string" ? [{ type: "text", text: content }] : content;
-}
-
-/** The last response, if some of its calls have no result and the user has not spoken since. */
-export function awaiting(messages: ModelMessage[]): {
-  response?: AssistantModelMessage;
-  open: Set<string>;
-} {
-  const at = messages.findLastIndex((message) => message.role !== "tool");
-  const [response, open] = [messages[at], new Set<string>()];
-  if (response?.role !== "assistant") return { open };
-  for (const part of messages.slice(at).flatMap(partsOf)) {
-    if (part.type === "tool-call") open.add(part.toolCallId);
-    if (part.type === "tool-result") open.delete(part.toolCallId);
-  }
-  return { response, open };
 }
 
 /** A file's address is a `URL` to the SDK where that is tagged as one. */
@@ -97,7 +81,8 @@ function pagePart(part: Part, calls: Map<string, PagePart>): PagePart[] {
     case "image":
     case "file": {
       const { mediaType = "image/png", filename, image, data = image } = Object(part);
-      const held = data.data ?? data.url ?? data;
+      const text = data.type === "text" && `data:${mediaType},${encodeURIComponent(data.text)}`;
+      const held = text || (data.data ?? data.url ?? data);
       const url = String(held).includes(":") ? held : `data:${mediaType};base64,${held}`;
       return typeof held === "string"
         ? [{ type: "file", mediaType, url, ...(filename && { filename }) }]
@@ -114,6 +99,13 @@ function pagePart(part: Part, calls: Map<string, PagePart>): PagePart[] {
         state: "approval-requested",
         approval: { id: part.approvalId },
       });
+      return [];
+    case "tool-approval-response":
+      for (const call of calls.values()) {
+        const { approvalId: id, approved } = part;
+        if (Object(call.approval).id === id)
+          Object.assign(call, { state: "approval-responded", approval: { id, approved } });
+      }
       return [];
     case "tool-result":
       conclude(calls.get(part.toolCallId) ?? {}, part);

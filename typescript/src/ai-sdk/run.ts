@@ -9,33 +9,34 @@ import {
   type ModelMessage,
   type StepResult,
   type streamText,
-  type ToolContent,
   type ToolSet,
   type UIMessage,
   wrapLanguageModel,
 } from "ai";
-import { storable } from "../adapter.js";
 import { InvalidError } from "../errors.js";
 import type { SessionKey } from "../records.js";
 import type { Session } from "../session.js";
 import type { Store } from "../store.js";
 import { type Preamble, Turn } from "../turn.js";
-import { awaiting, fromCaller, partsOf, revived, SHAPE, type Stored } from "./messages.js";
+import { Waiting } from "./approvals.js";
+import { fromCaller, revived, SHAPE, type Stored } from "./messages.js";
+import { asJson, Step } from "./steps.js";
 
 type Theirs = Parameters<typeof streamText<ToolSet>>[0];
 type Given = Omit<Theirs, "prompt" | "messages"> & {
   message: string | UIMessage | ModelMessage;
   summarizer?: LanguageModel;
 };
+type Preparing = Parameters<NonNullable<Theirs["prepareStep"]>>[0];
 type Model = Parameters<typeof wrapLanguageModel>[0]["model"];
-type Step = StepResult<ToolSet>;
 
 /** The most steps that a run without `stopWhen` takes in order to recall. */
 const RECALL_STEPS_MAX = 10;
+/** How many of the newest messages may hold the calls that wait. */
+const WAITING_MESSAGES = 128;
 
 export class Run {
-  /** What has been streamed of a step that has not ended. */
-  #partial = { text: "", calls: [] as object[], results: [] as object[] };
+  #step: Step;
   /** The SDK drops what its callbacks throw, so a step that was not stored is noted here. */
   #unstored: { error: unknown } | undefined;
   #failure: { error: unknown } | undefined;
@@ -46,7 +47,9 @@ export class Run {
     private readonly given: Omit<Given, "message" | "summarizer">,
     /** What the SDK must be given, in order to run the tools that have been approved. */
     private readonly opening: ModelMessage[],
-  ) {}
+  ) {
+    this.#step = new Step(turn);
+  }
 
   static async begin(store: Store, { app, user, id }: SessionKey, options: Given): Promise<Run> {
     const { message, summarizer = options.model, ...given } = options;
@@ -55,12 +58,14 @@ export class Run {
         "the chat has the earlier messages, so give only the new one, as `message`",
       );
     }
-    const { said, answers } = await fromCaller(message, given.tools);
+    const { said, answers: offered } = await fromCaller(message, given.tools);
     const session = await store.session(app, user, id, { create: { keepHistory: true } });
     if (said) await undoEarlier(session, said);
-    const { results, opening } = said
-      ? { results: [said], opening: [] }
-      : await answered(session, answers, given.tools);
+    const { lastSeq, messages } = await session.history(SHAPE, { newest: WAITING_MESSAGES });
+    const waiting = new Waiting(messages.map((it) => revived(it.message)));
+    const { answers, opening } = said
+      ? { answers: waiting.denials(), opening: [] }
+      : waiting.answer(offered, given.tools);
     const turn = await Turn.begin(store, session, SHAPE);
     turn.summarize = async (instructions, prompt, abortSignal) => {
       const { text, finishReason } = await generateText({
@@ -74,7 +79,11 @@ export class Run {
       return text;
     };
     const run = new Run(turn, given, opening);
-    await run.#add(results).catch((error) => run.end({ error }).then(() => Promise.reject(error)));
+    // Of two requests with one approval, only the first may go on to run its tool.
+    const first = asJson([{ role: "tool", content: answers }, ...(said ? [said] : [])] as Stored[]);
+    await turn
+      .add(first, undefined, said ? undefined : lastSeq)
+      .catch((error) => run.end({ error }).then(() => Promise.reject(error)));
     return run;
   }
 
@@ -87,7 +96,16 @@ export class Run {
       const execute = (input: unknown) => turn.session.recall(name, input);
       tools[name] = { description, inputSchema: jsonSchema(parameters), execute };
     }
-    const hasOnlyRecalled = (step?: Step) =>
+    for (const [name, tool] of Object.entries(tools)) {
+      const { execute } = tool;
+      if (!execute) continue;
+      const checked: typeof execute = (...all) => {
+        if (this.#unstored) throw this.#unstored.error;
+        return execute.apply(tool, all);
+      };
+      tools[name] = { ...tool, execute: checked } as typeof tool;
+    }
+    const hasOnlyRecalled = (step?: StepResult<ToolSet>) =>
       step?.toolCalls.every((it) => names.includes(it.toolName));
     const { onStepFinish, ...rest } = given;
     return {
@@ -99,9 +117,23 @@ export class Run {
       stopWhen:
         given.stopWhen ??
         (({ steps }) => steps.length >= RECALL_STEPS_MAX || !hasOnlyRecalled(steps.at(-1))),
-      prepareStep: (step) => this.#prepare(step, tools),
+      prepareStep: (step) => this.#prepare(step, tools, names),
+      onLanguageModelCallEnd: (event) => {
+        this.#step.response = event;
+        return (given.onLanguageModelCallEnd ?? given.experimental_onLanguageModelCallEnd)?.(event);
+      },
+      onToolExecutionStart: async (event) => {
+        await this.#noting(this.#step.storeResponse());
+        await (given.onToolExecutionStart ?? given.experimental_onToolCallStart)?.(event);
+      },
+      onToolExecutionEnd: (event) => {
+        const { type, toolCallId, toolName, output: value = null } = Object(event.toolOutput);
+        if (type === "tool-result" && !tools[toolName]?.toModelOutput)
+          this.#step.results.push({ type, toolCallId, toolName, output: { type: "json", value } });
+        return (given.onToolExecutionEnd ?? given.experimental_onToolCallFinish)?.(event);
+      },
       onStepEnd: async (step) => {
-        await this.#store(step);
+        await this.#noting(this.#nextStep().storeWhole(step));
         await (given.onStepEnd ?? onStepFinish)?.(step);
       },
     };
@@ -113,7 +145,7 @@ export class Run {
     return {
       ...options,
       onChunk: (event) => {
-        this.#note(event.chunk);
+        if (event.chunk.type === "text-delta") this.#step.text += event.chunk.text;
         return onChunk?.(event);
       },
       onError: (event) => {
@@ -125,22 +157,16 @@ export class Run {
     } as Theirs;
   }
 
+  /** Stores what is left of a step that was cut short. */
   async end(failure?: { error: unknown }): Promise<void> {
+    await this.#noting(this.#nextStep().storeSeen());
     await this.turn.end(failure ?? this.#unstored);
     if (!failure && this.#unstored) throw this.#unstored.error;
   }
 
-  /** Stores what the user has seen of a step that was cut short. Only the first call counts. */
+  /** Only the first call counts. */
   endStream(failure = this.#failure): Promise<void> {
-    const { text, calls, results } = this.#partial;
-    const content = [...(text ? [{ type: "text", text }] : []), ...calls];
-    const messages = [
-      { role: "assistant", content },
-      { role: "tool", content: results },
-    ];
-    this.#streamEnded ??= this.#add(messages.filter((it) => it.content.length > 0))
-      .finally(() => this.end(failure))
-      .catch((error) => void this.#report(error));
+    this.#streamEnded ??= this.end(failure).catch((error) => void this.#report(error));
     return this.#streamEnded;
   }
 
@@ -148,51 +174,33 @@ export class Run {
     return this.given.onError ? this.given.onError({ error } as never) : console.error(error);
   }
 
-  #note(chunk: Parameters<NonNullable<Theirs["onChunk"]>>[0]["chunk"]): void {
-    if (chunk.type === "text-delta") this.#partial.text += chunk.text;
-    if ((chunk.type !== "tool-call" && chunk.type !== "tool-result") || chunk.providerExecuted)
-      return;
-    const { type, toolCallId, toolName, input } = chunk;
-    if (chunk.type === "tool-call") {
-      this.#partial.calls.push({ type, toolCallId, toolName, input });
-    } else if (
-      !chunk.preliminary &&
-      !this.given.tools?.[toolName]?.toModelOutput &&
-      this.#partial.calls.length > 0
-    ) {
-      const output = { type: "json", value: chunk.output ?? null };
-      this.#partial.results.push({ type, toolCallId, toolName, output });
-    }
+  /** Returns the one that has ended. */
+  #nextStep(): Step {
+    const ended = this.#step;
+    this.#step = new Step(this.turn);
+    return ended;
   }
 
-  /** A tool's output is any value that `JSON.stringify` takes, as the SDK would send it. */
-  async #add(messages: object[], usage?: Parameters<Turn["add"]>[1]): Promise<void> {
-    await this.turn.add(JSON.parse(JSON.stringify(storable(messages))), usage);
-  }
-
-  async #store({ response, usage, finishReason }: Step): Promise<void> {
-    this.#partial = { text: "", calls: [], results: [] };
-    const { inputTokens, outputTokens = 0 } = usage;
-    const counts = inputTokens ? { inputTokens, outputTokens, model: response.modelId } : undefined;
-    // The SDK runs no call of a response that was cut off, so none may look as if it had run.
-    const isRun = (part: { type: string }) =>
-      finishReason !== "length" || part.type !== "tool-call";
-    const messages = response.messages.map((it) => ({ ...it, content: partsOf(it).filter(isRun) }));
-    await this.#add(
-      messages.filter((it) => it.content.length > 0),
-      counts,
-    ).catch((error) => {
+  #noting(storing: Promise<void>): Promise<void> {
+    return storing.catch((error) => {
       this.#unstored ??= { error };
     });
   }
 
-  async #prepare(step: Parameters<NonNullable<Theirs["prepareStep"]>>[0], tools: ToolSet) {
+  async #prepare(step: Preparing, tools: ToolSet, recallTools: string[]) {
     if (this.#unstored) throw this.#unstored.error;
-    // These are the results of the calls that have just been approved or denied.
-    if (step.stepNumber === 0) await this.#add(step.responseMessages);
-    const own = await this.given.prepareStep?.(step);
+    if (step.stepNumber === 0) {
+      // These are the results of the calls that have just been approved or denied.
+      this.#nextStep();
+      await this.turn.add(asJson(step.responseMessages));
+    }
+    const own = await this.given.prepareStep?.({
+      ...step,
+      messages: (await this.turn.invocation.prepare(SHAPE)).map(revived),
+    });
     if (own?.messages)
       throw new InvalidError("the chat makes each step's messages, so prepareStep cannot");
+    const activeTools = own?.activeTools && [...own.activeTools, ...recallTools];
     const model = own?.model ?? step.model;
     const declared = Object.entries(tools).map(async ([name, { description, inputSchema }]) => {
       const parameters = await asSchema(inputSchema).jsonSchema;
@@ -208,9 +216,10 @@ export class Run {
       tools: declared.length > 0 ? await Promise.all(declared) : undefined,
     };
     const messages = (await this.turn.prepare(preamble)).map(revived);
-    if (typeof model === "string") return { ...own, messages };
+    if (typeof model === "string") return { ...own, activeTools, messages };
     return {
       ...own,
+      activeTools,
       messages,
       model: wrapLanguageModel({ model, middleware: this.#askingAgain(model, preamble) }),
     };
@@ -253,31 +262,14 @@ async function promptOf(model: Model, messages: ModelMessage[]): Promise<{ role:
   return prompt;
 }
 
-async function undoEarlier(session: Session, { id }: Stored): Promise<void> {
+async function undoEarlier(session: Session, { id = "" }: Stored): Promise<void> {
   for await (const { seq, key } of session.events({ keyPrefix: `${id} `, limit: 1 })) {
-    if (key === `${id} `) await session.rewind({ beforeSeq: seq });
+    if (key === `${id} `) return void (await session.rewind({ beforeSeq: seq }));
   }
-}
-
-/** A page may answer only the calls that wait, and give results only for the tools that it runs. */
-async function answered(session: Session, answers: ToolContent, tools: ToolSet | undefined) {
-  const newest = (await session.history(SHAPE, { newest: 256 })).messages.map((it) =>
-    revived(it.message),
-  );
-  const { response, open } = awaiting(newest);
-  const asked = (response ? partsOf(response) : []).flatMap((part) =>
-    part.type === "tool-approval-request" && open.has(part.toolCallId) ? [part.approvalId] : [],
-  );
-  const results = answers.filter(
-    (it) => it.type === "tool-result" && open.has(it.toolCallId) && !tools?.[it.toolName]?.execute,
-  );
-  const approvals = answers.filter(
-    (it) => it.type === "tool-approval-response" && asked.includes(it.approvalId),
-  );
-  if (!response || results.length + approvals.length === 0) {
-    throw new InvalidError("that message is not the user's, and answers no call that waits");
+  // A page knows a redacted message by its position.
+  const at = Array.from(id.matchAll(/^event-([1-9]\d{0,14})$/g), ([, seq]) => Number(seq));
+  if (at.length === 0) return;
+  for await (const { seq } of session.events({ at, author: "user", live: true })) {
+    await session.rewind({ beforeSeq: seq });
   }
-  const opening: ModelMessage[] =
-    approvals.length > 0 ? [response, { role: "tool", content: approvals }] : [];
-  return { results: results.length > 0 ? [{ role: "tool", content: results }] : [], opening };
 }

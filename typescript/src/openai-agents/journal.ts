@@ -34,10 +34,18 @@ export class Journal implements Interposer {
   /** A response without calls may be the answer, which a guardrail has yet to pass. */
   #held: Response | undefined;
 
-  /** With `isFiltered`, a model gets what the SDK gives it: no summary could pass through a filter. */
+  /** The words of the last response that was stored with its calls. */
+  #said = new Set<string>();
+  /** The outputs of the tools that have finished, in case the run ends before the SDK gives them. */
+  readonly #outputs: Item[] = [];
+  /** The positions of the run's input, once that is stored. */
+  inputSeqs: bigint[] = [];
+
+  /** `input` is stored before the first request, and so after the guardrails that block. */
   constructor(
     private readonly turn: Turn,
-    private readonly isFiltered: boolean,
+    private input: readonly Item[],
+    private readonly omitsReasoningIds: boolean,
   ) {}
 
   /** Takes note of stored items. */
@@ -47,34 +55,47 @@ export class Journal implements Interposer {
     }
   }
 
-  /** Returns the position of the first. */
-  async add(items: readonly Item[], usage?: Counts): Promise<bigint | undefined> {
+  async #add(items: readonly Item[], usage?: Counts): Promise<bigint[]> {
     const counts = usage?.inputTokens
       ? { inputTokens: usage.inputTokens, outputTokens: usage.outputTokens }
       : undefined;
-    const seq = await this.turn.add(storable(items) as object[], counts);
+    const seqs = await this.turn.add(storable(items) as object[], counts);
     this.follow(items);
-    return seq;
+    return seqs;
   }
 
   /** Stores the results among the run's items so far. The run goes on, so no response is its answer. */
   async beforeRequest(items: readonly Item[]): Promise<void> {
-    const held = this.#held;
-    this.#held = undefined;
-    if (held) await this.add(held.output, held.usage);
-    await this.add(this.#newResults(items));
+    const [input, held] = [this.input, this.#held];
+    [this.input, this.#held] = [[], undefined];
+    this.inputSeqs.push(...(await this.#add(input)));
+    if (held) await this.#add(held.output, held.usage);
+    await this.#add(this.#newResults(items));
   }
 
   /** Takes what the SDK would save of the run, which has the answer unless that was blocked. */
   async atEnd(items: readonly Item[]): Promise<void> {
-    await this.add(this.#newResults(items));
+    await this.#add(this.#newResults(items));
     const start = items.findLastIndex(
       (it) => "callId" in it || ("role" in it && it.role !== "assistant"),
     );
-    const [held, answer] = [this.#held, items.slice(start + 1)];
-    if (!held || answer.length === 0) return;
-    this.#held = undefined;
-    await this.add(answer, held.usage);
+    const [held, last] = [this.#held, items.slice(start + 1)];
+    // Without a response, the answer is an error handler's.
+    const answer = held ? last : last.filter((it) => "role" in it && !this.#said.has(wordsOf(it)));
+    if (answer.length === 0) return;
+    [this.#held, this.#said] = [undefined, new Set(answer.map(wordsOf))];
+    await this.#add(answer, held?.usage);
+  }
+
+  /** The SDK reports what a tool throws in the same way, and that is not for a model. */
+  noteOutput(call: Item, text: string): void {
+    if (call.type === "function_call" && !/^\w*Error\b/.test(text))
+      this.#outputs.push(resultOf(call, text));
+  }
+
+  /** Stores the outputs that neither a request nor the SDK's own saving has taken. */
+  async storeOutputs(): Promise<void> {
+    await this.#add(this.#newResults(this.#outputs));
   }
 
   async respond(model: Model, given: ModelRequest): Promise<ModelResponse> {
@@ -96,20 +117,21 @@ export class Journal implements Interposer {
   async *stream(model: Model, given: ModelRequest): AsyncIterable<StreamEvent> {
     const spent: Counts[] = [];
     let [request, preamble] = await this.#prepare(model, given, 0);
-    for (let hasRecalled = true; hasRecalled; ) {
+    for (let asksAgain = true; asksAgain; ) {
       let hasBegun = false;
       try {
-        hasRecalled = false;
+        asksAgain = false;
         for await (const event of model.getStreamedResponse(request)) {
           hasBegun ||= event.type !== "response_started" && event.type !== "model";
           const isDone = event.type === "response_done";
-          if (isDone && !(await this.#take(event.response, given, spent))) hasRecalled = true;
+          if (isDone && !(await this.#take(event.response, given, spent))) asksAgain = true;
           else yield event;
         }
-        if (hasRecalled) [request, preamble] = await this.#prepare(model, given, spent.length);
+        if (asksAgain) [request, preamble] = await this.#prepare(model, given, spent.length);
       } catch (error) {
         if (hasBegun) throw error;
-        [request, hasRecalled] = [await this.#shorter(request, preamble, error), true];
+        request = await this.#shorter(request, preamble, error);
+        asksAgain = true;
       }
     }
   }
@@ -126,9 +148,7 @@ export class Journal implements Interposer {
 
   /** Those that the agent has no tool of its own for. */
   #recallTools({ tools }: ModelRequest) {
-    return this.turn.recallTools.filter(
-      (it) => !this.isFiltered && !tools.some(({ name }) => name === it.name),
-    );
+    return this.turn.recallTools.filter((it) => !tools.some(({ name }) => name === it.name));
   }
 
   async #prepare(
@@ -136,9 +156,8 @@ export class Journal implements Interposer {
     given: ModelRequest,
     recalls: number,
   ): Promise<[ModelRequest, Preamble]> {
-    if (this.isFiltered) return [given, {}];
     this.turn.summarize ??= (instructions, text, signal) =>
-      summary(model, instructions, text, signal);
+      summary(model, given, instructions, text, signal);
     const ours = this.#recallTools(given).map((it) => ({ ...it, type: "function", strict: false }));
     const tools = [...given.tools, ...(recalls < RECALLS_MAX ? ours : [])] as ModelRequest["tools"];
     const declared = JSON.parse(JSON.stringify([...tools, ...given.handoffs]));
@@ -146,12 +165,16 @@ export class Journal implements Interposer {
       system: given.systemInstructions,
       tools: declared.length > 0 ? declared : undefined,
     };
-    return [{ ...given, tools, input: (await this.turn.prepare(preamble)) as Item[] }, preamble];
+    return [{ ...given, tools, input: this.#asSent(await this.turn.prepare(preamble)) }, preamble];
   }
 
   async #shorter(request: ModelRequest, preamble: Preamble, error: unknown): Promise<ModelRequest> {
-    if (this.isFiltered) throw error;
-    return { ...request, input: (await this.turn.prepareAgain(preamble, error)) as Item[] };
+    return { ...request, input: this.#asSent(await this.turn.prepareAgain(preamble, error)) };
+  }
+
+  #asSent(items: unknown[]): Item[] {
+    const isBare = (item: Item) => this.omitsReasoningIds && item.type === "reasoning";
+    return (items as Item[]).map((it) => (isBare(it) ? ({ ...it, id: undefined } as Item) : it));
   }
 
   /**
@@ -165,16 +188,14 @@ export class Journal implements Interposer {
       (it) => it.type === "function_call" && names.includes(it.name),
     );
     const own = { output: response.output, usage: { ...response.usage } };
-    if (response.output.some(isCall)) await this.add(own.output, own.usage);
+    this.#outputs.length = 0;
+    this.#said = new Set(own.output.map(wordsOf));
+    if (response.output.some(isCall)) await this.#add(own.output, own.usage);
     else this.#held = own;
     for (const call of ours) {
       if (call.type !== "function_call") continue;
-      const { callId, name } = call;
-      const output = {
-        type: "text",
-        text: stringify(await this.turn.session.recall(name, call.arguments)),
-      } as const;
-      await this.add([{ type: "function_call_result", callId, name, status: "completed", output }]);
+      const found = await this.turn.session.recall(call.name, call.arguments);
+      await this.#add([resultOf(call, stringify(found))]);
     }
     response.output = response.output.filter((item) => !ours.includes(item));
     if (ours.length > 0 && !response.output.some(isCall)) {
@@ -192,14 +213,25 @@ function isCall(item: Item): boolean {
   return CALLS.includes(item.type ?? "");
 }
 
+function resultOf({ callId, name }: { callId: string; name: string }, text: string): Item {
+  const output = { type: "text", text } as const;
+  return { type: "function_call_result", callId, name, status: "completed", output };
+}
+
+function wordsOf(item: Item): string {
+  return JSON.stringify("content" in item ? item.content : null);
+}
+
+/** It keeps the agent's word on whether the provider may store what it is sent. */
 async function summary(
   model: Model,
+  { modelSettings: { store, providerData } }: ModelRequest,
   systemInstructions: string,
   input: string,
   signal: AbortSignal,
 ): Promise<string> {
   const plain = {
-    modelSettings: {},
+    modelSettings: { store, providerData },
     tools: [],
     handoffs: [],
     outputType: "text" as const,

@@ -3,6 +3,7 @@
 import {
   type Agent,
   type CallModelInputFilter,
+  GuardrailExecutionError,
   Handoff,
   InputGuardrailTripwireTriggered,
   type AgentInputItem as Item,
@@ -15,9 +16,9 @@ import {
   type StreamedRunResult,
   type StreamRunOptions,
 } from "@openai/agents";
-import { InvalidError } from "../errors.js";
+import { ConflictError, InvalidError } from "../errors.js";
 import { Turn } from "../turn.js";
-import { marker as undoing } from "./history.js";
+import { marker } from "./history.js";
 import { SHAPE } from "./items.js";
 import { Journal } from "./journal.js";
 import { isMark, mark, stepInto } from "./models.js";
@@ -64,44 +65,43 @@ export async function run(
       "with conversationId or previousResponseId, the provider keeps the history",
     );
   }
-  const filter = options.callModelInputFilter ?? config.callModelInputFilter;
-  const others = [
-    options.sessionInputCallback,
-    config.sessionInputCallback,
-    config.handoffInputFilter,
-  ];
-  const isFiltered = [filter, ...others].some(Boolean) || hasHandoffFilter(agent);
+  const filters = [options, config].flatMap((it) => [
+    it.callModelInputFilter,
+    it.sessionInputCallback,
+  ]);
+  if ([...filters, config.handoffInputFilter].some(Boolean) || hasHandoffFilter(agent)) {
+    // A filter decides what is stored as well as what is sent, and no summary could pass through it.
+    return new Runner(config).run(agent, input, { ...options, session } as never);
+  }
   const items =
     typeof input === "string"
       ? [{ type: "message", role: "user", content: input } as const]
       : input;
   const isResumed = !Array.isArray(items);
-  const earlier =
-    isFiltered || isResumed ? await session.getItems(isResumed ? RESUMED_ITEMS : Infinity) : [];
+  const earlier = isResumed ? await session.getItems(RESUMED_ITEMS) : [];
 
   const turn = await Turn.begin(session.store, await LonglogSession.native(session), SHAPE);
-  const journal = new Journal(turn, isFiltered);
-  const [marker, unmark] = mark(journal);
-  let firstSeq: bigint | undefined;
+  const policy = options.reasoningItemIdPolicy ?? config.reasoningItemIdPolicy;
+  const journal = new Journal(turn, isResumed ? [] : items, policy === "omit");
+  journal.follow(earlier);
+  const [ourMark, unmark] = mark(journal);
   const end = async (failure?: { error: unknown }) => {
     unmark();
+    await journal.storeOutputs().catch((error) => {
+      if (!failure) throw error;
+    });
     await turn.end(failure);
-    // No later prompt may have an input that a guardrail has refused.
-    if (failure?.error instanceof InputGuardrailTripwireTriggered && firstSeq) {
-      await turn.session.append(undoing(firstSeq));
-    }
+    if (isRefusal(failure?.error)) await withdraw(turn, journal.inputSeqs);
   };
 
-  const callModelInputFilter: CallModelInputFilter = async (call) => {
-    await journal.beforeRequest(call.modelData.input);
-    for (const model of [call.agent.model, config.model])
-      if (typeof model === "object") stepInto(model);
-    const data = filter ? await filter(call) : call.modelData;
-    return { ...data, input: [...data.input, marker] };
+  const callModelInputFilter: CallModelInputFilter = async ({ agent, modelData }) => {
+    await journal.beforeRequest(modelData.input);
+    for (const model of [agent.model, config.model]) if (typeof model === "object") stepInto(model);
+    return { ...modelData, input: [...modelData.input, ourMark] };
   };
   const facade: Session = {
     getSessionId: () => session.getSessionId(),
-    getItems: async (limit = Infinity) => (isFiltered ? earlier.slice(-limit) : []),
+    getItems: async () => [],
     addItems: (saved) => journal.atEnd(saved.filter((item) => !isMark(item))),
     popItem: async () => undefined,
     clearSession: async () => {},
@@ -110,28 +110,45 @@ export async function run(
   const modelProvider = {
     getModel: async (name?: string) => stepInto(await provider.getModel(name)),
   };
+  const runner = new Runner({ ...config, modelProvider });
+  runner.on("agent_tool_end", (...[, , , output, { toolCall }]) =>
+    journal.noteOutput(toolCall, output),
+  );
 
-  try {
-    if (isResumed) journal.follow(earlier);
-    else if (items.length > 0) firstSeq = await journal.add(items);
-    const runner = new Runner({ ...config, modelProvider });
-    const all = { ...options, session: facade, callModelInputFilter };
-    if (!all.stream) {
-      const result = await runner.run(agent, items, { ...all, stream: false });
-      return await end().then(() => result);
-    }
-    const result = await runner.run(agent, items, { ...all, stream: true });
-    result.completed
-      .then(
-        () => end(),
-        (error) => end({ error }),
-      )
-      .catch(console.error);
-    return result;
-  } catch (error) {
-    await end({ error });
-    throw error;
+  const ending = async <T>(running: Promise<T>): Promise<T> => {
+    const result = await running.catch((error) => end({ error }).then(() => Promise.reject(error)));
+    return end().then(() => result);
+  };
+  const all = { ...options, session: facade, callModelInputFilter };
+  if (!all.stream) return ending(runner.run(agent, items, { ...all, stream: false }));
+  const starting = runner.run(agent, items, { ...all, stream: true });
+  const result = await starting.catch(() => ending(starting));
+  const completed = ending(result.completed);
+  // A caller who only reads the stream hears of a failure there.
+  completed.catch(() => {});
+  return Object.defineProperty(result, "completed", { value: completed });
+}
+
+/** Whether a guardrail has tripped on the input, or has failed to judge it. */
+function isRefusal(error: unknown): boolean {
+  const isOnInput = error instanceof GuardrailExecutionError && /^input/i.test(error.message);
+  return isOnInput || error instanceof InputGuardrailTripwireTriggered;
+}
+
+/** Keeps a refused input out of later prompts. Where another run has written since, it is redacted. */
+async function withdraw({ session, invocation }: Turn, input: bigint[]): Promise<void> {
+  const [first] = input;
+  if (first === undefined) return;
+  let [expected, isAlone] = [first, true];
+  for await (const { seq, invocationId } of session.events({ fromSeq: first })) {
+    [expected, isAlone] = [seq, isAlone && invocationId === invocation.id];
   }
+  try {
+    if (isAlone) return void (await session.append(marker(first), { expected }));
+  } catch (error) {
+    if (!(error instanceof ConflictError)) throw error;
+  }
+  await session.redact(input);
 }
 
 function hasHandoffFilter(agent: AnyAgent, seen = new Set<AnyAgent>()): boolean {

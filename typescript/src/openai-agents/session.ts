@@ -192,7 +192,7 @@ async function warnIfUnbounded(session: Session, length: number): Promise<void> 
     return;
   nextMeasured.set(name, Infinity);
   console.warn(
-    `longlog: session ${JSON.stringify(ref.id)} has outgrown its prompt's budget, and a model that is sent all of it will refuse that. For summaries and recall, import run from "longlog/openai-agents"`,
+    `longlog: session ${JSON.stringify(ref.id)} has outgrown its prompt's budget, and a model that is sent all of it will refuse that. For summaries and recall, use no filter, and import run from "longlog/openai-agents"`,
   );
 }
 
