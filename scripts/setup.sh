@@ -8,6 +8,7 @@
 #   nginx      the proxy that the server is tested behind
 #   curl       curl and jq, which the server is called with, and lsof, by which it knows a user on macOS
 #   chromium   the browser that the inspector is tested in
+#   qemu       qemu-user, which runs the wheel for aarch64
 #   fuzz       cargo-fuzz
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -70,6 +71,10 @@ python() {
     python3 -m venv .venv || { apt_install python3-venv && python3 -m venv .venv; }
     .venv/bin/pip install -q -r python/requirements-dev.txt
     cp python/requirements-dev.txt .venv
+}
+
+qemu() {
+    has qemu-aarch64 || apt_install qemu-user
 }
 
 typescript() {

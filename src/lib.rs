@@ -95,6 +95,7 @@ pub use types::append::{Append, Appended, Entry, Position};
 pub use types::checkpoint::{Checkpoint, Step};
 pub use types::clock::{Clock, IdSource};
 pub use types::embedder::{Embedder, EmbedderError};
+pub use types::encryption_key::EncryptionKey;
 pub use types::error::{Error, Result};
 pub use types::event::{Call, CallResult, Event, LoggedEvent, Point, Seq, TokenUsage};
 pub use types::json::Json;

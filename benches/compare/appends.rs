@@ -30,7 +30,7 @@ impl Score {
 }
 
 /// Runs the contenders by turns, and returns each one's appends a second.
-fn race<const N: usize>(
+pub fn race<const N: usize>(
     report: &mut Report,
     title: &str,
     writers: usize,

@@ -6,6 +6,7 @@
 mod age;
 mod appends;
 mod contenders;
+mod encryption;
 mod growth;
 mod history;
 mod lane;
@@ -37,6 +38,7 @@ const PARTS: &[(&str, Part)] = &[
     ("server", appends::served),
     ("housekeeping", appends::housekeeping),
     ("history", history::measure),
+    ("encryption", encryption::measure),
     ("age", age::measure),
     ("growth", growth::measure),
     ("prompts", prompts::measure),

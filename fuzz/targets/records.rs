@@ -24,7 +24,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let Some(splice) = items::<Splice>(input).next() else { return };
     let ops: Vec<_> = items(input.get(ITEM_BYTES..).unwrap_or_default()).collect();
     let (before, after) = ops.split_at(ops.len() * 3 / 4);
-    let mut driver = Driver::new();
+    let mut driver = Driver::new(input);
     let store = driver.open("memory:").unwrap();
     for op in before {
         let command = driver.prepare(op);

@@ -71,6 +71,8 @@ class Settings(HorizonSettings, total=False):
     """What an embedded store may spend on caches and write buffers. 256 MiB."""
     compression: bool
     """Whether an embedded store compresses its files. On by default."""
+    encryption_key: str | os.PathLike[str] | None
+    """Encrypts a new store, and opens such a one: 64 hexadecimal digits, or their file's `Path`."""
     token: str | None
     """The bearer token to show a server."""
     tls_ca: str | os.PathLike[str] | None

@@ -1,7 +1,9 @@
 //! The keywords of `longlog.Settings` as the store's options.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
+use longlog::EncryptionKey;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 
@@ -81,9 +83,19 @@ fn set(options: &mut longlog::Options, name: &str, value: &Bound<'_, PyAny>) -> 
         "create" => options.create = value.extract()?,
         "memory_budget_bytes" => options.memory_budget_bytes = value.extract()?,
         "compression" => options.compression = value.extract()?,
+        "encryption_key" => options.encryption_key = encryption_key(value)?,
         "token" => options.token = value.extract()?,
         "tls_ca" => options.tls_ca = value.extract()?,
         _ => return Err(PyTypeError::new_err("there is no such setting")),
     }
     Ok(())
+}
+
+/// Text is the key itself, and a path its file.
+fn encryption_key(value: &Bound<'_, PyAny>) -> PyResult<Option<EncryptionKey>> {
+    let key = match value.extract::<Option<String>>() {
+        Ok(digits) => digits.map(|it| it.parse()),
+        Err(_) => Some(EncryptionKey::read(value.extract::<PathBuf>()?)),
+    };
+    key.transpose().map_err(error::raise)
 }

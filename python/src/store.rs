@@ -39,6 +39,11 @@ impl Store {
     }
 
     fn with_options(&self, options: &Options) -> PyResult<Self> {
+        // All users of a directory in a process share one opening, and each must have its key.
+        if options.0.encryption_key != self.0.options().encryption_key {
+            let reason = "the store is open in this process, and this is not its encryption_key";
+            return Err(error::raise(longlog::Error::Denied { reason: reason.to_owned() }));
+        }
         self.0.with_options(options.0.clone()).map(Self).map_err(error::raise)
     }
 

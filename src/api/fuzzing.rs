@@ -12,7 +12,8 @@ impl Store {
     pub fn raw_records(&self) -> Result<Vec<(Vec<u8>, Bytes)>> {
         let mut records = Vec::new();
         self.service()?.dump(&mut |rows| {
-            records.extend(rows.into_iter().map(|(key, value)| (key.as_bytes().to_vec(), value)));
+            let rows = rows.into_iter().filter(|(key, _)| key.space().is_some());
+            records.extend(rows.map(|(key, value)| (key.as_bytes().to_vec(), value)));
             Ok(())
         })?;
         Ok(records)
@@ -21,6 +22,10 @@ impl Store {
     pub fn put_raw_record(&self, key: &[u8], value: Vec<u8>) -> Result<()> {
         #[allow(irrefutable_let_patterns, reason = "a build with a client has another kind")]
         let Service::Local(engine) = self.service()? else { panic!("fuzzers use local stores") };
-        engine.backend().write(vec![(Key::from_bytes(key), Some(value.into()))])
+        engine
+            .backend()
+            .below()
+            .unwrap_or(engine.backend())
+            .write(vec![(Key::from_bytes(key), Some(value.into()))])
     }
 }

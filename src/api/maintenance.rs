@@ -1,15 +1,20 @@
 //! Looking after a whole store: verifying it, backing it up, restoring, copying and repairing it.
 
 use std::ffi::OsStr;
+use std::io::{Read, Write};
 use std::path::Path;
 
 use super::store::Store;
-use crate::backend::{self, Repair, SALVAGE};
-use crate::engine::maintenance::load::Sink;
+use crate::backend::{self, Backend, Repair, SALVAGE};
+use crate::engine::Engine;
+use crate::engine::maintenance::load::{Loading, Sink};
 use crate::engine::maintenance::reporter::Reporter;
-use crate::engine::maintenance::{archive, load, salvage};
+use crate::engine::maintenance::{archive, backup_file, load, salvage, translate};
+use crate::format::encryption::DataKey;
 use crate::service::report::{Activity, Backup, Progress, Salvage, Verification};
+use crate::types::encryption_key::EncryptionKey;
 use crate::types::error::{Error, Result};
+use crate::types::location::Location;
 use crate::types::options::Options;
 
 /// Each of these calls `progress` often, on the caller's thread, and works in bounded memory.
@@ -23,21 +28,22 @@ impl Store {
     }
 
     /// Writes one snapshot of the store to a new file, while writers go on. The file gets its name
-    /// only once it is whole and on disk.
+    /// only once it is whole and on disk. It is compressed, and an encrypted store's is encrypted.
     ///
     /// # Errors
     /// [`Error::Invalid`] if the name is taken;
     /// [`Error::Corrupt`] if a record fails its checksum.
-    pub fn backup(
-        &self,
-        file: impl AsRef<Path>,
-        mut progress: impl FnMut(Progress),
-    ) -> Result<Backup> {
+    pub fn backup(&self, file: impl AsRef<Path>, progress: impl FnMut(Progress)) -> Result<Backup> {
+        backup_file::create(file.as_ref(), |file| self.backup_to(file, progress))
+    }
+
+    /// As [`Store::backup`], to a stream. After a failure, no restore accepts what was written.
+    pub fn backup_to(&self, out: impl Write, mut progress: impl FnMut(Progress)) -> Result<Backup> {
         let mut progress = unfailing(&mut progress);
         let mut reporter = Reporter::new(Activity::Copying, &mut progress);
         // The backup keeps the store's format, so that the build which wrote the store can restore it.
         let format = self.service()?.format()?;
-        let mut archive = archive::Writer::create(file.as_ref(), format)?;
+        let mut archive = archive::Writer::new(out, format)?;
         self.dump(&mut |rows| {
             rows.iter().try_for_each(|row| archive.add(row))?;
             reporter.count(&rows)
@@ -67,14 +73,22 @@ impl Store {
     ) -> Result<Verification> {
         let (file, mut progress) = (file.as_ref(), unfailing(&mut progress));
         let mut reporter = Reporter::new(Activity::CheckingBackup, &mut progress);
-        archive::read(file, &mut |rows| reporter.count(&rows))?;
-        let source = |sink: Sink| archive::read(file, sink);
-        load::load(
-            |new, listener| load::copy(source, new, listener),
-            destination.as_ref(),
-            options,
-            &mut progress,
-        )
+        let name = file.display().to_string();
+        let source = |sink: Sink| archive::read(backup_file::open(file)?, &name, sink);
+        source(&mut |rows| reporter.count(&rows))?;
+        load::copy(source, destination.as_ref(), options, &mut progress)
+    }
+
+    /// As [`Store::restore`], from a stream. That is read once, so damage in it may show only when
+    /// the destination has been begun.
+    pub fn restore_from(
+        backup: impl Read,
+        destination: impl AsRef<OsStr>,
+        options: &Options,
+        mut progress: impl FnMut(Progress),
+    ) -> Result<Verification> {
+        let source = |sink: Sink| archive::read(backup, "on the input", sink);
+        load::copy(source, destination.as_ref(), options, &mut unfailing(&mut progress))
     }
 
     /// Makes a store from one snapshot of this one, and verifies it. What is written here after
@@ -89,12 +103,29 @@ impl Store {
         mut progress: impl FnMut(Progress),
     ) -> Result<Verification> {
         self.service()?;
-        load::load(
-            |new, listener| load::copy(|sink| self.dump(sink), new, listener),
-            destination.as_ref(),
-            self.options(),
-            &mut unfailing(&mut progress),
-        )
+        let (source, progress) = (|sink: Sink| self.dump(sink), &mut unfailing(&mut progress));
+        load::copy(source, destination.as_ref(), self.options(), progress)
+    }
+
+    /// As [`Store::copy_to`], to a store that is encrypted anew under `key`, or else is plain.
+    ///
+    /// # Errors
+    /// As [`Store::restore`]; [`Error::Invalid`] through a server.
+    pub fn copy_with_key(
+        &self,
+        destination: impl AsRef<OsStr>,
+        key: Option<EncryptionKey>,
+        mut progress: impl FnMut(Progress),
+    ) -> Result<Verification> {
+        let (source, progress) =
+            (self.backend("a change of encryption")?, &mut unfailing(&mut progress));
+        translate::check(source)?;
+        let wrapped =
+            key.as_ref().map(|key| DataKey::random().map(|it| it.wrap(key))).transpose()?;
+        let options = Options { encryption_key: key, ..self.options().clone() };
+        let new = Loading::begin(destination.as_ref(), &options, wrapped)?;
+        translate::translate(source, &*new.0, progress)?;
+        new.finish(progress)
     }
 
     /// As [`Store::copy_to`], from a damaged store. The new store is sound: it has each session that
@@ -108,18 +139,15 @@ impl Store {
         destination: impl AsRef<OsStr>,
         mut progress: impl FnMut(Progress),
     ) -> Result<Salvage> {
-        let source = self.service()?.engine().ok_or_else(|| Error::invalid(
-            "a salvage reads the store itself; name its directory or database, and stop the processes that have a directory open"))?;
-        let mut losses = Vec::new();
-        let rescued = load::load(
-            |new, listener| {
-                salvage::salvage(source.backend(), new, listener).map(|lost| losses = lost)
-            },
-            destination.as_ref(),
-            self.options(),
-            &mut unfailing(&mut progress),
-        )?;
-        Ok(Salvage { rescued, losses })
+        let (source, progress) = (self.backend("a salvage")?, &mut unfailing(&mut progress));
+        let new = Loading::begin(destination.as_ref(), self.options(), source.wrapped_key()?)?;
+        let losses = salvage::salvage(source, &*new.0, progress)?;
+        Ok(Salvage { rescued: new.finish(progress)?, losses })
+    }
+
+    fn backend(&self, work: &str) -> Result<&dyn Backend> {
+        self.service()?.engine().map(Engine::backend).ok_or_else(|| Error::invalid(format!(
+            "{work} reads the store itself; name its directory or database, and stop the processes that have a directory open")))
     }
 
     fn dump(&self, sink: Sink) -> Result<()> {
@@ -140,6 +168,19 @@ impl Store {
     /// [`Error::StoreInUse`]; [`Error::StoreNotFound`]; [`Error::NewerFormat`].
     pub fn repair(path: impl AsRef<Path>) -> Result<Repair> {
         backend::repair(path.as_ref())
+    }
+
+    /// Makes `new` the key of a store in place of the options'. No record is rewritten, and a power
+    /// cut leaves one key or the other. The store may be open; earlier backups keep their keys.
+    ///
+    /// # Errors
+    /// [`Error::Denied`] without its present key; [`Error::Invalid`] for a plain store or a server.
+    pub fn change_key(
+        location: impl AsRef<OsStr>,
+        options: &Options,
+        new: &EncryptionKey,
+    ) -> Result<()> {
+        backend::change_key(&Location::parse(location.as_ref())?, options, new)
     }
 }
 

@@ -15,6 +15,7 @@ use crate::service::operations as op;
 use crate::service::report::{Progress, Verification};
 use crate::types::error::Result;
 use crate::types::event::Seq;
+use crate::types::opening::Opening;
 #[cfg(feature = "client")]
 use crate::wire::{Remote, Wire};
 
@@ -40,11 +41,22 @@ impl<O: Perform + Remote<Answer: Wire<O::Response>>> Runs for O {}
 pub(crate) use crate::engine::operations::Perform as Runs;
 
 impl Service {
-    pub fn run<O: Runs>(&self, subject: &O::Subject, operation: O) -> Result<O::Answer> {
+    pub fn run<O: Runs>(
+        &self,
+        subject: &O::Subject,
+        operation: O,
+        guest: Option<Opening>,
+        is_for_user: bool,
+    ) -> Result<O::Answer> {
         match self {
-            Self::Local(engine) => operation.perform(engine, subject),
+            Self::Local(engine) if guest.is_none() && !is_for_user => {
+                operation.perform(engine, subject)
+            }
+            Self::Local(engine) => {
+                operation.perform(&engine.working_for(guest, is_for_user), subject)
+            }
             #[cfg(feature = "client")]
-            Self::Remote(client) => client.ask(subject, operation),
+            Self::Remote(client) => client.ask_for(is_for_user, subject, operation),
         }
     }
 
@@ -93,7 +105,7 @@ impl Service {
     /// Hands every record of one snapshot to `sink`, in key order, a page at a time.
     pub fn dump(&self, sink: &mut dyn FnMut(Vec<Row>) -> Result<()>) -> Result<()> {
         match self {
-            Self::Local(engine) => load::each_page(engine.backend(), sink),
+            Self::Local(engine) => load::dump(engine.backend(), sink),
             #[cfg(feature = "client")]
             Self::Remote(client) => client.rows(&crate::service::WholeStore, op::Dump, sink),
         }

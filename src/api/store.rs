@@ -38,13 +38,15 @@ pub struct Store {
     _owner: Option<Arc<Owner>>,
     options: Arc<Options>,
     guest: Option<Opening>,
+    /// Whether it acts for one user, and so without any app's state.
+    is_for_user: bool,
 }
 
 impl Store {
     pub(crate) fn over(provider: Arc<dyn Provider>, reopen: Reopen, options: Options) -> Self {
         let connections = Arc::new(Connections::new(provider, reopen));
         let _owner = Some(Arc::new(Owner(Arc::clone(&connections))));
-        Self { connections, _owner, options: Arc::new(options), guest: None }
+        Self { connections, _owner, options: Arc::new(options), guest: None, is_for_user: false }
     }
 
     /// Call this before `fork()` with all of the process's directories, so that a child can own one.
@@ -63,10 +65,10 @@ impl Store {
         Ok(())
     }
 
-    /// A clone whose leases and drafts are another process's.
+    /// A clone for a server's caller. With a guest, its leases and drafts are that process's.
     #[cfg(feature = "server")]
-    pub(crate) fn working_for(&self, guest: Option<Opening>) -> Self {
-        Self { guest, ..self.clone() }
+    pub(crate) fn working_for(&self, guest: Option<Opening>, is_for_user: bool) -> Self {
+        Self { guest, is_for_user, ..self.clone() }
     }
 
     /// A clone that names no setting, and so follows each session's own policy.
@@ -83,7 +85,11 @@ impl Store {
     pub fn with_options(&self, options: Options) -> Result<Self> {
         check(&options)?;
         Ok(Self {
-            options: Arc::new(Options { lease: self.options.lease, ..options }),
+            options: Arc::new(Options {
+                lease: self.options.lease,
+                encryption_key: self.options.encryption_key.clone(),
+                ..options
+            }),
             ..self.clone()
         })
     }
@@ -278,12 +284,7 @@ impl Store {
 
     pub(crate) fn run<O: Runs>(&self, subject: &O::Subject, operation: O) -> Result<O::Answer> {
         operation.check()?;
-        match (self.service()?, self.guest) {
-            (Service::Local(engine), Some(guest)) => {
-                operation.perform(&engine.working_for(guest), subject)
-            }
-            (service, _) => service.run(subject, operation),
-        }
+        self.service()?.run(subject, operation, self.guest, self.is_for_user)
     }
 
     pub(crate) fn service(&self) -> Result<&Service> {

@@ -7,6 +7,7 @@ use bytes::Bytes;
 
 use super::{Backend, Change, Consistency, Outcome, Reader, Scan};
 use crate::format::Row;
+use crate::format::encryption::place_of_key;
 use crate::format::key::{Key, KeyRange};
 use crate::system::lock::RwLock;
 use crate::types::error::{Error, Result};
@@ -18,9 +19,10 @@ pub(super) struct Memory {
     records: RwLock<Result<Records>>,
 }
 
-impl Default for Memory {
-    fn default() -> Self {
-        Self { records: RwLock::new(Ok(Records::new())) }
+impl Memory {
+    pub fn new(wrapped_key: Option<&Bytes>) -> Self {
+        let records = Records::from_iter(wrapped_key.map(|key| (place_of_key(), key.clone())));
+        Self { records: RwLock::new(Ok(records)) }
     }
 }
 

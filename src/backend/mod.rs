@@ -2,6 +2,7 @@
 //!
 //! Backends know no rule. They see keys and framed bytes.
 
+pub(crate) mod layer;
 mod memory;
 #[cfg(feature = "postgres")]
 pub(crate) mod postgres;
@@ -12,6 +13,9 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
+use self::layer::{Encryption, Layered};
+#[cfg(feature = "server")]
+pub(crate) use self::rocksdb::key_file::check as check_key;
 pub(crate) use self::rocksdb::presence::Presence;
 pub use self::rocksdb::repair::Repair;
 pub(crate) use self::rocksdb::repair::repair;
@@ -22,10 +26,13 @@ pub(crate) use self::rocksdb::{
     uninherited::Uninherited,
 };
 
+use crate::format::encryption::{DataKey, place_of_key};
 use crate::format::key::{Key, KeyRange};
+use crate::format::naming::Naming;
 use crate::format::{FORMAT_VERSION, Row};
 use crate::types::clock::Clock;
-use crate::types::error::Result;
+use crate::types::encryption_key::EncryptionKey;
+use crate::types::error::{Error, Result};
 use crate::types::location::Location;
 use crate::types::opening::Others;
 use crate::types::options::Options;
@@ -59,6 +66,20 @@ pub(crate) trait Backend: Send + Sync {
     /// `None` if there are no others.
     fn turn(&self, _guard: &Key) -> Result<Option<Box<dyn Turn + '_>>> {
         Ok(None)
+    }
+
+    fn naming(&self) -> Naming {
+        Naming::PLAIN
+    }
+
+    /// The backend under a [layer](layer::Layer), if this is one.
+    fn below(&self) -> Option<&dyn Backend> {
+        None
+    }
+
+    /// The data key of an encrypted store, under its user's key.
+    fn wrapped_key(&self) -> Result<Option<Bytes>> {
+        self.reader(Consistency::Latest)?.get(&place_of_key())
     }
 
     /// A value that changes with every commit, if the backend has one.
@@ -131,6 +152,10 @@ pub(crate) trait Reader {
 
     /// The first rows of a range, in the scan's direction. Only an exhausted range gives none.
     fn scan(&self, scan: &Scan) -> Result<Vec<Row>>;
+
+    fn naming(&self) -> Naming {
+        Naming::PLAIN
+    }
 }
 
 /// A reader that holds one record, until it commits or is dropped.
@@ -198,12 +223,70 @@ pub(crate) enum Outcome {
 }
 
 /// Opens the backend that a store's location names.
-pub(crate) fn open(location: &Location, options: &Options) -> Result<Box<dyn Backend>> {
+pub(crate) fn open(location: &Location, options: &Options) -> Result<Arc<dyn Backend>> {
+    let key = options.encryption_key.as_ref();
+    let wrapped_key = key.map(|key| DataKey::random().map(|it| it.wrap(key))).transpose()?;
+    open_or_make(location, options, wrapped_key.as_ref())
+}
+
+/// A store is encrypted or plain from the moment that it exists. If this makes it, it gets `new_key`.
+pub(crate) fn open_or_make(
+    location: &Location,
+    options: &Options,
+    new_key: Option<&Bytes>,
+) -> Result<Arc<dyn Backend>> {
+    let key = options.encryption_key.as_ref();
+    let below = bare(location, options, new_key)?;
+    match below.wrapped_key().and_then(|wrapped| DataKey::unlock(wrapped.as_ref(), key)) {
+        Ok(None) => Ok(below),
+        Ok(Some(key)) => {
+            Ok(Arc::new(Layered { layer: Encryption::new(&key, options.compression), below }))
+        }
+        Err(error) => below.close().and(Err(error)),
+    }
+}
+
+fn bare(
+    location: &Location,
+    options: &Options,
+    new_key: Option<&Bytes>,
+) -> Result<Arc<dyn Backend>> {
     match location {
-        Location::Memory => Ok(Box::new(memory::Memory::default())),
-        Location::Directory(path) => Ok(Box::new(rocksdb::RocksDb::open(path, options)?)),
+        Location::Memory => Ok(Arc::new(memory::Memory::new(new_key))),
+        Location::Directory(path) => Ok(Arc::new(rocksdb::RocksDb::open(path, options, new_key)?)),
         #[cfg(feature = "postgres")]
-        Location::Postgres(url) => Ok(Box::new(postgres::Postgres::open(url, options)?)),
+        Location::Postgres(url) => Ok(Arc::new(postgres::Postgres::open(url, options, new_key)?)),
         _ => Err(location.unsupported()),
     }
+}
+
+/// Puts a store's data key under another key than the options'.
+pub(crate) fn change_key(
+    location: &Location,
+    options: &Options,
+    new: &EncryptionKey,
+) -> Result<()> {
+    let rewrap = |wrapped: Option<&Bytes>| {
+        let key = DataKey::unlock(wrapped, options.encryption_key.as_ref())?;
+        let plain = || {
+            Error::invalid("the store is not encrypted; `longlog copy --key-file` can encrypt it")
+        };
+        Ok(key.ok_or_else(plain)?.wrap(new))
+    };
+    let backend = match location {
+        Location::Directory(path) => return rocksdb::key_file::change(path, rewrap),
+        Location::Server(_) => {
+            return Err(Error::invalid("name the server's own store, and not its URL"));
+        }
+        _ => bare(location, &Options { create: false, ..options.clone() }, None)?,
+    };
+    let change = || loop {
+        let expected = backend.wrapped_key()?;
+        let writes = vec![(place_of_key(), Some(rewrap(expected.as_ref())?))];
+        let guard = Some(Guard { key: place_of_key(), expected, is_latched: false });
+        if backend.commit(Change { guard, writes })? == Outcome::Committed {
+            return Ok(());
+        }
+    };
+    change().and(backend.close())
 }

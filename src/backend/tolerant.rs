@@ -9,6 +9,7 @@ use bytes::Bytes;
 use super::{Reader, Scan};
 use crate::format::Row;
 use crate::format::key::{Key, KeyRange, Space};
+use crate::format::naming::Naming;
 use crate::types::error::{Error, Result};
 
 /// A stretch of one space's keys that cannot be read.
@@ -31,6 +32,10 @@ pub(crate) struct Tolerant<'a> {
 }
 
 impl Reader for Tolerant<'_> {
+    fn naming(&self) -> Naming {
+        self.reader.naming()
+    }
+
     fn get(&self, key: &Key) -> Result<Option<Bytes>> {
         match self.reader.get(key) {
             Err(Error::Corrupt { .. }) => Ok(None),

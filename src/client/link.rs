@@ -33,6 +33,9 @@ const CONNECTION_WINDOW_BYTES: u32 = i32::MAX as u32;
 /// Room for any typed error.
 const HEADERS_MAX_BYTES: u32 = 128 << 10;
 
+/// A request with this header neither sees nor writes an app's state.
+pub(crate) const FOR_USER_HEADER: &str = "longlog-for-user";
+
 /// The owner of a shared directory, as one of the other processes reaches it.
 #[cfg_attr(not(feature = "server"), allow(dead_code, reason = "only a server's build shares"))]
 pub(crate) struct Neighbour {
@@ -96,10 +99,11 @@ impl Link {
             url: url.to_owned(),
             retry_for: options.retry_for,
             neighbour: None,
-            stub: Stub(
-                Grpc::new(InterceptedService::new(Connections::to(endpoint), introduction))
+            stub: Stub {
+                is_for_user: false,
+                grpc: Grpc::new(InterceptedService::new(Connections::to(endpoint), introduction))
                     .max_decoding_message_size(usize::MAX),
-            ),
+            },
             handle: runtime.handle().clone(),
             runtime: RwLock::new(Some(runtime)),
         })
@@ -146,9 +150,16 @@ impl Drop for Link {
 }
 
 #[derive(Clone)]
-pub(super) struct Stub(Grpc<InterceptedService<Connections, Introduction>>);
+pub(super) struct Stub {
+    grpc: Grpc<InterceptedService<Connections, Introduction>>,
+    is_for_user: bool,
+}
 
 impl Stub {
+    pub fn for_user(self, is_for_user: bool) -> Self {
+        Self { is_for_user, ..self }
+    }
+
     /// Starts a call. In gRPC, a single answer is a stream of one message.
     pub async fn open<O: Remote>(
         mut self,
@@ -156,8 +167,12 @@ impl Stub {
     ) -> Result<Streaming<O::Response>, Status> {
         let path = format!("/{}/{}", api::SERVICE, O::TERMS.name);
         let path = path.try_into().expect("the API's names make a path");
-        self.0.ready().await?;
-        let answer = self.0.server_streaming(Request::new(request), path, ProstCodec::default());
+        let mut request = Request::new(request);
+        if self.is_for_user {
+            request.metadata_mut().insert(FOR_USER_HEADER, MetadataValue::from_static("true"));
+        }
+        self.grpc.ready().await?;
+        let answer = self.grpc.server_streaming(request, path, ProstCodec::default());
         Ok(answer.await?.into_inner())
     }
 }

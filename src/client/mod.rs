@@ -14,9 +14,9 @@ use prost::Message;
 use tonic::{Status, Streaming};
 
 use self::feed::RemoteFeed;
-#[cfg(feature = "server")]
-pub(crate) use self::link::Neighbour;
 use self::link::{CONNECT_TIMEOUT, Link, Stub};
+#[cfg(feature = "server")]
+pub(crate) use self::link::{FOR_USER_HEADER, Neighbour};
 use self::retry::Failure;
 use crate::format::{FORMAT_VERSION, Row};
 use crate::rules::session::target::Target;
@@ -88,7 +88,21 @@ impl Client {
     where
         O: Remote<Answer: Wire<O::Response>>,
     {
-        Wire::from_wire(self.send(subject, operation, whole::<O>)?)
+        self.ask_for(false, subject, operation)
+    }
+
+    /// A server that passes a call on says whether that is for one user.
+    pub fn ask_for<O>(
+        &self,
+        is_for_user: bool,
+        subject: &O::Subject,
+        operation: O,
+    ) -> Result<O::Answer>
+    where
+        O: Remote<Answer: Wire<O::Response>>,
+    {
+        let attempt = |stub: Stub, request| whole::<O>(stub.for_user(is_for_user), request);
+        Wire::from_wire(self.send(subject, operation, attempt)?)
     }
 
     /// Only the incarnation that is there now may go, so that a repeat spares its successor.

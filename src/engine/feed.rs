@@ -7,7 +7,6 @@ use std::time::{Duration, Instant};
 
 use super::Engine;
 use super::operations::Perform;
-use crate::format::key::Partition;
 use crate::rules::log::read::Read;
 use crate::rules::session::target::Target;
 use crate::service::feed::{Feed, Update};
@@ -33,7 +32,7 @@ impl LocalFeed {
         let engine = engine.this.upgrade().ok_or(Error::Closed)?;
         let target = Target::published(&info.key, Some(info.incarnation.0));
         let nonce = engine.nonce();
-        let bell = engine.watchers.watch(&target.head_key(), nonce);
+        let bell = engine.watchers.watch(&target.head_key(engine.naming()), nonce);
         let next_seq = from.unwrap_or(info.unbroken_from);
         Ok(Self {
             engine,
@@ -82,6 +81,6 @@ impl Feed for LocalFeed {
 
 impl Drop for LocalFeed {
     fn drop(&mut self) {
-        self.engine.watchers.unwatch(Partition::of(&self.target.key), self.nonce);
+        self.engine.watchers.unwatch(self.engine.naming().session(&self.target.key), self.nonce);
     }
 }

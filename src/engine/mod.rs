@@ -19,10 +19,12 @@ use prost::Message;
 use self::latch::Latches;
 use self::lifecycle::damage::Damage;
 pub(crate) use self::lifecycle::transfer::check as check_record;
+use crate::backend::layer::{Layered, WithoutAppState};
 use crate::backend::{Backend, Change, Consistency, Guard, Outcome};
 use crate::format::Row;
 use crate::format::frame::unframe;
 use crate::format::key::{Key, KeyRange, Partition};
+use crate::format::naming::Naming;
 use crate::format::record::Head;
 use crate::ledger::view::View;
 use crate::ledger::{Keys, Ledger};
@@ -52,7 +54,7 @@ pub(crate) struct Engine {
 }
 
 impl Engine {
-    pub fn start(backend: Box<dyn Backend>, options: &Options, opening: Opening) -> Arc<Self> {
+    pub fn start(backend: Arc<dyn Backend>, options: &Options, opening: Opening) -> Arc<Self> {
         let is_exclusive = backend.is_exclusive();
         let engine = Arc::new_cyclic(|this| Self {
             this: this.clone(),
@@ -61,7 +63,7 @@ impl Engine {
                 .clone()
                 .or_else(|| backend.clock())
                 .unwrap_or_else(|| Arc::new(System)),
-            backend: backend.into(),
+            backend,
             ids: Arc::clone(&options.ids),
             // Where the backend is not this process's own, nobody can tell when an opening ends.
             opening: Opening { hosts_owners: is_exclusive && opening.hosts_owners, ..opening },
@@ -85,8 +87,17 @@ impl Engine {
         &*self.backend
     }
 
-    pub fn working_for(&self, opening: Opening) -> Self {
-        Self { opening, ..self.clone() }
+    /// For another process, or for one user, who neither sees nor writes an app's state.
+    pub fn working_for(&self, guest: Option<Opening>, is_for_user: bool) -> Self {
+        let mut engine = Self { opening: guest.unwrap_or(self.opening), ..self.clone() };
+        if is_for_user {
+            engine.backend = Arc::new(Layered { layer: WithoutAppState, below: engine.backend });
+        }
+        engine
+    }
+
+    pub fn naming(&self) -> Naming {
+        self.backend.naming()
     }
 
     pub fn present(&self) -> Present<'_> {
@@ -120,7 +131,7 @@ impl Engine {
         view: &'a mut View<'r>,
         target: &Target,
     ) -> Result<Ledger<'a, 'r>> {
-        let key = target.head_key();
+        let key = target.head_key(self.naming());
         let head = target.resolve(view, &key)?;
         Ok(Ledger::new(view, key.partition(), head, self.present()))
     }
@@ -159,7 +170,7 @@ impl Engine {
     /// Makes a session or a draft. If the target's incarnation is there already, this is a repeat.
     pub fn establish(&self, target: &Target, new: &NewSession) -> Result<SessionInfo> {
         target.key.check()?;
-        let key = target.head_key();
+        let key = target.head_key(self.naming());
         self.transact(&key, |view| match target.resolve(view, &key) {
             Ok(head) => Ok(head.info()),
             Err(Error::SessionNotFound { .. }) if view.get_raw(&key)?.is_none() => {
@@ -189,10 +200,13 @@ impl Engine {
         lookups: impl Fn(Keys) -> Vec<Key>,
         rule: impl Fn(&mut Ledger) -> Result<T>,
     ) -> Result<T> {
-        let key = target.head_key();
+        let key = target.head_key(self.naming());
         let partition = key.partition();
-        let known =
-            target.incarnation.map(|incarnation| Keys { partition, incarnation: incarnation.0 });
+        let known = target.incarnation.map(|incarnation| Keys {
+            partition,
+            incarnation: incarnation.0,
+            naming: self.naming(),
+        });
         self.transact_prefetching(&key, known.map(&lookups).unwrap_or_default(), |view| {
             let before = target.resolve(view, &key)?;
             let mut ledger = Ledger::new(view, partition, before.clone(), self.present());

@@ -146,7 +146,10 @@ impl Perform for op::SeedSharedState {
         self.state.check()?;
         let mut skipped = Vec::new();
         for seed in self.state.to_record().into_iter().filter(|seed| seed.value.is_some()) {
-            let Some(key) = state::scope::shared_key(app, &self.user, &seed.key) else { continue };
+            let Some(key) = state::scope::shared_key(engine.naming(), app, &self.user, &seed.key)
+            else {
+                continue;
+            };
             if !engine.transact(&key, |view| state::scope::seed(view, &key, &seed))? {
                 skipped.push(seed.key);
             }

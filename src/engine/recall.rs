@@ -33,10 +33,10 @@ const AUTHORS_SESSIONS: usize = 32;
 impl Engine {
     pub(super) fn search(&self, scope: &Scope, asked: &Asked) -> Result<Vec<Hit>> {
         let (mut searcher, started) = (Searcher::new(asked), Instant::now());
-        let (mut rest, mut hits) = (Some(scope.heads()), Vec::new());
+        let (mut rest, mut hits) = (Some(scope.heads(self.naming())), Vec::new());
         while let Some(range) = rest.take() {
             let finalists =
-                HashSet::from_iter(hits.iter().map(|hit: &Hit| Partition::of(&hit.key())));
+                HashSet::from_iter(hits.iter().map(|hit: &Hit| self.naming().session(&hit.key())));
             let mut may_index = started.elapsed() < INDEXING_TIME;
             hits = loop {
                 let tried = self.view(|view| {
@@ -87,7 +87,7 @@ impl Engine {
     ) -> Result<SearchPlan> {
         let may_write = self.backend.format()? == FORMAT_VERSION;
         self.view(|view| {
-            let (searched, _) = round(view, scope, scope.heads(), &HashSet::new())?;
+            let (searched, _) = round(view, scope, scope.heads(self.naming()), &HashSet::new())?;
             let mut shelves = Vec::new();
             for it in searched.iter().rev().filter(|it| it.head.embedded_by != 0) {
                 let ledger = Ledger::new(view, it.partition, it.head.clone(), self.present());
@@ -147,7 +147,7 @@ fn round(
 ) -> Result<(Vec<Searched>, Option<KeyRange>)> {
     let admit = |partition, head: Head| scope.searched(partition, head);
     if let Some(own) = scope.own() {
-        let key = own.head_key();
+        let key = own.head_key(view.naming);
         let head = own.resolve(view, &key)?;
         if matches!(scope, Scope::Session(..)) {
             return Ok((Vec::from_iter(admit(key.partition(), head)), None));

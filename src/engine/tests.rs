@@ -42,7 +42,7 @@ fn start() -> (Arc<Engine>, Arc<Controls>) {
     let memory = backend::open(&Location::Memory, &options).unwrap();
     (
         Engine::start(
-            Box::new(Probe(memory, Arc::clone(&controls))),
+            Arc::new(Probe(memory, Arc::clone(&controls))),
             &options,
             crate::types::opening::Opening::new(&options),
         ),
@@ -298,7 +298,7 @@ impl Controls {
 
 struct Probe<T>(T, Arc<Controls>);
 
-impl Backend for Probe<Box<dyn Backend>> {
+impl Backend for Probe<Arc<dyn Backend>> {
     fn reader(&self, consistency: Consistency) -> Result<Box<dyn Reader + '_>> {
         Ok(Box::new(Probe(self.0.reader(consistency)?, Arc::clone(&self.1))))
     }

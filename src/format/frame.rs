@@ -18,15 +18,22 @@ pub(crate) fn frame(key: &Key, message: &impl Message) -> Bytes {
 }
 
 pub(crate) fn unframe<M: Message + Default>(key: &Key, value: &Bytes) -> Result<M> {
-    check(key, value)?;
+    body(key, value)?;
     M::decode(value.slice(CRC_BYTES..))
         .map_err(|error| Error::corrupt(format!("record {key:?} does not decode: {error}")))
 }
 
 /// The same bytes under another key. Decoding them would drop the fields of a later release.
 pub(crate) fn reframe(from: &Key, value: &Bytes, to: &Key) -> Result<Bytes> {
-    check(from, value)?;
-    Ok(seal(to, value.to_vec()))
+    Ok(framed(to, &[body(from, value)?]))
+}
+
+/// Some bytes under their checksum.
+pub(crate) fn framed(key: &Key, parts: &[&[u8]]) -> Bytes {
+    let mut value = Vec::with_capacity(CRC_BYTES + parts.iter().map(|it| it.len()).sum::<usize>());
+    value.extend([0; CRC_BYTES]);
+    parts.iter().for_each(|part| value.extend_from_slice(part));
+    seal(key, value)
 }
 
 fn seal(key: &Key, mut value: Vec<u8>) -> Bytes {
@@ -35,9 +42,10 @@ fn seal(key: &Key, mut value: Vec<u8>) -> Bytes {
     value.into()
 }
 
-fn check(key: &Key, value: &[u8]) -> Result<()> {
+/// What follows the checksum, if that holds.
+pub(crate) fn body<'a>(key: &Key, value: &'a [u8]) -> Result<&'a [u8]> {
     match value.split_first_chunk() {
-        Some((crc, message)) if *crc == checksum(key, message) => Ok(()),
+        Some((crc, message)) if *crc == checksum(key, message) => Ok(message),
         _ => Err(Error::corrupt(format!("record {key:?} fails its checksum"))),
     }
 }

@@ -1,15 +1,13 @@
 //! The layout of keys: `space (1) | partition (16) | rest`.
 //!
 //! Names are length-prefixed and then hashed, so keys are short and bounded, and no name reaches
-//! a backend's own metadata; only an event's key, which must sort, stands as it is. The records
+//! a backend's own metadata; only a plain store has an event's key as it is, to sort. The records
 //! hold the names. Numbers are big-endian, to sort.
 
 use std::fmt;
 use std::ops::Range;
 
 use smallvec::SmallVec;
-
-use crate::types::session::SessionKey;
 
 /// A kind of record. The comments give the rest of the key; `inc` is the incarnation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -31,7 +29,7 @@ pub(crate) enum Space {
     Draft = b'd',
     /// `Event`: inc, position.
     Event = b'e',
-    /// `Mark`: inc, an event's key, a zero, its position.
+    /// `Mark`: inc, an event's key, a zero, its position. If encrypted, `FilingPage`: inc, its number.
     Filed = b'f',
     /// `Head`: nothing more.
     Head = b'h',
@@ -53,7 +51,7 @@ pub(crate) enum Space {
     Text = b't',
     /// `Mark`: as the `Invocation` that has not ended.
     Unfinished = b'u',
-    /// `VectorCatalog`: inc, 0. `Outline` and `Rows`: inc, its shelf's id, its piece's first position,
+    /// `VectorCatalog`: inc, 0. `Outline` and `Rows`: inc, its shelf's number, its piece's first position,
     /// its number.
     Vectors = b'v',
     /// `Catalog`: inc, 0. `Bucket`: inc, its piece's first position, its number.
@@ -159,19 +157,10 @@ impl Partition {
     /// that were deleted before.
     const USER_PREFIX_BYTES: usize = 6;
 
-    pub fn of(session: &SessionKey) -> Self {
-        let mut bytes = digest(&[&session.app, &session.user, &session.id]);
-        let Self(user) = Self::of_user(&session.app, &session.user);
-        bytes[..Self::USER_PREFIX_BYTES].copy_from_slice(&user[..Self::USER_PREFIX_BYTES]);
-        Self(bytes)
-    }
-
-    pub fn of_user(app: &str, user: &str) -> Self {
-        Self(digest(&[app, user]))
-    }
-
-    pub fn of_app(app: &str) -> Self {
-        Self(digest(&[app]))
+    /// A session's, among those of a user.
+    pub fn beside(mut self, Self(user): Self) -> Self {
+        self.0[..Self::USER_PREFIX_BYTES].copy_from_slice(&user[..Self::USER_PREFIX_BYTES]);
+        self
     }
 
     /// With zeros for all that differs among one user's sessions.
@@ -219,10 +208,6 @@ impl Key {
 
     pub fn number(self, number: u64) -> Self {
         self.bytes(&number.to_be_bytes())
-    }
-
-    pub fn name(self, name: &str) -> Self {
-        self.bytes(&digest(&[name]))
     }
 
     /// `None` for a key that this format does not write.

@@ -1,8 +1,10 @@
 //! What is stored: the keys, the records, and the frame around each record.
 
 pub(crate) mod convert;
+pub(crate) mod encryption;
 pub(crate) mod frame;
 pub(crate) mod key;
+pub(crate) mod naming;
 pub(crate) mod record;
 
 use bytes::Bytes;

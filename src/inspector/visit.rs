@@ -7,7 +7,7 @@ use crate::api::store::Store;
 use crate::rules::invocation::listing::{InvocationPage, InvocationQuery};
 use crate::rules::recall::hit::Hit;
 use crate::rules::recall::request::Search;
-use crate::rules::session::listing::{Cursor, SessionQuery};
+use crate::rules::session::listing::SessionQuery;
 use crate::types::error::{Error, Result};
 use crate::types::session::{SessionInfo, SessionKey};
 
@@ -19,6 +19,8 @@ pub(crate) struct Visit {
     pub(super) token: Option<String>,
     /// Without a list, all.
     apps: Option<BTreeSet<String>>,
+    /// Without one, all.
+    user: Option<String>,
     is_wanted: Box<dyn Fn() -> bool + Send>,
 }
 
@@ -29,12 +31,19 @@ impl Visit {
         location: Option<String>,
         is_wanted: impl Fn() -> bool + Send + 'static,
     ) -> Self {
-        Self { store, location, token: None, apps: None, is_wanted: Box::new(is_wanted) }
+        Self {
+            store,
+            location,
+            token: None,
+            apps: None,
+            user: None,
+            is_wanted: Box::new(is_wanted),
+        }
     }
 
-    /// By the holder of a token, which is for some apps or for all.
-    pub fn under(self, token: &str, apps: Option<BTreeSet<String>>) -> Self {
-        Self { token: Some(token.to_owned()), apps, ..self }
+    /// By the holder of a token, which may be for some apps only, and for one user.
+    pub fn under(self, token: &str, apps: Option<BTreeSet<String>>, user: Option<&str>) -> Self {
+        Self { token: Some(token.to_owned()), apps, user: user.map(str::to_owned), ..self }
     }
 
     pub(super) fn is_wanted(&self) -> bool {
@@ -42,7 +51,7 @@ impl Visit {
     }
 
     pub(super) fn session(&self, key: &SessionKey) -> Result<Session> {
-        self.check(&key.app)?;
+        self.check(&key.app, Some(&key.user))?;
         self.store.session(key)
     }
 
@@ -51,12 +60,12 @@ impl Visit {
         if let Some(apps) = &self.apps {
             return Ok(apps.iter().take(limit).cloned().collect());
         }
-        let (mut apps, mut query) = (BTreeSet::new(), SessionQuery::default());
-        while apps.len() < limit
-            && let Some(found) = self.store.sessions(query.clone()).next().transpose()?
-        {
-            query.after = Some(Cursor::past_app(&found.key.app));
-            apps.insert(found.key.app);
+        let (mut apps, mut query) = (BTreeSet::new(), SessionQuery::default().page_size(1));
+        while apps.len() < limit {
+            let page = self.store.session_page(&query)?;
+            apps.extend(page.sessions.into_iter().map(|found| found.key.app));
+            let Some(next) = page.next else { break };
+            query.after = Some(next.past_app());
         }
         Ok(apps)
     }
@@ -66,27 +75,37 @@ impl Visit {
         app: &str,
         query: SessionQuery,
     ) -> Result<impl Iterator<Item = Result<SessionInfo>> + use<>> {
-        self.check(app)?;
-        Ok(self.store.sessions(SessionQuery { app: Some(app.to_owned()), ..query }))
+        let user = query.user.or_else(|| self.user.clone());
+        self.check(app, user.as_deref())?;
+        Ok(self.store.sessions(SessionQuery { app: Some(app.to_owned()), user, ..query }))
     }
 
     pub(super) fn invocations(&self, query: &InvocationQuery) -> Result<InvocationPage> {
-        let mut page = self.store.invocation_page(query)?;
-        page.invocations.retain(|found| self.check(&found.session.app).is_ok());
+        let mut query = query.clone();
+        if self.user.is_some() {
+            query.app = query.app.or_else(|| self.apps.as_ref()?.first().cloned());
+            query.user = query.user.or_else(|| self.user.clone());
+        }
+        let mut page = self.store.invocation_page(&query)?;
+        page.invocations.retain(|it| self.check(&it.session.app, Some(&it.session.user)).is_ok());
         Ok(page)
     }
 
     pub(super) fn search(&self, app: &str, user: &str, search: &Search) -> Result<Vec<Hit>> {
-        self.check(app)?;
+        self.check(app, Some(user))?;
         self.store.search(app, user, search)
     }
 
-    fn check(&self, app: &str) -> Result<()> {
-        match self.token.as_ref().zip(self.apps.as_ref()) {
-            Some((token, apps)) if !apps.contains(app) => Err(Error::Denied {
-                reason: format!("the token {token:?} is not for the app {app:?}"),
-            }),
-            _ => Ok(()),
-        }
+    fn check(&self, app: &str, user: Option<&str>) -> Result<()> {
+        let reason = match (self.token.as_ref().zip(self.apps.as_ref()), self.user.as_deref()) {
+            (Some((token, apps)), _) if !apps.contains(app) => {
+                format!("the token {token:?} is not for the app {app:?}")
+            }
+            (_, Some(own)) if Some(own) != user => {
+                format!("the token is only for the user {own:?}")
+            }
+            _ => return Ok(()),
+        };
+        Err(Error::Denied { reason })
     }
 }

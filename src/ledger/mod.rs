@@ -6,6 +6,7 @@ use std::ops::RangeInclusive;
 
 use self::view::View;
 use crate::format::key::{Key, KeyRange, Partition, Space};
+use crate::format::naming::Naming;
 use crate::format::record::{Head, Progress};
 use crate::types::clock::Present;
 
@@ -28,7 +29,7 @@ impl<'a, 'r> Ledger<'a, 'r> {
         head: Head,
         present: Present<'a>,
     ) -> Self {
-        let keys = Keys { partition, incarnation: head.incarnation };
+        let keys = Keys { partition, incarnation: head.incarnation, naming: view.naming };
         Self { view, head, keys, present, touched: false, is_housekeeping: false }
     }
 
@@ -47,13 +48,19 @@ impl<'a, 'r> Ledger<'a, 'r> {
 }
 
 /// Makes the keys of one incarnation.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy)]
 pub(crate) struct Keys {
+    pub naming: Naming,
     pub partition: Partition,
     pub incarnation: u64,
 }
 
 impl Keys {
+    pub fn of(head: &Head, naming: Naming) -> Self {
+        let partition = naming.session(&(&head.app, &head.user, &head.id).into());
+        Self { naming, partition, incarnation: head.incarnation }
+    }
+
     pub fn prefix(self, space: Space) -> Key {
         Key::new(space, self.partition).number(self.incarnation)
     }
@@ -71,7 +78,7 @@ impl Keys {
     }
 
     pub fn named(self, space: Space, name: &str) -> Key {
-        self.prefix(space).name(name)
+        self.prefix(space).bytes(&self.naming.of(&[name]))
     }
 
     /// The key that another incarnation's record would have in this one.

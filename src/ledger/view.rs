@@ -12,11 +12,13 @@ use crate::backend::{Reader, Scan};
 use crate::format::Row;
 use crate::format::frame::{frame, unframe};
 use crate::format::key::{Key, KeyRange};
+use crate::format::naming::Naming;
 use crate::types::error::Result;
 use crate::types::limits;
 
 pub(crate) struct View<'a> {
     reader: &'a dyn Reader,
+    pub naming: Naming,
     fetched: HashMap<Key, Option<Bytes>>,
     /// `None` deletes.
     changes: BTreeMap<Key, Option<Bytes>>,
@@ -24,7 +26,7 @@ pub(crate) struct View<'a> {
 
 impl<'a> View<'a> {
     pub fn new(reader: &'a dyn Reader) -> Self {
-        Self { reader, fetched: HashMap::new(), changes: BTreeMap::new() }
+        Self { reader, naming: reader.naming(), fetched: HashMap::new(), changes: BTreeMap::new() }
     }
 
     /// Reads keys in one round trip, ahead of the `get`s that will ask for them.

@@ -47,6 +47,9 @@ impl Store {
 
 fn connect(location: &Location, options: &Options) -> Result<Arc<dyn Provider>> {
     Ok(match location {
+        Location::Server(_) if options.encryption_key.is_some() => {
+            return Err(Error::invalid("a server's store takes its encryption key at the server"));
+        }
         #[cfg(feature = "client")]
         Location::Server(url) => {
             Arc::new(Service::Remote(crate::client::Client::connect(url, options)?))

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use super::local;
 use crate::api::service::{Provider, Service};
 use crate::api::store::Store;
-use crate::backend::{Membership, Presence};
+use crate::backend::{Membership, Presence, check_key};
 use crate::client::{Client, Neighbour};
 use crate::server::host::Host;
 use crate::system::lock::Mutex;
@@ -44,6 +44,9 @@ struct Seat {
 }
 
 pub(super) fn open(path: &Path, options: &Options) -> Result<Arc<dyn Provider>> {
+    // An owner answers whoever reaches its socket, so each process shows for itself that it has the key.
+    let check_key = || check_key(path, options.encryption_key.as_ref());
+    check_key()?;
     let opening = Opening::new(options);
     // Where no socket can be had, a store still opens for one process.
     let alone = |why: io::Error| match local(&Location::Directory(path.into()), options, opening) {
@@ -75,6 +78,8 @@ pub(super) fn open(path: &Path, options: &Options) -> Result<Arc<dyn Provider>> 
             Ok(Ok(true)) => return Ok(member),
             Ok(Ok(false)) => match Client::beside(neighbour(&member, path, &socket), options) {
                 Ok(client) => {
+                    // The owner may have made the store meanwhile.
+                    check_key()?;
                     member.as_client.get_or_init(|| Service::Remote(client));
                     return Ok(member);
                 }

@@ -6,10 +6,11 @@ use std::sync::Arc;
 use tokio::sync::OwnedSemaphorePermit;
 use tonic::codegen::http::HeaderMap;
 
-use super::token::Grant;
+use super::keyring::Grant;
 use super::{Apps, Config, Role, Shared, chores};
 use crate::api::session::Session;
 use crate::api::store::Store;
+use crate::client::FOR_USER_HEADER;
 use crate::rules::session::target::Target;
 use crate::service::Access;
 use crate::types::error::{Error, Result};
@@ -34,14 +35,24 @@ impl Call {
     ) -> Result<Self> {
         let guest = headers.get(Opening::HEADER).filter(|_| matches!(shared.role, Role::Host));
         let guest = guest.map(|it| it.to_str().unwrap_or_default().parse()).transpose()?;
-        Ok(Self { store: shared.store.working_for(guest), shared, grant, _permits: permits })
+        let is_for_user = grant.user().is_some() || headers.contains_key(FOR_USER_HEADER);
+        Ok(Self {
+            store: shared.store.working_for(guest, is_for_user),
+            shared,
+            grant,
+            _permits: permits,
+        })
     }
 
     /// Reads the request, and refuses it if the caller's token does not allow it.
     pub fn admit<O: Remote>(&self, request: O::Request) -> Result<(O::Subject, O)> {
-        self.grant.check(O::reach(&request), O::TERMS.access)?;
+        let reach = O::reach(&request);
+        self.grant.check(&reach, O::TERMS.access)?;
         let (subject, operation) = O::from_request(request)?;
-        self.grant.check(Reach::Any, operation.access())?;
+        self.grant.check(&Reach::Any, operation.access())?;
+        if matches!(reach, Reach::App(_)) {
+            self.grant.check_user(operation.user())?;
+        }
         Ok((subject, operation))
     }
 
@@ -50,7 +61,10 @@ impl Call {
         if self.shared.keyring.still_has(&self.grant) {
             return Ok(());
         }
-        Err(Error::unavailable(format!("the token {:?} was changed or removed", self.grant.name)))
+        Err(Error::unavailable(format!(
+            "the token {:?} has expired, or was changed or removed",
+            self.grant.name
+        )))
     }
 
     pub fn store(&self) -> &Store {
@@ -63,11 +77,27 @@ impl Call {
 
     /// A listing that names an app needs a token for it.
     pub fn check_listing(&self, app: Option<&str>) -> Result<()> {
-        self.grant.check(app.map_or(Reach::Any, |app| Reach::App(app.to_owned())), Access::Read)
+        self.grant.check(&app.map_or(Reach::Any, |app| Reach::App(app.to_owned())), Access::Read)
     }
 
-    pub fn may_see(&self, session: &SessionKey) -> bool {
-        self.grant.covers(&session.app)
+    /// As [`Call::check_listing`]. With a user's token, a listing is that user's.
+    pub fn narrow(&self, app: &mut Option<String>, user: &mut Option<String>) -> Result<()> {
+        if let Some(own) = self.user() {
+            *app = app.take().or_else(|| self.only_app().cloned());
+            self.grant.check_user(Some(user.get_or_insert_with(|| own.to_owned())))?;
+        }
+        self.check_listing(app.as_deref())
+    }
+
+    pub fn may_see(&self, SessionKey { app, user, .. }: &SessionKey) -> bool {
+        self.grant
+            .check(&Reach::User { app: app.clone(), user: user.clone() }, Access::Read)
+            .is_ok()
+    }
+
+    /// The caller, if its token is for one user.
+    pub fn user(&self) -> Option<&str> {
+        self.grant.user()
     }
 
     /// The caller's apps, unless its token is for all.

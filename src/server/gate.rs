@@ -13,10 +13,10 @@ use tonic::{Code, Status};
 
 use super::call::Call;
 use super::intake::Intake;
+use super::keyring::Grant;
 use super::metrics::Metrics;
 use super::protocol::Protocol;
 use super::route::Route;
-use super::token::Grant;
 use super::{Shared, operations, peer};
 use crate::service::{Load, Terms};
 use crate::wire::{Reach, to_status};
@@ -49,7 +49,7 @@ impl Gate {
     /// Refuses what the operation's terms are enough to refuse. The [`Call`] checks the rest.
     fn let_in(&self, terms: Terms, grant: &Grant) -> Result<Vec<OwnedSemaphorePermit>, Status> {
         let Shared { calls, subscriptions, scans, .. } = &*self.shared;
-        grant.check(Reach::Any, terms.access)?;
+        grant.check(&Reach::Any, terms.access)?;
         Ok(match terms.load {
             Load::Light | Load::Payload => vec![calls.take()?],
             Load::Scan => vec![scans.take()?, calls.take()?],

@@ -18,7 +18,7 @@ use crate::rules::session::listing::{SessionPage, SessionQuery};
 use crate::rules::session::target::Target;
 use crate::service::lifecycle::{Expiry, Publication};
 use crate::service::report::ServerInfo;
-use crate::service::{REVISION, Visible, operations as op};
+use crate::service::{App, REVISION, Visible, operations as op};
 use crate::types::append::{Append, Appended, Position};
 use crate::types::error::Result;
 use crate::types::lease::{Claim, Lease};
@@ -124,7 +124,7 @@ fn list_sessions(call: &Call, _: Visible, mut query: SessionQuery) -> Result<Ses
         // The app's own index, rather than a search through everyone's.
         query.app = call.only_app().cloned();
     }
-    call.check_listing(query.app.as_deref())?;
+    call.narrow(&mut query.app, &mut query.user)?;
     let mut page = pass(call, Visible, query)?;
     page.sessions.retain(|session| call.may_see(&session.key));
     Ok(page)
@@ -178,6 +178,12 @@ fn for_sending(plan: Option<Plan>, with_text: bool) -> Option<Plan> {
 fn search_all(call: &Call, _: Visible, find: op::FindAll) -> Result<Vec<Hit>> {
     let apps = if find.apps.is_empty() { call.apps() } else { Some(find.apps) };
     apps.iter().flatten().try_for_each(|app| call.check_listing(Some(app)))?;
+    if let Some((app, user)) = call.only_app().zip(call.user()) {
+        let (user, asked) = (user.to_owned(), find.asked);
+        let own =
+            op::Find { user, session: None, incarnation: None, others: None, path: None, asked };
+        return call.store().find(App(app.clone()), own);
+    }
     match apps {
         Some(apps) if apps.is_empty() => Ok(Vec::new()),
         apps => call.store().find_all(op::FindAll { apps: apps.unwrap_or_default(), ..find }),
@@ -192,8 +198,8 @@ fn index(call: &Call, target: Target, index: op::Index) -> Result<()> {
     }
 }
 
-fn list_invocations(call: &Call, _: Visible, query: InvocationQuery) -> Result<InvocationPage> {
-    call.check_listing(query.app.as_deref())?;
+fn list_invocations(call: &Call, _: Visible, mut query: InvocationQuery) -> Result<InvocationPage> {
+    call.narrow(&mut query.app, &mut query.user)?;
     let mut page = pass(call, Visible, query)?;
     page.invocations.retain(|invocation| call.may_see(&invocation.session));
     Ok(page)

@@ -11,8 +11,8 @@ use axum::response::{IntoResponse, Response};
 use tokio::sync::oneshot;
 use tokio::task::spawn_blocking;
 
+use super::keyring::Grant;
 use super::origin::Origin;
-use super::token::Grant;
 use super::{Apps, Role, Shared, peer};
 use crate::inspector::{self, Visit, sign_in};
 use crate::types::error::{Error, Result};
@@ -73,11 +73,11 @@ fn visit(
         // A server's settings are for the sessions that it makes, and were not named for a page.
         Role::Server | Role::Host => shared.store.following_sessions(),
     };
-    let visit = Visit::new(store, location, is_wanted);
+    let visit = Visit::new(store.working_for(None, grant.user().is_some()), location, is_wanted);
     match &grant.apps {
         _ if grant.is_anonymous() => visit,
-        Apps::All => visit.under(&grant.name, None),
-        Apps::Named(apps) => visit.under(&grant.name, Some(apps.clone())),
+        Apps::All => visit.under(&grant.name, None, None),
+        Apps::Named(apps) => visit.under(&grant.name, Some(apps.clone()), grant.user()),
     }
 }
 
@@ -107,8 +107,8 @@ async fn sign_in(shared: &Shared, origin: &Origin, body: Body) -> Result<Respons
 }
 
 /// Sends the browser on, with a pass or rid of the one that it had.
-fn with_pass(origin: &Origin, pass: Option<blake3::Hash>, next: &str) -> Response {
-    let value = pass.map_or_else(|| "; Max-Age=0".to_owned(), |pass| pass.to_string());
+fn with_pass(origin: &Origin, pass: Option<String>, next: &str) -> Response {
+    let value = pass.unwrap_or_else(|| "; Max-Age=0".to_owned());
     let secure = if origin.is_secure { "; Secure" } else { "" };
     // Lax, so that a link to a page works from a chat or a ticket.
     let cookie = format!("{}={value}; Path=/; HttpOnly; SameSite=Lax{secure}", cookie_name(origin));

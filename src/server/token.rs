@@ -2,16 +2,17 @@
 
 use std::collections::{BTreeSet, HashSet};
 use std::io::BufReader;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use encoding_rs_io::DecodeReaderBytes;
 use serde::Deserialize;
 
+use super::jwt::Verifier;
+use super::keyring::Grant;
 use crate::service::Access;
-use crate::system::lock::RwLock;
 use crate::types::error::{Error, Result};
-use crate::wire::Reach;
+use crate::wire::read_pem;
 
 const SECRET_MIN_CHARS: usize = 16;
 
@@ -32,10 +33,11 @@ impl Apps {
     }
 }
 
-/// A secret that clients show, and what it allows. Only a hash of the secret is kept.
+/// A secret that clients show, or a key that signs users' tokens, and what it allows at most.
 #[derive(Clone, Debug)]
 pub struct Token {
-    grant: Arc<Grant>,
+    pub(super) grant: Arc<Grant>,
+    pub(super) verifier: Option<Verifier>,
 }
 
 impl Token {
@@ -51,11 +53,50 @@ impl Token {
             )));
         }
         let hash = Some(blake3::hash(secret.as_bytes()));
-        Ok(Self { grant: Arc::new(Grant { hash, name, apps, access }) })
+        Ok(Self { grant: Grant::new(hash, name, apps, access).into(), verifier: None })
+    }
+
+    /// Admits the JWTs that are signed with a secret. Each is for one user, with the claims `app`,
+    /// `sub`, `access` and `exp`.
+    ///
+    /// # Errors
+    /// [`Error::Invalid`] unless the secret has 32 or more bytes.
+    pub fn jwt_secret(
+        name: impl Into<String>,
+        secret: &str,
+        apps: Apps,
+        access: Access,
+    ) -> Result<Self> {
+        Self::signing(Verifier::of_secret, secret, Grant::new(None, name.into(), apps, access))
+    }
+
+    /// As [`Token::jwt_secret`], for a public key in PEM.
+    ///
+    /// # Errors
+    /// [`Error::Invalid`] unless it is one for RSA, ECDSA or Ed25519.
+    pub fn jwt_public_key(
+        name: impl Into<String>,
+        pem: &str,
+        apps: Apps,
+        access: Access,
+    ) -> Result<Self> {
+        Self::signing(Verifier::of_public_key, pem, Grant::new(None, name.into(), apps, access))
+    }
+
+    fn signing(
+        read: fn(&str) -> Result<Verifier, String>,
+        key: &str,
+        mut grant: Grant,
+    ) -> Result<Self> {
+        let verifier = read(key)
+            .map_err(|why| Error::invalid(format!("the key of {:?} {why}", grant.name)))?;
+        grant.hash = Some(blake3::hash(key.as_bytes()));
+        Ok(Self { grant: grant.into(), verifier: Some(verifier) })
     }
 
     /// Reads a JSON array of `{"name", "token", "apps", "access"}`, in which `apps` is a list of
-    /// names or `"*"`, and `access` is `"read"` or `"write"`.
+    /// names or `"*"`, and `access` is `"read"` or `"write"`. In place of `token` may stand
+    /// `jwt_secret`, or `jwt_public_key` with a path from the file's folder.
     ///
     /// # Errors
     /// [`Error::Invalid`] says what is wrong with the file, and repeats no secret.
@@ -70,7 +111,7 @@ impl Token {
         }
         entries
             .into_iter()
-            .map(|entry| entry.into_token().map_err(|error| in_file(error.to_string())))
+            .map(|entry| entry.into_token(path).map_err(|error| in_file(error.to_string())))
             .collect()
     }
 
@@ -90,7 +131,9 @@ impl Token {
 #[serde(deny_unknown_fields)]
 struct FileEntry {
     name: String,
-    token: String,
+    token: Option<String>,
+    jwt_secret: Option<String>,
+    jwt_public_key: Option<PathBuf>,
     apps: FileApps,
     access: Access,
 }
@@ -103,7 +146,7 @@ enum FileApps {
 }
 
 impl FileEntry {
-    fn into_token(self) -> Result<Token> {
+    fn into_token(self, file: &Path) -> Result<Token> {
         let apps = match self.apps {
             FileApps::Word(word) if word == "*" => Apps::All,
             FileApps::List(names) if !names.is_empty() && !names.contains("*") => {
@@ -116,7 +159,18 @@ impl FileEntry {
                 )));
             }
         };
-        Token::new(self.name, &self.token, apps, self.access)
+        let Self { name, access, .. } = self;
+        match (self.token, self.jwt_secret, self.jwt_public_key) {
+            (Some(secret), None, None) => Token::new(name, &secret, apps, access),
+            (None, Some(secret), None) => Token::jwt_secret(name, &secret, apps, access),
+            (None, None, Some(path)) => {
+                let pem = read_pem(&file.parent().unwrap_or(file).join(path))?;
+                Token::jwt_public_key(name, &pem, apps, access)
+            }
+            _ => Err(Error::invalid(format!(
+                "{name:?} needs one of token, jwt_secret and jwt_public_key"
+            ))),
+        }
     }
 }
 
@@ -130,106 +184,4 @@ fn without_values(error: &serde_json::Error) -> String {
         error.line(),
         error.column()
     )
-}
-
-/// The tokens that are in force.
-pub(super) struct Keyring {
-    tokens: RwLock<Vec<Token>>,
-    /// What everyone gets while there are none.
-    anonymous: Arc<Grant>,
-}
-
-impl Keyring {
-    pub fn new(tokens: Vec<Token>) -> Self {
-        let anonymous = Grant {
-            hash: None,
-            name: "anonymous".to_owned(),
-            apps: Apps::All,
-            access: Access::Write,
-        };
-        Self { tokens: RwLock::new(tokens), anonymous: anonymous.into() }
-    }
-
-    pub fn replace(&self, tokens: Vec<Token>) -> Result<()> {
-        if tokens.is_empty() {
-            return Err(Error::invalid("with no tokens, anyone would be let in"));
-        }
-        Token::check_all(&tokens).map(|()| *self.tokens.write() = tokens)
-    }
-
-    /// The grant for a request's `authorization` header.
-    pub fn find(&self, header: Option<&[u8]>) -> Result<Arc<Grant>> {
-        let tokens = self.tokens.read();
-        if tokens.is_empty() {
-            return Ok(Arc::clone(&self.anonymous));
-        }
-        let denied = |reason: &str| Error::Denied { reason: reason.to_owned() };
-        let (_, secret) = header
-            .and_then(|header| header.split_at_checked("bearer ".len()))
-            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case(b"bearer "))
-            .ok_or_else(|| denied("this server needs a bearer token; give one as `token`, or to the command line as LONGLOG_TOKEN"))?;
-        // Hashes compare in constant time, whatever the secrets' lengths, and every one is compared.
-        let shown = Some(blake3::hash(secret.trim_ascii()));
-        let grants = tokens.iter().map(|token| &token.grant);
-        let found =
-            grants.fold(None, |found, grant| if grant.hash == shown { Some(grant) } else { found });
-        found.cloned().ok_or_else(|| denied("the server does not know this token"))
-    }
-
-    /// The grant whose [pass](Grant::pass) this is.
-    pub fn find_by_pass(&self, pass: &str) -> Option<Arc<Grant>> {
-        let shown = Some(blake3::Hash::from_hex(pass).ok()?);
-        let tokens = self.tokens.read();
-        tokens.iter().map(|token| &token.grant).find(|grant| grant.pass() == shown).cloned()
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.tokens.read().is_empty()
-    }
-
-    /// Whether its holder would get the same grant now.
-    pub fn still_has(&self, grant: &Grant) -> bool {
-        let tokens = self.tokens.read();
-        tokens.is_empty() || tokens.iter().any(|token| *token.grant == *grant)
-    }
-}
-
-/// What one caller may do.
-#[derive(Debug, PartialEq)]
-pub(super) struct Grant {
-    /// Of the secret that it takes.
-    hash: Option<blake3::Hash>,
-    pub name: String,
-    pub apps: Apps,
-    access: Access,
-}
-
-impl Grant {
-    pub fn is_anonymous(&self) -> bool {
-        self.hash.is_none()
-    }
-
-    /// What a browser keeps in place of the secret. It opens the inspector's pages, and no call.
-    pub fn pass(&self) -> Option<blake3::Hash> {
-        Some(blake3::derive_key("longlog inspector pass", self.hash?.as_bytes()).into())
-    }
-
-    pub fn covers(&self, app: &str) -> bool {
-        match &self.apps {
-            Apps::All => true,
-            Apps::Named(names) => names.contains(app),
-        }
-    }
-
-    pub fn check(&self, reach: Reach, access: Access) -> Result<()> {
-        let fault = match reach {
-            Reach::App(app) if !self.covers(&app) => format!("is not for the app {app:?}"),
-            Reach::AllApps if self.apps != Apps::All => {
-                "is not for all apps, as this call needs".to_owned()
-            }
-            _ if access > self.access => "may only read".to_owned(),
-            _ => return Ok(()),
-        };
-        Err(Error::Denied { reason: format!("the token {:?} {fault}", self.name) })
-    }
 }

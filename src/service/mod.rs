@@ -33,6 +33,11 @@ pub(crate) trait Operation {
         Self::TERMS.access
     }
 
+    /// For an operation on an [`App`], the one user that it keeps to. No user's token opens any other.
+    fn user(&self) -> Option<&str> {
+        None
+    }
+
     /// Gives the request whatever ids it lacks for a repeat of it to be recognized.
     fn identify(&mut self, _: &(dyn IdSource + 'static)) {}
 }

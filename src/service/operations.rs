@@ -90,6 +90,10 @@ impl Operation for GetRoster {
     type Subject = App;
     type Answer = SessionsWithState;
     const TERMS: Terms = Terms::read("GetRoster");
+
+    fn user(&self) -> Option<&str> {
+        self.user.as_deref()
+    }
 }
 
 /// Answers whether it existed.
@@ -188,6 +192,10 @@ impl Operation for GetSharedState {
     type Subject = App;
     type Answer = State;
     const TERMS: Terms = Terms::read("GetSharedState");
+
+    fn user(&self) -> Option<&str> {
+        self.user.as_deref()
+    }
 }
 
 /// Answers with the keys that were left as they are, because they hold another value.
@@ -200,6 +208,10 @@ impl Operation for SeedSharedState {
     type Subject = App;
     type Answer = Vec<String>;
     const TERMS: Terms = Terms::write("SeedSharedState").load(Load::Payload);
+
+    fn user(&self) -> Option<&str> {
+        Some(&self.user)
+    }
 }
 
 // Context and compaction.
@@ -441,6 +453,10 @@ impl Operation for Find {
     type Answer = Vec<Hit>;
     const TERMS: Terms = Terms::read("Search");
 
+    fn user(&self) -> Option<&str> {
+        Some(&self.user)
+    }
+
     fn check(&self) -> Result<()> {
         self.asked.check()
     }
@@ -478,6 +494,10 @@ impl Operation for PlanSearch {
     type Subject = App;
     type Answer = SearchPlan;
     const TERMS: Terms = Terms::read("PlanSearch");
+
+    fn user(&self) -> Option<&str> {
+        self.find.user()
+    }
 
     fn check(&self) -> Result<()> {
         self.find.check()
@@ -713,6 +733,10 @@ impl Operation for Erase {
     type Subject = App;
     type Answer = u64;
     const TERMS: Terms = Terms::write("Erase");
+
+    fn user(&self) -> Option<&str> {
+        Some(&self.user)
+    }
 }
 
 impl Operation for Expiry {
@@ -763,6 +787,10 @@ impl Operation for Export {
     type Subject = App;
     type Answer = ();
     const TERMS: Terms = Terms::read("Export").load(Load::Scan);
+
+    fn user(&self) -> Option<&str> {
+        self.user.as_deref()
+    }
 }
 
 pub(crate) struct Vacuum;

@@ -5,6 +5,7 @@ pub(crate) mod checkpoint;
 pub(crate) mod clock;
 pub(crate) mod content;
 pub(crate) mod embedder;
+pub(crate) mod encryption_key;
 pub(crate) mod error;
 pub(crate) mod event;
 pub(crate) mod json;

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use super::clock::{Clock, IdSource, System};
 use super::embedder::Embedder;
+use super::encryption_key::EncryptionKey;
 use super::error::{Error, Result};
 use super::meter::Meter;
 use super::policy::{CompactionPolicy, Overrides, Policy};
@@ -57,8 +58,10 @@ pub struct Options {
     pub remote_owners: bool,
     /// What an embedded store may spend on caches and write buffers. 256 MiB by default.
     pub memory_budget_bytes: usize,
-    /// Whether an embedded store compresses its files. On by default.
+    /// Whether an embedded store compresses its files, and an encrypted one its records. On by default.
     pub compression: bool,
+    /// A new store is encrypted with it, and an encrypted one needs it. A server's client has none.
+    pub encryption_key: Option<EncryptionKey>,
     /// The bearer token to show a server.
     pub token: Option<String>,
     /// A PEM file of certificate authorities to trust, beside the system's.
@@ -102,6 +105,7 @@ impl Default for Options {
             remote_owners: false,
             memory_budget_bytes: 256 << 20,
             compression: true,
+            encryption_key: None,
             token: None,
             tls_ca: None,
             retry_for: Duration::from_secs(10),
@@ -223,6 +227,11 @@ impl Options {
         env.read("LONGLOG_EMBEDDER_KEY", some, &mut key)?;
         options.embedder = Embedder::named(place.as_deref(), model, key)
             .map_err(|reason| Error::Config { variable: "LONGLOG_EMBEDDER".to_owned(), reason })?;
+        let in_file = |path: &str| EncryptionKey::read(path).map(Some).map_err(|it| it.to_string());
+        env.read("LONGLOG_ENCRYPTION_KEY", some, &mut options.encryption_key)?;
+        if options.encryption_key.is_none() {
+            env.read("LONGLOG_ENCRYPTION_KEY_FILE", in_file, &mut options.encryption_key)?;
+        }
         env.read("LONGLOG_TOKEN", some, &mut options.token)?;
         env.read("LONGLOG_TLS_CA", some, &mut options.tls_ca)?;
         env.read("LONGLOG_RETRY_SECONDS", seconds, &mut options.retry_for)?;

@@ -38,8 +38,13 @@ pub(crate) trait Remote: Operation + Sized + 'static {
     fn from_request(request: Self::Request) -> Result<(Self::Subject, Self)>;
 }
 
-/// The apps that a caller's token must be for.
+/// What a caller's token must be for.
 pub(crate) enum Reach {
+    User {
+        app: String,
+        user: String,
+    },
+    /// The operation says whether it keeps to [one user](Operation::user).
     App(String),
     AllApps,
     Any,
@@ -47,7 +52,8 @@ pub(crate) enum Reach {
 
 impl Reach {
     fn of(session: &Option<api::SessionRef>) -> Self {
-        Self::App(session.as_ref().map(|session| session.app.clone()).unwrap_or_default())
+        let api::SessionRef { app, user, .. } = session.clone().unwrap_or_default();
+        Self::User { app, user }
     }
 }
 

@@ -9,6 +9,7 @@ mod backup;
 mod compact;
 mod displacement;
 mod embedder;
+mod encryption;
 mod endpoint;
 mod golden;
 mod import;

@@ -52,7 +52,7 @@ struct Machine<'a> {
 pub fn run(input: &[u8], syncs: Syncs, faults: &mut Faults) -> Result<(), Failure> {
     let mut steps = items::<Step>(input);
     let Some(Step { fuse, .. }) = steps.next() else { return Ok(()) };
-    let mut driver = Driver::new();
+    let mut driver = Driver::new(input);
     let (store, disk) = boot(&mut driver, Image::default(), &[Model::default()], fuse, faults)?;
     disk.set_syncs(syncs);
     let mut machine = Machine { store, disk, driver, armed: None, syncs, faults };

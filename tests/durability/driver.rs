@@ -27,10 +27,13 @@ pub struct Driver {
 }
 
 impl Driver {
-    pub fn new() -> Self {
+    /// The store of every other input is encrypted.
+    pub fn new(input: &[u8]) -> Self {
         let (clock, mut options) = (ManualClock::new(), Options::lean());
         options.clock = Some(clock.clone());
         options.ids = SeededIds::new(1);
+        let is_encrypted = input.last().is_some_and(|byte| byte % 2 == 1);
+        options.encryption_key = "5".repeat(64).parse().ok().filter(|_| is_encrypted);
         // Small write buffers, so that short runs flush. Nothing else differs from production.
         options.memory_budget_bytes = 1 << 20;
         Self { model: Model::default(), script: Script::default(), clock, options }
@@ -79,7 +82,7 @@ impl Driver {
 
 /// Runs operations on a store in memory, whose every answer must be the model's.
 pub fn in_memory(input: &[u8]) -> Result<(), Failure> {
-    let mut driver = Driver::new();
+    let mut driver = Driver::new(input);
     let store = driver.open("memory:")?;
     for (count, op) in (1..).zip(items(input)) {
         let command = driver.prepare(&op);

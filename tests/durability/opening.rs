@@ -102,3 +102,25 @@ fn a_clean_close_leaves_no_journal_to_replay() {
     assert!(!is_logged());
     assert_eq!(numbers(&reboot(&disk.image()).1.session(KEY).unwrap()), first(3));
 }
+
+#[test]
+fn a_power_cut_during_a_change_of_keys_leaves_one_of_them_and_all_records() {
+    let [old, new] = ["a", "b"].map(|digit| {
+        let mut options = Options::lean();
+        options.encryption_key = digit.repeat(64).parse().ok();
+        options
+    });
+    let disk = Disk::new();
+    crate::fill(&Store::open_with(disk.store(), old.clone()).unwrap(), 3);
+    for (syncs, seed) in (0..3).flat_map(|syncs| (0..4).map(move |seed| (syncs, seed))) {
+        let disk = Disk::holding(&disk.image());
+        disk.cut_power_after(syncs, seed);
+        Store::change_key(disk.store(), &old, new.encryption_key.as_ref().unwrap()).unwrap();
+        let cut = disk.disarm();
+        assert_eq!(cut.is_some(), syncs < 2);
+        let keys = if cut.is_some() { vec![&new, &old] } else { vec![&new] };
+        let disk = Disk::holding(&cut.unwrap_or_else(|| disk.power_cut(seed)).image);
+        let store = keys.into_iter().find_map(|it| Store::open_with(disk.store(), it.clone()).ok());
+        assert_eq!(crate::numbers(&store.unwrap().session(crate::KEY).unwrap()), crate::first(3));
+    }
+}

@@ -38,7 +38,7 @@ pub type Verdicts = BTreeMap<Verdict, u64>;
 
 pub fn run(input: &[u8], verdicts: &mut Verdicts) -> Result<(), Failure> {
     let Some(plan) = items::<Plan>(input).next() else { return Ok(()) };
-    let (mut driver, disk) = (Driver::new(), Disk::new());
+    let (mut driver, disk) = (Driver::new(input), Disk::new());
     let mut store = driver.open(disk.store())?;
     // Every state that the store has been in, and the first that the guard's syncs do not rule out.
     let (mut history, mut guarded) = (vec![Model::default()], 0);

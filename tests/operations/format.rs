@@ -7,9 +7,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use itertools::Itertools;
 use longlog::{Clock, Event, Expiry, IdSource, NewSession, Options, Seq, Store};
 use tempfile::tempdir;
 
+use crate::encrypting;
 use crate::history::{self, PRUNED, describe};
 use crate::postgres_server::{shared, store_url};
 
@@ -127,6 +129,22 @@ fn a_backup_of_each_format_is_restored_whole() {
 }
 
 #[test]
+fn an_encrypted_store_opens_whole_from_its_directory_and_its_backup() {
+    let (copied, restored, mut options) =
+        (tempdir().unwrap(), tempdir().unwrap(), options(READ_AT));
+    options.encryption_key = Some(encrypting::key('3'));
+    copy_directory(&fixture(3, "encrypted"), copied.path());
+    Store::restore(fixture(3, "encrypted-backup"), restored.path(), &options, |_| {}).unwrap();
+    let expected = fs::read_to_string(fixture(3, "contents.txt")).unwrap();
+    for directory in [copied, restored] {
+        let store = Store::open_with(directory.path(), options.clone()).unwrap();
+        assert_eq!(store.verify(|_| {}).unwrap().problems, []);
+        assert!(swept(&store).lines().sorted().eq(expected.lines().sorted()));
+        history::assert_has_format_3(&store).unwrap();
+    }
+}
+
+#[test]
 fn postgresql_tables_of_each_format_open_whole() {
     for format in FORMATS {
         let url = in_postgresql(format);
@@ -196,4 +214,11 @@ fn write_the_fixture() {
     copy.session(history::KEPT).unwrap().reindex().unwrap();
     copy_directory(directory.path(), &fixture("directory"));
     fs::write(fixture("contents.txt"), swept(&copy)).unwrap();
+
+    let (directory, mut options) = (tempdir().unwrap(), options(READ_AT));
+    options.encryption_key = Some(encrypting::key('3'));
+    copy.copy_with_key(directory.path(), options.encryption_key.clone(), |_| {}).unwrap();
+    let encrypted = Store::open_with(directory.path(), options).unwrap();
+    encrypted.backup(fixture("encrypted-backup"), |_| {}).unwrap();
+    copy_directory(directory.path(), &fixture("encrypted"));
 }

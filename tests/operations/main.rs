@@ -11,6 +11,7 @@ mod topics;
 mod connecting;
 mod copying;
 mod costs;
+mod encrypting;
 #[cfg(feature = "cli")]
 mod fleet;
 mod format;

@@ -4,13 +4,20 @@ use std::collections::BTreeSet;
 
 use longlog::server::{Access, Apps, Config, Tls, Token};
 use longlog::{Error, InvocationQuery, SessionQuery, Store};
+use serde_json::json;
 use tonic::{Code, Request};
 
 use crate::support::api::*;
 use crate::support::{KEY, Served, open, session_ref};
+use crate::users;
 
 fn secret(name: &str) -> String {
-    format!("{name}-0123456789abcdef")
+    match name {
+        "ada" | "bob" => users::jwt(json!({"sub": name})),
+        "ada reading" => users::jwt(json!({"access": "read"})),
+        "ada in mail" => users::jwt(json!({"app": "mail"})),
+        _ => format!("{name}-0123456789abcdef"),
+    }
 }
 
 fn guarded() -> Served {
@@ -22,16 +29,32 @@ fn guarded() -> Served {
         ("stranger", Apps::named(["bank"]), Access::Write),
     ];
     let token = |(name, apps, access)| Token::new(name, &secret(name), apps, access).unwrap();
-    Served::with(|_, config| config.tokens = tokens.map(token).into())
+    Served::with(|_, config| {
+        config.tokens = tokens.map(token).into_iter().chain([users::signer()]).collect()
+    })
 }
 
 fn client(served: &Served, name: &str) -> Store {
     open(&served.server.url(), |options| options.token = Some(secret(name))).unwrap()
 }
 
-const ANYONE: &[&str] = &["admin", "auditor", "writer", "reader", "stranger"];
-const READERS: &[&str] = &["admin", "auditor", "writer", "reader"];
-const WRITERS: &[&str] = &["admin", "writer"];
+const ANYONE: &[&str] = &[
+    "admin",
+    "auditor",
+    "writer",
+    "reader",
+    "stranger",
+    "ada",
+    "ada reading",
+    "ada in mail",
+    "bob",
+];
+/// Of the session, which is ada's in the shop.
+const READERS: &[&str] = &["admin", "auditor", "writer", "reader", "ada", "ada reading"];
+const WRITERS: &[&str] = &["admin", "writer", "ada"];
+/// Of all that is in the shop, and of as much of it as is theirs.
+const APP_READERS: &[&str] = &["admin", "auditor", "writer", "reader"];
+const LISTERS: &[&str] = &["admin", "auditor", "writer", "reader", "ada", "ada reading", "bob"];
 const AUDITORS: &[&str] = &["admin", "auditor"];
 const ADMINS: &[&str] = &["admin"];
 
@@ -39,7 +62,7 @@ const ADMINS: &[&str] = &["admin"];
 async fn every_call_is_checked_against_its_token() {
     let served = guarded();
     let (mut stub, mut checked) = (served.stub().await, BTreeSet::new());
-    let (session, app) = (|| session_ref(KEY), || KEY.0.to_owned());
+    let (session, app, user) = (|| session_ref(KEY), || KEY.0.to_owned(), || KEY.1.to_owned());
 
     macro_rules! check {
         ($($allowed:ident: $method:ident($request:ident $({ $($field:ident: $value:expr),* })?);)*) => {$(
@@ -57,15 +80,17 @@ async fn every_call_is_checked_against_its_token() {
             checked.insert(stringify!($method).replace('_', ""));
         )*};
     }
-    let search = || Some(SearchRequest::default());
+    let search = || Some(SearchRequest { user: user(), ..Default::default() });
     const EMPTY: () = ();
     check! {
         WRITERS: create_session(CreateSessionRequest { session: session() });
         READERS: get_session(SessionRequest { session: session() });
         WRITERS: edit_session(EditSessionRequest { session: session() });
-        READERS: list_sessions(ListSessionsRequest { app: Some(app()) });
+        LISTERS: list_sessions(ListSessionsRequest { app: Some(app()) });
+        READERS: list_sessions(ListSessionsRequest { app: Some(app()), user: Some(user()) });
         ANYONE: list_sessions(ListSessionsRequest {});
-        READERS: get_roster(GetRosterRequest { app: app() });
+        APP_READERS: get_roster(GetRosterRequest { app: app() });
+        READERS: get_roster(GetRosterRequest { app: app(), user: Some(user()) });
         WRITERS: append(AppendRequest { session: session() });
         WRITERS: append(AppendRequest { session: session(), draft: true });
         READERS: read(ReadRequest { session: session() });
@@ -73,8 +98,9 @@ async fn every_call_is_checked_against_its_token() {
         WRITERS: rewind(RewindRequest { session: session() });
         WRITERS: fork(ForkRequest { session: session() });
         READERS: get_state(GetStateRequest { session: session() });
-        READERS: get_shared_state(GetSharedStateRequest { app: app() });
-        WRITERS: seed_shared_state(SeedSharedStateRequest { app: app() });
+        APP_READERS: get_shared_state(GetSharedStateRequest { app: app() });
+        READERS: get_shared_state(GetSharedStateRequest { app: app(), user: Some(user()) });
+        WRITERS: seed_shared_state(SeedSharedStateRequest { app: app(), user: user() });
         READERS: get_context(GetContextRequest { session: session() });
         READERS: get_prompt(GetPromptRequest { session: session() });
         READERS: get_lean_working_set(SessionRequest { session: session() });
@@ -85,15 +111,16 @@ async fn every_call_is_checked_against_its_token() {
         READERS: plan_compaction(PlanCompactionRequest { session: session() });
         WRITERS: commit_compaction(CommitCompactionRequest { session: session() });
         WRITERS: prune(SessionRequest { session: session() });
-        READERS: search(SearchRequest { app: app() });
-        READERS: search_all(SearchAllRequest { apps: vec![app()], search: search() });
+        READERS: search(SearchRequest { app: app(), user: user() });
+        LISTERS: search_all(SearchAllRequest { apps: vec![app()], search: search() });
         ANYONE: search_all(SearchAllRequest { search: search() });
         READERS: plan_search(PlanSearchRequest { app: app(), search: search() });
         WRITERS: plan_embedding(PlanEmbeddingRequest { session: session() });
         WRITERS: commit_embedding(CommitEmbeddingRequest { session: session() });
         WRITERS: index(IndexRequest { session: session() });
         WRITERS: redact(RedactRequest { session: session() });
-        READERS: list_invocations(ListInvocationsRequest { app: Some(app()) });
+        LISTERS: list_invocations(ListInvocationsRequest { app: Some(app()) });
+        READERS: list_invocations(ListInvocationsRequest { app: Some(app()), user: Some(user()) });
         ANYONE: list_invocations(ListInvocationsRequest {});
         READERS: replay_invocation(InvocationRequest { session: session() });
         READERS: list_checkpoints(ListCheckpointsRequest { session: session() });
@@ -103,7 +130,8 @@ async fn every_call_is_checked_against_its_token() {
         WRITERS: release_lease(LeaseRequest { session: session() });
         WRITERS: create_draft(CreateSessionRequest { session: session() });
         WRITERS: load_draft(LoadDraftRequest { session: session() });
-        READERS: export(ExportRequest { app: app() });
+        APP_READERS: export(ExportRequest { app: app() });
+        READERS: export(ExportRequest { app: app(), user: Some(user()) });
         ANYONE: list_recall_tools(ListRecallToolsRequest {});
         READERS: recall(RecallRequest { session: session() });
         READERS: prepare(PrepareRequest { session: session() });
@@ -116,7 +144,7 @@ async fn every_call_is_checked_against_its_token() {
         WRITERS: publish_draft(PublishDraftRequest { session: session() });
         WRITERS: discard_draft(SessionRequest { session: session() });
         WRITERS: delete_session(SessionRequest { session: session() });
-        WRITERS: erase(EraseRequest { app: app() });
+        WRITERS: erase(EraseRequest { app: app(), user: user(), subject: Some(erase_request::Subject::WholeUser(true)) });
         ADMINS: expire(ExpireRequest {});
         AUDITORS: expire(ExpireRequest { dry_run: true });
         AUDITORS: get_stats(GetStatsRequest {});

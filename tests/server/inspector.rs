@@ -292,6 +292,31 @@ fn signing_in_gives_a_pass_that_opens_only_pages_and_ends_with_its_token() {
 }
 
 #[test]
+fn a_users_token_opens_only_that_users_pages() {
+    let served = Served::with(|_, config| config.tokens.push(crate::users::signer()));
+    for (user, id) in [("ada", "first"), ("bob", "private")] {
+        let session = served.store.session_or_create(("shop", user, id)).unwrap();
+        session.begin("run").unwrap();
+        let said = Event::text("user", "walrus");
+        session.append(if user == "bob" { said.set("app:key", "private") } else { said }).unwrap();
+    }
+    let form = format!("token={}", crate::users::jwt(serde_json::json!({})));
+    let signed_in = Answer::read(send(&served, "POST /sign-in", &[], &form));
+    let cookie = format!("cookie: {}", signed_in.header("set-cookie").split_once(';').unwrap().0);
+    for path in ["/", "/?q=walrus", "/unfinished", &format!("/session?{SESSION}")] {
+        let page = get(&served, path, &[&cookie]);
+        assert!(
+            page.body.contains("first") && !page.body.contains("private"),
+            "{path}: {}",
+            page.body
+        );
+    }
+    for path in ["/?app=shop&user=bob", "/session?app=shop&user=bob&id=private"] {
+        assert_eq!(get(&served, path, &[&cookie]).status, 403);
+    }
+}
+
+#[test]
 fn a_waiting_page_is_a_subscription_until_a_change_or_its_leaving() {
     let served = inspected(|_, config| config.subscriptions_max = 1);
     let session = served.store.session_or_create(KEY).unwrap();

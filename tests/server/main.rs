@@ -27,3 +27,4 @@ mod subscriptions;
 mod support;
 #[path = "../support/topics.rs"]
 mod topics;
+mod users;

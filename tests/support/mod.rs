@@ -23,7 +23,7 @@ pub enum Backend {
     RocksDb,
     #[cfg(feature = "postgres")]
     Postgres,
-    /// A gRPC client, of a server in this process whose own store is in memory.
+    /// A gRPC client, of a server in this process whose own store is in memory, and encrypted.
     #[cfg(feature = "server")]
     Server,
 }
@@ -53,7 +53,9 @@ impl Site {
             Backend::Postgres => (postgres_server::store_url().into(), Box::new(())),
             #[cfg(feature = "server")]
             Backend::Server => {
-                let store = Store::open_with("memory:", options.clone()).expect("a store");
+                let mut own = options.clone();
+                own.encryption_key = "5".repeat(64).parse().ok();
+                let store = Store::open_with("memory:", own).expect("a store");
                 let server = longlog::server::Server::start(store, Default::default());
                 let server = server.expect("a server");
                 (server.url().into(), Box::new(server))

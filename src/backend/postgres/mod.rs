@@ -21,6 +21,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use address::Address;
+use bytes::Bytes;
 use pool::Pool;
 use reader::{Latest, Within};
 use transaction::Transaction;
@@ -39,9 +40,9 @@ pub(super) struct Postgres {
 }
 
 impl Postgres {
-    pub fn open(url: &str, options: &Options) -> Result<Self> {
+    pub fn open(url: &str, options: &Options, new_key: Option<&Bytes>) -> Result<Self> {
         let pool = Pool::new(Address::parse(url, options)?)?;
-        let format = schema::establish(&pool, options.create)?;
+        let format = schema::establish(&pool, options.create, new_key)?;
         Ok(Self { pool, is_current: (format == FORMAT_VERSION).into() })
     }
 

@@ -1,21 +1,24 @@
 //! Making the tables, and checking and raising their format.
 
+use bytes::Bytes;
+
 use super::failure::refusal;
 use super::pool::Pool;
 use super::sql;
 use super::transaction::{Transaction, value};
 use crate::format::FORMAT_VERSION;
+use crate::format::encryption::place_of_key;
 use crate::types::error::{Error, Result};
 
 /// Returns the format of the tables.
-pub(super) fn establish(pool: &Pool, create: bool) -> Result<u32> {
+pub(super) fn establish(pool: &Pool, create: bool, new_key: Option<&Bytes>) -> Result<u32> {
     if !value::<bool>(pool, sql::HAS_TABLES)? {
         if !create {
             return Err(Error::StoreNotFound { location: pool.address().location() });
         }
         // Of processes that start at once, one makes the tables. The catalog's unique indexes hold
         // the others until it has committed, and then fail them.
-        if let Err(error) = create_tables(pool)
+        if let Err(error) = create_tables(pool, new_key)
             && !value::<bool>(pool, sql::HAS_TABLES)?
         {
             return Err(error);
@@ -48,7 +51,7 @@ pub(super) fn upgrade(pool: &Pool) -> Result<()> {
     format(pool).map(drop)
 }
 
-fn create_tables(pool: &Pool) -> Result<()> {
+fn create_tables(pool: &Pool, wrapped_key: Option<&Bytes>) -> Result<()> {
     // `IF NOT EXISTS` would ask for the right to make schemas even where this one is there.
     let mut schema = None;
     if let Some(name) = &pool.address().schema
@@ -56,7 +59,8 @@ fn create_tables(pool: &Pool) -> Result<()> {
     {
         schema = Some(format!("CREATE SCHEMA {}", sql::quoted(name)));
     }
-    execute(pool, schema.as_deref().into_iter().chain(sql::CREATE_TABLES))
+    let key = wrapped_key.map(|key| sql::insert(&place_of_key(), key));
+    execute(pool, schema.as_deref().into_iter().chain(sql::CREATE_TABLES).chain(key.as_deref()))
 }
 
 fn execute<'a>(pool: &Pool, statements: impl IntoIterator<Item = &'a str>) -> Result<()> {

@@ -3,6 +3,8 @@
 //! The partition is in the column `subject`. Reads name that column by its place, so they also work
 //! on the tables of earlier formats, where it has other names.
 
+use crate::format::key::Key;
+
 /// Statistics of the values would keep samples of them in the catalog, where no erasure reaches.
 pub(super) const CREATE_TABLES: [&str; 4] = [
     "CREATE TABLE longlog_format (version bigint PRIMARY KEY)",
@@ -26,6 +28,14 @@ pub(super) const UPGRADE: &str = "DO $$ BEGIN SET LOCAL lock_timeout = '2s'; \
     END IF; END $$";
 pub(super) const MAY_UPGRADE: &str =
     "SELECT pg_has_role(relowner, 'USAGE') FROM pg_class WHERE oid = 'longlog_records'::regclass";
+
+/// For a record whose key is too short to have a partition.
+pub(super) fn insert(key: &Key, value: &[u8]) -> String {
+    let (space, subject) = key.as_bytes().split_at(1);
+    let row =
+        [space, subject, &[], value].map(|it| format!("decode('{}', 'hex')", hex::encode(it)));
+    format!("INSERT INTO longlog_records VALUES ({})", row.join(", "))
+}
 
 pub(super) fn quoted(name: &str) -> String {
     format!("\"{}\"", name.replace('"', "\"\""))

@@ -2,6 +2,8 @@
 //!
 //! ```text
 //! FORMAT       "longlog format N"; the store exists from the moment that this file does
+//! KEY          only if the store is encrypted: its data key, under its user's key
+//! ENCRYPTED    empty; by it, a store that has lost KEY is not taken for a plain one
 //! LOCK         a random name for the present opening, whose process holds a lock on this file
 //! GUARD        how many commits were acknowledged
 //! RESERVE      room for deleting on a full disk
@@ -23,7 +25,7 @@ use super::lock::{self, LOCK, Lock};
 use super::presence::Presence;
 use super::reserve::Reserve;
 use super::threads::Threads;
-use super::{io_error, mount, privacy};
+use super::{io_error, key_file, mount, privacy};
 use crate::format::FORMAT_VERSION;
 use crate::types::clock::{IdSource, System};
 use crate::types::error::{Error, Result};
@@ -32,6 +34,8 @@ const FORMAT: &str = "FORMAT";
 /// `FORMAT` while the store is being made. Whatever lies beside it holds no commit.
 const FORMAT_PENDING: &str = "FORMAT.new";
 const FORMAT_PREFIX: &str = "longlog format ";
+pub(super) const KEY: &str = "KEY";
+pub(super) const ENCRYPTED: &str = "ENCRYPTED";
 const GUARD: &str = "GUARD";
 const JOURNAL: &str = "journal";
 const RESERVE: &str = "RESERVE";
@@ -161,13 +165,18 @@ impl Directory {
     }
 
     /// Makes a store, whose other files `fill` writes. After a crash it begins again.
-    pub fn create_store<T>(&mut self, fill: impl FnOnce(&Self) -> Result<T>) -> Result<T> {
+    pub fn create_store<T>(
+        &mut self,
+        wrapped_key: Option<&[u8]>,
+        fill: impl FnOnce(&Self) -> Result<T>,
+    ) -> Result<T> {
         let (pending, database) = (self.path().join(FORMAT_PENDING), self.path().join(DATABASE));
         if pending.exists() {
             remove_directory(&database)?;
         }
         write_durably(&pending, format!("{FORMAT_PREFIX}{FORMAT_VERSION}\n").as_bytes())?;
         sync(self.path())?;
+        key_file::create(self.path(), wrapped_key)?;
         privacy::folder().create(&database).map_err(io_error(&database))?;
         self.database = Some(Anchor::at(&database).map_err(io_error(&database))?);
         self.user = privacy::user_of(self.path(), &database);
@@ -208,13 +217,25 @@ impl Drop for Directory {
 
 /// A user may keep other files beside these.
 fn is_ours(name: &str) -> bool {
-    [FORMAT, FORMAT_PENDING, LOCK, GUARD, JOURNAL, RESERVE, DAMAGED, DATABASE, REHEARSAL]
-        .contains(&name)
+    [
+        FORMAT,
+        FORMAT_PENDING,
+        KEY,
+        ENCRYPTED,
+        LOCK,
+        GUARD,
+        JOURNAL,
+        RESERVE,
+        DAMAGED,
+        DATABASE,
+        REHEARSAL,
+    ]
+    .contains(&name)
         || name.starts_with(KEPT_ASIDE_PREFIX)
 }
 
 /// The format of the store that is here, if one is. One that this build cannot read is an error.
-fn stored_format(directory: &Path) -> Result<Option<u32>> {
+pub(super) fn stored_format(directory: &Path) -> Result<Option<u32>> {
     let path = directory.join(FORMAT);
     let is_store = || directory.join(GUARD).exists() && directory.join(DATABASE).exists();
     let text = match fs::read(&path) {

@@ -8,6 +8,7 @@ mod directory;
 mod group;
 mod guard;
 mod journal;
+pub(super) mod key_file;
 mod lock;
 mod members;
 #[cfg(feature = "server")]
@@ -32,6 +33,8 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Arc, RwLockWriteGuard};
 use std::time::{Duration, Instant};
+
+use bytes::Bytes;
 
 use self::anchor::named;
 use self::database::Database;
@@ -76,7 +79,8 @@ pub(super) struct RocksDb {
 }
 
 impl RocksDb {
-    pub fn open(path: &Path, options: &Options) -> Result<Self> {
+    pub fn open(path: &Path, options: &Options, new_key: Option<&Bytes>) -> Result<Self> {
+        key_file::check(path, options.encryption_key.as_ref())?;
         let mut directory = Directory::lock(path, options.create)?;
         let format = directory.stored_format()?;
         let settings = Settings::new(&directory, options, format.unwrap_or(FORMAT_VERSION))?;
@@ -88,7 +92,8 @@ impl RocksDb {
         let database = if format.is_some() {
             Database::open(&directory, &settings)?
         } else if options.create {
-            directory.create_store(|directory| Database::create(directory, &settings))?
+            let new_key = new_key.map(|key| &key[..]);
+            directory.create_store(new_key, |directory| Database::create(directory, &settings))?
         } else {
             return Err(Error::StoreNotFound { location: path.display().to_string() });
         };
@@ -232,6 +237,10 @@ impl Backend for RocksDb {
             }
             committed => committed.map(|()| Outcome::Committed),
         }
+    }
+
+    fn wrapped_key(&self) -> Result<Option<Bytes>> {
+        key_file::read(self.directory.lock().as_ref().ok_or(Error::Closed)?.path())
     }
 
     fn format(&self) -> Result<u32> {

@@ -30,6 +30,8 @@ pub struct Repair {
 
 pub(crate) fn repair(path: &Path) -> Result<Repair> {
     let directory = Directory::lock(path, false)?;
+    // Nothing can make up for the key.
+    super::key_file::read(directory.path())?;
     let Some(format) = directory.stored_format()? else {
         return Err(Error::StoreNotFound { location: path.display().to_string() });
     };

@@ -229,7 +229,8 @@ fn family_options(family: Family, store: &Options, cache: &Cache) -> Result<rock
     options.set_max_bytes_for_level_base(flushes as u64 * table_bytes / 2);
 
     // The last level holds nine tenths of the data, and is rewritten least.
-    let (upper, last) = match store.compression {
+    // An encrypted store's values were compressed before they were encrypted.
+    let (upper, last) = match store.compression && store.encryption_key.is_none() {
         true => (DBCompressionType::Lz4, DBCompressionType::Zstd),
         false => (DBCompressionType::None, DBCompressionType::None),
     };

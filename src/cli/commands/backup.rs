@@ -1,10 +1,11 @@
-//! `verify`, `backup`, `restore` and `copy`.
+//! `verify`, `backup`, `restore`, `copy` and `change-key`.
 
 use std::ffi::OsString;
+use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 
 use indicatif::HumanCount;
-use longlog::{Progress, Salvage, Store, Verification};
+use longlog::{EncryptionKey, Progress, Salvage, Store, Verification};
 use serde_json::json;
 
 use super::Shell;
@@ -19,12 +20,18 @@ pub fn verify(shell: &mut Shell) -> Result {
 
 #[derive(clap::Args)]
 pub struct Backup {
-    /// The file to write, which must not exist
+    /// The file to write, which must not exist, or - for standard output
     file: PathBuf,
 }
 
 impl Backup {
     pub fn run(self, shell: &mut Shell) -> Result {
+        if self.file.as_os_str() == "-" {
+            if io::stdout().is_terminal() {
+                return Err("a backup is not text; pipe it to a program, or name a file".into());
+            }
+            return Ok(shell.open()?.backup_to(io::stdout(), show_progress()).map(drop)?);
+        }
         let longlog::Backup { sessions, events, records, bytes, .. } =
             shell.open()?.backup(&self.file, show_progress())?;
         let facts =
@@ -36,13 +43,17 @@ impl Backup {
 
 #[derive(clap::Args)]
 pub struct Restore {
-    /// A file that `backup` wrote
+    /// A file that `backup` wrote, or - for standard input
     file: PathBuf,
 }
 
 impl Restore {
     pub fn run(self, shell: &mut Shell) -> Result {
-        let restored = Store::restore(self.file, &shell.location, &shell.options, show_progress())?;
+        let Shell { location, options, .. } = &shell;
+        let restored = match self.file.as_os_str() == "-" {
+            true => Store::restore_from(io::stdin(), location, options, show_progress()),
+            false => Store::restore(self.file, location, options, show_progress()),
+        }?;
         report(shell, "Restored and verified", &restored)
     }
 }
@@ -52,8 +63,14 @@ pub struct Copy {
     /// A directory or postgres://… that holds no store yet
     destination: OsString,
     /// Copy around damage: rescue the sessions that can be read, and name the others
-    #[arg(long)]
+    #[arg(long, group = "way")]
     salvage: bool,
+    /// Encrypt the copy anew, with the key in this file
+    #[arg(long, group = "way", value_name = "FILE")]
+    key_file: Option<PathBuf>,
+    /// Make a plain copy of an encrypted store
+    #[arg(long, group = "way")]
+    decrypt: bool,
 }
 
 impl Copy {
@@ -61,8 +78,28 @@ impl Copy {
         if self.salvage {
             return salvage(shell, self.destination);
         }
-        let copied = shell.open()?.copy_to(self.destination, show_progress())?;
+        let (key, store) = (self.key_file.map(EncryptionKey::read).transpose()?, shell.open()?);
+        let copied = match key.is_some() || self.decrypt {
+            true => store.copy_with_key(self.destination, key, show_progress()),
+            false => store.copy_to(self.destination, show_progress()),
+        }?;
         report(shell, "Copied and verified", &copied)
+    }
+}
+
+#[derive(clap::Args)]
+pub struct ChangeKey {
+    /// A file with the new key, as `openssl rand -hex 32` prints one
+    file: PathBuf,
+}
+
+impl ChangeKey {
+    pub fn run(self, shell: &mut Shell) -> Result {
+        Store::change_key(&shell.location, &shell.options, &EncryptionKey::read(self.file)?)?;
+        shell.say(
+            &json!({"changed": true}),
+            "The store has the new key. Earlier backups keep theirs.",
+        )
     }
 }
 

@@ -78,6 +78,8 @@ pub enum Command {
     Restore(backup::Restore),
     /// Copy the store to a new one, on any backend
     Copy(backup::Copy),
+    /// Give an encrypted store another key
+    ChangeKey(backup::ChangeKey),
     /// Bring back a directory store that has lost acknowledged writes
     Repair,
     /// Look at the store in a browser
@@ -127,6 +129,7 @@ impl Command {
             Self::Backup(command) => command.run(&mut shell),
             Self::Restore(command) => command.run(&mut shell),
             Self::Copy(command) => command.run(&mut shell),
+            Self::ChangeKey(command) => command.run(&mut shell),
             Self::Licenses => Ok(()),
             Self::Repair => maintain::repair(&mut shell),
             Self::Ui(arguments) => ui::run(shell.open()?, &shell.location, arguments),

@@ -39,7 +39,7 @@ pub(super) fn leave_to_sweep<T>(tidied: Result<T>) {
 impl Engine {
     pub(crate) fn delete(&self, target: &Target) -> Result<bool> {
         if target.draft {
-            let head = self.view(|view| view.get::<Head>(&target.head_key()))?;
+            let head = self.view(|view| view.get::<Head>(&target.head_key(self.naming())))?;
             return head.map_or(Ok(false), |head| {
                 self.discard(&head, |head| head.stage() != Stage::Sealed)
             });
@@ -61,7 +61,9 @@ impl Engine {
             return work();
         }
         let done = work();
-        if let Some(partition) = session.filter(|_| done.is_ok()).map(Partition::of) {
+        if let Some(partition) =
+            session.filter(|_| done.is_ok()).map(|key| self.naming().session(key))
+        {
             let spaces = Space::ALL.into_iter().filter(|space| space.is_per_session());
             if let Err(error) =
                 self.backend().scrub(&Vec::from_iter(spaces.map(|it| partition.range(it))))
@@ -79,7 +81,7 @@ impl Engine {
         target: &Target,
         is_doomed: impl Fn(&Head) -> bool,
     ) -> Result<Option<Head>> {
-        let key = target.head_key();
+        let key = target.head_key(self.naming());
         self.transact(&key, |view| match target.resolve(view, &key) {
             Ok(head) if is_doomed(&head) => {
                 view.delete(key.clone());
@@ -93,7 +95,7 @@ impl Engine {
 
     /// Removes an unpublished incarnation, if it is retired or `is_dead` says so at that moment.
     pub(super) fn discard(&self, draft: &Head, is_dead: impl Fn(&Head) -> bool) -> Result<bool> {
-        let key = Target::draft(&draft.key(), draft.incarnation).head_key();
+        let key = Target::draft(&draft.key(), draft.incarnation).head_key(self.naming());
         let is_retired = self.transact(&key, |view| match view.get::<Head>(&key)? {
             Some(head) if head.stage() == Stage::Retired => Ok(true),
             Some(head) if is_dead(&head) => {
@@ -110,7 +112,7 @@ impl Engine {
 
     /// Removes a retired incarnation's records, and last of all its head.
     pub(super) fn purge(&self, head: &Head) -> Result<()> {
-        let keys = Keys { partition: Partition::of(&head.key()), incarnation: head.incarnation };
+        let keys = Keys::of(head, self.naming());
         let spaces = Space::ALL.into_iter().filter(|space| space.is_per_incarnation());
         self.clear(spaces.chain([Space::Draft]).map(|space| keys.all(space))).map_err(|error| {
             match error {

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use crate::engine::Engine;
 use crate::format::frame::frame;
 use crate::format::key::{Key, KeyRange, Partition, Space};
+use crate::format::naming::Naming;
 use crate::format::record::{Erasure, Head};
 use crate::ledger::Ledger;
 use crate::rules::log::stored;
@@ -27,8 +28,8 @@ impl Subject {
         if self.whole_user { self.partition.user_range(space) } else { self.partition.range(space) }
     }
 
-    fn owns(self, head: &Head) -> bool {
-        !self.whole_user || Partition::of_user(&head.app, &head.user) == self.partition
+    fn owns(self, head: &Head, naming: Naming) -> bool {
+        !self.whole_user || naming.user(&head.app, &head.user) == self.partition
     }
 
     fn shared_state(self) -> Option<KeyRange> {
@@ -43,8 +44,8 @@ impl Engine {
         let unquoted =
             session.map(|id| self.redact_quotations(&(app, user, id).into(), |_| Ok(true), None));
         let partition = session.map_or_else(
-            || Partition::of_user(app, user),
-            |id| Partition::of(&(app, user, id).into()),
+            || self.naming().user(app, user),
+            |id| self.naming().session(&(app, user, id).into()),
         );
         let intent = Erasure {
             whole_user: session.is_none(),
@@ -90,7 +91,7 @@ impl Engine {
         secret: Option<&str>,
     ) -> Result<u64> {
         let (SessionKey { app, user, id }, mut count) = (source, 0);
-        for found in self.records::<Head>(Partition::of_user(app, user).user_range(Space::Head)) {
+        for found in self.records::<Head>(self.naming().user(app, user).user_range(Space::Head)) {
             let (_, head) = found?;
             if !(head.may_quote_others && (&head.app, &head.user) == (app, user)) {
                 continue;
@@ -149,8 +150,9 @@ impl Engine {
     /// whatever came after the request.
     fn carry_out(&self, intent: Key, whole_user: bool, swept_up_to: Option<Micros>) -> Result<u64> {
         let subject = Subject { partition: intent.partition(), whole_user };
-        let is_doomed =
-            |head: &Head| subject.owns(head) && swept_up_to.is_none_or(|at| head.created_at <= at);
+        let is_doomed = |head: &Head| {
+            subject.owns(head, self.naming()) && swept_up_to.is_none_or(|at| head.created_at <= at)
+        };
         // Drafts first, so that one which is published meanwhile is found among the sessions.
         let mut is_publishing = false;
         for found in self.records::<Head>(subject.range(Space::Draft)) {
@@ -190,8 +192,8 @@ impl Engine {
 fn scrubbing(ledger: &Ledger) -> Erasure {
     let own = Space::ALL.into_iter().filter(|space| space.is_per_incarnation());
     let shared = [
-        Key::new(Space::AppState, Partition::of_app(&ledger.head.app)),
-        Key::new(Space::UserState, Partition::of_user(&ledger.head.app, &ledger.head.user)),
+        Key::new(Space::AppState, ledger.keys.naming.app(&ledger.head.app)),
+        Key::new(Space::UserState, ledger.keys.naming.user(&ledger.head.app, &ledger.head.user)),
     ];
     let prefixes = own.map(|space| ledger.keys.prefix(space)).chain(shared);
     let prefixes = prefixes.map(|key| key.as_bytes().to_vec().into()).collect();

@@ -11,6 +11,7 @@ use crate::ledger::{Keys, Ledger};
 use crate::rules::context::past;
 use crate::rules::log::{filing, rewind};
 use crate::rules::recall::{index, vectors};
+use crate::rules::session::records;
 use crate::rules::session::target::Target;
 use crate::rules::state;
 use crate::service::lifecycle::Publication;
@@ -45,7 +46,9 @@ impl Engine {
 
     /// The child, if another attempt at this fork has made it.
     fn forked(&self, child: &SessionKey, nonce: u64) -> Result<Option<SessionInfo>> {
-        match self.view(|view| view.get::<Head>(&Target::published(child, None).head_key()))? {
+        match self.view(|view| {
+            view.get::<Head>(&Target::published(child, None).head_key(self.naming()))
+        })? {
             Some(head) if head.fork != nonce => Err(Error::SessionExists { key: child.clone() }),
             head => Ok(head.map(|head| head.info())),
         }
@@ -76,13 +79,17 @@ impl Engine {
             vectors::keep_only(&mut parent, 0..=last_seq)?;
         }
 
-        let draft_key = draft.head_key();
-        let keys = Keys { partition: draft_key.partition(), incarnation: draft_key.incarnation() };
+        let draft_key = draft.head_key(self.naming());
+        let keys = Keys {
+            partition: draft_key.partition(),
+            incarnation: draft_key.incarnation(),
+            ..parent.keys
+        };
         let mut copy =
             Child { keys, last_seq, last_rewind: 0, last_timestamp: None, payload_bytes: 0 };
         let (mut batch, mut batch_bytes) = (Vec::new(), 0);
         for space in Space::ALL.into_iter().filter(|space| space.is_per_incarnation()) {
-            for row in parent.view.rows(parent.keys.all(space)) {
+            for row in records::read(parent.view, parent.keys, space) {
                 batch.extend(
                     copy.take(space, row?)?.inspect(|(_, value)| batch_bytes += value.len()),
                 );
@@ -102,9 +109,8 @@ impl Engine {
 }
 
 fn put_all(ledger: &mut Ledger, rows: &[Row]) -> Result<()> {
-    rows.iter().for_each(|row| ledger.view.put_raw(row.clone()));
     ledger.touched = true;
-    Ok(())
+    rows.iter().try_for_each(|row| records::put(ledger.view, ledger.keys, row.clone()))
 }
 
 /// Chooses the child's records, and adds up what its head must say of them.

@@ -33,8 +33,10 @@ impl Engine {
         }
         self.check_loaded(draft)?;
 
-        let (draft_key, head_key) =
-            (draft.head_key(), Target::published(&draft.key, None).head_key());
+        let (draft_key, head_key) = (
+            draft.head_key(self.naming()),
+            Target::published(&draft.key, None).head_key(self.naming()),
+        );
         let partition = head_key.partition();
         let (outcome, retired) = self.transact(&head_key, |view| {
             let present: Option<Head> = view.get(&head_key)?;

@@ -1,19 +1,22 @@
 //! Moving sessions between stores record by record, which loses nothing of them.
 
 use bytes::Bytes;
+use itertools::Itertools;
 
 use crate::engine::Engine;
 use crate::engine::maintenance::verify;
 use crate::format::Row;
 use crate::format::frame::{frame, reframe, unframe};
-use crate::format::key::{Key, Partition, Space};
+use crate::format::key::{Key, Space};
+use crate::format::naming::Naming;
 use crate::format::record::{self, Assignment, Head, Invocation, NumberedEvent};
 use crate::ledger::view::View;
 use crate::ledger::{Keys, Ledger};
 use crate::rules::request::texts;
-use crate::rules::session::head;
 use crate::rules::session::target::Target;
+use crate::rules::session::{head, records};
 use crate::service::operations as op;
+use crate::system::paging::in_pages;
 use crate::types::error::{Error, Result};
 use crate::types::event::LoggedEvent;
 use crate::types::json::Json;
@@ -21,7 +24,8 @@ use crate::types::policy::Overrides;
 use crate::types::session::Edit;
 
 impl Engine {
-    /// Hands over each chosen session from one snapshot: its head, and then its records a page at a time.
+    /// Hands over each chosen session from one snapshot: its head, and then its records a page at a time,
+    /// as a plain store has them.
     pub(crate) fn export(
         &self,
         app: &str,
@@ -33,9 +37,11 @@ impl Engine {
         let heads = match (&chosen.user, &chosen.session) {
             (Some(user), Some(id)) => {
                 let target = Target::published(&(app, user, id).into(), None);
-                target.resolve(&view, &target.head_key()).map(|_| target.head_key().range())?
+                target
+                    .resolve(&view, &target.head_key(self.naming()))
+                    .map(|_| target.head_key(self.naming()).range())?
             }
-            (Some(user), None) => Partition::of_user(app, user).user_range(Space::Head),
+            (Some(user), None) => view.naming.user(app, user).user_range(Space::Head),
             (None, None) => Space::Head.range(),
             (None, Some(_)) => return Err(Error::invalid("a session is named with its user")),
         };
@@ -45,16 +51,15 @@ impl Engine {
             if head.app != app || chosen.user.as_ref().is_some_and(|user| *user != head.user) {
                 continue;
             }
-            let keys = Keys { partition: key.partition(), incarnation: head.incarnation };
+            let [keys, plain] = [view.naming, Naming::PLAIN].map(|naming| Keys::of(&head, naming));
             sink(vec![(key, value)])?;
             // The rewinds come first, so that a reader can tell which events they undid.
             let others = Space::ALL.into_iter().filter(|it| is_moved(*it) && *it != Space::Rewind);
             for space in [Space::Rewind].into_iter().chain(others) {
-                let mut rows = view.rows(keys.all(space));
-                while let Some(mut page) = rows.next_page()? {
-                    page.retain(|(key, _)| *key != texts::recent_key(keys));
-                    Some(page).filter(|page| !page.is_empty()).map_or(Ok(()), &mut *sink)?;
-                }
+                let rows = records::read(&view, keys, space)
+                    .filter_ok(|(key, _)| *key != texts::recent_key(keys))
+                    .map(|row| records::adopt(&row?, keys.naming, space, plain));
+                in_pages(rows, |(_, value): &Row| value.len()).try_for_each(|page| sink(page?))?;
             }
         }
         Ok(())
@@ -74,7 +79,7 @@ impl Engine {
 
     /// Refuses a sealed draft whose loaded records do not make a sound session.
     pub(super) fn check_loaded(&self, draft: &Target) -> Result<()> {
-        let key = draft.head_key();
+        let key = draft.head_key(self.naming());
         let Some(head) =
             self.view(|view| view.get::<Head>(&key))?.filter(|it| it.has_loaded_records)
         else {
@@ -100,7 +105,7 @@ fn load(ledger: &mut Ledger, key: &Key, value: &Bytes) -> Result<()> {
             .filter(|it| is_moved(*it))
             .ok_or_else(|| Error::invalid("a session has no such record"))?,
     };
-    let own = ledger.keys.adopt(space, key);
+    let own = ledger.keys.adopt(space, &Naming::PLAIN.translate(key, ledger.keys.naming));
     let value = match space {
         // Nobody is running it here, and its tools must get the keys that they got there.
         Space::Invocation => {
@@ -114,14 +119,13 @@ fn load(ledger: &mut Ledger, key: &Key, value: &Bytes) -> Result<()> {
         }
         _ => reframe(key, value, &own)?,
     };
-    check(space, &own, &value)?;
-    ledger.view.put_raw((own, value));
-    Ok(())
+    check(space, &own, &value, ledger.keys.naming)?;
+    records::put(ledger.view, ledger.keys, (own, value))
 }
 
 /// Checks a record as the call that writes its kind would have.
-pub(crate) fn check(space: Space, key: &Key, value: &Bytes) -> Result<()> {
-    verify::check_record(space, key, value)?;
+pub(crate) fn check(space: Space, key: &Key, value: &Bytes, naming: Naming) -> Result<()> {
+    verify::check_record(space, key, value, naming)?;
     let are_json = |changes: &[Assignment]| {
         changes.iter().flat_map(|it| &it.value).try_for_each(|json| Json::parse(json).map(drop))
     };

@@ -1,4 +1,4 @@
-//! The layout of a backup:
+//! The layout of a backup. From format 3 on, all of it is within one frame of zstd.
 //!
 //! ```text
 //! "longlog backup N\n"                      N is the format of the records
@@ -7,53 +7,49 @@
 //! BLAKE3 of all that (32)
 //! ```
 
-use std::fs::File;
 use std::io::{self, BufRead, BufReader, BufWriter, ErrorKind, Read, Write};
-use std::path::{Path, PathBuf};
 
 use blake3::Hasher;
-use tempfile::NamedTempFile;
+use itertools::Either;
 
 use super::load::Sink;
-use crate::format::frame::unframe;
+use crate::format::frame::body;
 use crate::format::key::{Key, Space};
-use crate::format::record::Mark;
 use crate::format::{FORMAT_VERSION, Row};
 use crate::service::report::Backup;
+use crate::system::paging::in_pages;
 use crate::types::error::{Error, Result};
 use crate::types::limits;
 
 const TITLE: &str = "longlog backup ";
 const TITLE_LINE_MAX_BYTES: u64 = 32;
 const BUFFER_BYTES: usize = 1 << 18;
+/// A backup of an earlier format is for the build that wrote the store, which knows no compression.
+const FIRST_COMPRESSED_FORMAT: u32 = 3;
+const ZSTD_START: [u8; 4] = zstd::zstd_safe::MAGICNUMBER.to_le_bytes();
 
-pub(crate) struct Writer {
-    path: PathBuf,
-    /// Beside the path, under a name that says it is unfinished. It goes if this is dropped.
-    file: BufWriter<NamedTempFile>,
+pub(crate) struct Writer<W: Write> {
+    out: Either<zstd::Encoder<'static, Counting<W>>, BufWriter<Counting<W>>>,
     hasher: Hasher,
     totals: Backup,
 }
 
-impl Writer {
-    pub fn create(path: &Path, format: u32) -> Result<Self> {
-        if path.symlink_metadata().is_ok() {
-            return Err(file_error(path, ErrorKind::AlreadyExists.into()));
-        }
-        let mut builder = tempfile::Builder::new();
-        let file = builder.prefix("longlog-").suffix(".partial").tempfile_in(directory(path));
-        let file = file.map_err(|error| file_error(directory(path), error.kind().into()))?;
-        let (file, (hasher, totals)) =
-            (BufWriter::with_capacity(BUFFER_BYTES, file), Default::default());
-        let mut writer = Self { path: path.to_owned(), file, hasher, totals };
+impl<W: Write> Writer<W> {
+    pub fn new(out: W, format: u32) -> Result<Self> {
+        let out = Counting(out, 0);
+        let out = match format >= FIRST_COMPRESSED_FORMAT {
+            true => Either::Left(zstd::Encoder::new(out, 0).map_err(unwritten)?),
+            false => Either::Right(BufWriter::with_capacity(BUFFER_BYTES, out)),
+        };
+        let mut writer = Self { out, hasher: Hasher::new(), totals: Backup::default() };
         writer.write(format!("{TITLE}{format}\n").as_bytes())?;
         Ok(writer)
     }
 
     /// A damaged record is refused, so that a bad backup never takes the place of a good one.
     pub fn add(&mut self, (key, value): &Row) -> Result<()> {
-        unframe::<Mark>(key, value)?;
-        self.totals.records += 1;
+        body(key, value)?;
+        self.totals.records += u64::from(key.space().is_some());
         self.totals.sessions += u64::from(key.space() == Some(Space::Head));
         self.totals.events += u64::from(key.space() == Some(Space::Event));
         self.field(key.as_bytes())?;
@@ -63,13 +59,9 @@ impl Writer {
     pub fn finish(mut self) -> Result<Backup> {
         self.field(&[])?;
         self.write(self.hasher.finalize().as_bytes())?;
-        let publish = || {
-            let file = self.file.into_inner()?;
-            file.as_file().sync_all()?;
-            file.persist_noclobber(&self.path)?;
-            File::open(directory(&self.path))?.sync_all()
-        };
-        publish().map(|()| self.totals).map_err(|error| file_error(&self.path, error))
+        let out = self.out.either(zstd::Encoder::finish, |it| Ok(it.into_inner()?));
+        let Counting(mut out, bytes) = out.map_err(unwritten)?;
+        out.flush().map(|()| Backup { bytes, ..self.totals }).map_err(unwritten)
     }
 
     fn field(&mut self, bytes: &[u8]) -> Result<()> {
@@ -80,54 +72,62 @@ impl Writer {
 
     fn write(&mut self, bytes: &[u8]) -> Result<()> {
         self.hasher.update(bytes);
-        self.totals.bytes += bytes.len() as u64;
-        self.file.write_all(bytes).map_err(|error| file_error(&self.path, error))
+        let out = self.out.as_mut();
+        out.either(|it| it.write_all(bytes), |it| it.write_all(bytes)).map_err(unwritten)
     }
+}
+
+struct Counting<W>(W, u64);
+
+impl<W: Write> Write for Counting<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.write(bytes).inspect(|written| self.1 += *written as u64)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
+}
+
+fn unwritten(error: io::Error) -> Error {
+    Error::unavailable(format!("cannot write the backup: {error}"))
 }
 
 /// Hands the records to `sink`, a page at a time. Only its success shows that they were whole.
-pub(crate) fn read(path: &Path, sink: Sink) -> Result<()> {
-    let mut reader = Reader::open(path)?;
-    let (mut page, mut page_bytes) = (Vec::new(), 0);
-    while let Some(row) = reader.row()? {
-        page_bytes += row.1.len();
-        page.push(row);
-        if page.len() >= limits::PAGE_MAX_ENTRIES || page_bytes >= limits::PAGE_MAX_BYTES {
-            sink(std::mem::take(&mut page))?;
-            page_bytes = 0;
-        }
-    }
-    reader.check_end()?;
-    sink(page)
+pub(crate) fn read(input: impl Read, name: &str, sink: Sink) -> Result<()> {
+    let mut reader = Reader::open(input, name)?;
+    let rows = std::iter::from_fn(|| reader.row().transpose()).fuse();
+    in_pages(rows, |(_, value): &Row| value.len()).try_for_each(|page| sink(page?))?;
+    reader.check_end()
 }
 
 struct Reader<'a> {
-    path: &'a Path,
-    file: BufReader<File>,
+    name: &'a str,
+    input: BufReader<Box<dyn Read + 'a>>,
     hasher: Hasher,
 }
 
 impl<'a> Reader<'a> {
-    fn open(path: &'a Path) -> Result<Self> {
-        let (failed, mut line) = (|error| file_error(path, error), Vec::new());
-        let file = File::open(path).map_err(failed)?;
-        // It is read twice.
-        if !file.metadata().map_err(failed)?.is_file() {
-            return Err(Error::invalid(format!("{} is not a backup file", path.display())));
-        }
-        let mut file = BufReader::with_capacity(BUFFER_BYTES, file);
-        (&mut file).take(TITLE_LINE_MAX_BYTES).read_until(b'\n', &mut line).map_err(failed)?;
+    fn open(mut input: impl Read + 'a, name: &'a str) -> Result<Self> {
+        let (failed, mut start, mut line) = (|error| unread(name, error), Vec::new(), Vec::new());
+        input.by_ref().take(ZSTD_START.len() as u64).read_to_end(&mut start).map_err(failed)?;
+        let (is_compressed, input) = (start == ZSTD_START, io::Cursor::new(start).chain(input));
+        let input: Box<dyn Read> = match is_compressed {
+            true => Box::new(zstd::Decoder::new(input).map_err(failed)?),
+            false => Box::new(input),
+        };
+        let mut input = BufReader::with_capacity(BUFFER_BYTES, input);
+        (&mut input).take(TITLE_LINE_MAX_BYTES).read_until(b'\n', &mut line).map_err(failed)?;
         let version = str::from_utf8(&line)
             .ok()
             .and_then(|line| line.strip_prefix(TITLE)?.trim().parse().ok());
         match version {
             Some(1..=FORMAT_VERSION) => {
-                Ok(Self { path, file, hasher: Hasher::new().update(&line).clone() })
+                Ok(Self { name, input, hasher: Hasher::new().update(&line).clone() })
             }
             Some(found @ 1..) => Err(Error::NewerFormat { found, supported: FORMAT_VERSION }),
             _ => Err(Error::invalid(format!(
-                "{} is not a longlog backup; if it is compressed, unpack it first",
-                path.display()
+                "{name} is not a longlog backup; if another program packed it, unpack it first"
             ))),
         }
     }
@@ -143,11 +143,11 @@ impl<'a> Reader<'a> {
     fn check_end(&mut self) -> Result<()> {
         let computed = self.hasher.finalize();
         if computed != self.bytes(blake3::OUT_LEN as u64)?[..] {
-            return Err(self.damaged("fails its checksum"));
+            return Err(damaged(self.name, "fails its checksum"));
         }
-        match self.file.fill_buf().map_err(|error| file_error(self.path, error))? {
+        match self.input.fill_buf().map_err(|error| unread(self.name, error))? {
             [] => Ok(()),
-            _ => Err(self.damaged("goes on after its end")),
+            _ => Err(damaged(self.name, "goes on after its end")),
         }
     }
 
@@ -159,33 +159,24 @@ impl<'a> Reader<'a> {
     /// A length may be damaged, so memory is taken only as the bytes arrive.
     fn bytes(&mut self, length: u64) -> Result<Vec<u8>> {
         let mut bytes = Vec::with_capacity(BUFFER_BYTES.min(length as usize));
-        let read = (&mut self.file).take(length).read_to_end(&mut bytes);
-        if (read.map_err(|error| file_error(self.path, error))? as u64) < length {
-            return Err(self.damaged("is cut short"));
+        let read = (&mut self.input).take(length).read_to_end(&mut bytes);
+        if (read.map_err(|error| unread(self.name, error))? as u64) < length {
+            return Err(damaged(self.name, "is cut short"));
         }
         self.hasher.update(&bytes);
         Ok(bytes)
     }
-
-    fn damaged(&self, how: &str) -> Error {
-        Error::corrupt(format!("the backup {} {how}", self.path.display()))
-    }
 }
 
-fn directory(file: &Path) -> &Path {
-    file.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+fn damaged(name: &str, how: &str) -> Error {
+    Error::corrupt(format!("the backup {name} {how}"))
 }
 
-fn file_error(path: &Path, error: io::Error) -> Error {
-    let path = path.display();
-    match error.kind() {
-        ErrorKind::AlreadyExists => {
-            Error::invalid(format!("{path} already exists; a backup needs a new file"))
-        }
-        ErrorKind::NotFound => Error::invalid(format!("{path} does not exist")),
-        ErrorKind::PermissionDenied | ErrorKind::NotADirectory => {
-            Error::invalid(format!("{path}: {error}"))
-        }
-        _ => Error::unavailable(format!("{path}: {error}")),
+/// An error that the system did not give is zstd's.
+fn unread(name: &str, error: io::Error) -> Error {
+    match (error.raw_os_error(), error.kind()) {
+        (Some(_), _) => Error::unavailable(format!("{name}: {error}")),
+        (None, ErrorKind::UnexpectedEof) => damaged(name, "is cut short"),
+        (None, _) => damaged(name, &format!("does not unpack: {error}")),
     }
 }

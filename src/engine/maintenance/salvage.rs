@@ -72,7 +72,7 @@ struct Rescue<'a> {
 
 impl Rescue<'_> {
     fn session(&mut self, partition: Partition, head: Head) -> Result<()> {
-        let keys = Keys { partition, incarnation: head.incarnation };
+        let keys = Keys { partition, incarnation: head.incarnation, naming: self.source.naming };
         let spaces =
             Space::ALL.into_iter().filter(|it| it.is_per_incarnation() && !it.is_for_search());
         let ranges = Vec::from_iter(spaces.map(|space| keys.all(space)));
@@ -89,7 +89,8 @@ impl Rescue<'_> {
         };
         self.losses.push(Problem { detail: format!("left behind: {}", problem.detail), ..problem });
 
-        let roots = places::entries(&head, partition).chain([Key::new(Space::Head, partition)]);
+        let roots = places::entries(&head, partition, keys.naming)
+            .chain([Key::new(Space::Head, partition)]);
         self.destination.write(roots.map(|key| (key, None)).collect())?;
         let reader = self.destination.lasting_reader()?;
         let view = View::new(&*reader);

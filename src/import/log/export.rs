@@ -117,23 +117,23 @@ impl<W: Write> Writer<'_, W> {
     /// Shared state comes before its sessions, so that a file that is cut short lacks a session's end.
     fn states_before(&mut self, app: &str, user: Option<&str>) -> Result<()> {
         if self.sessions == 0 {
-            self.shared_state(app, None)?;
+            self.shared_state(app, user, Scope::App)?;
         }
         match user.filter(|user| self.user.as_deref() != Some(user)) {
             Some(user) => {
                 self.user = Some(user.to_owned());
-                self.shared_state(app, Some(user))
+                self.shared_state(app, Some(user), Scope::User)
             }
             None => Ok(()),
         }
     }
 
-    fn shared_state(&mut self, app: &str, user: Option<&str>) -> Result<()> {
-        let scope = if user.is_some() { Scope::User } else { Scope::App };
+    fn shared_state(&mut self, app: &str, user: Option<&str>, scope: Scope) -> Result<()> {
         for (key, value) in
             self.store.shared_state(app, user)?.into_iter().filter(|it| Scope::of(&it.0) == scope)
         {
-            let mut line = Writing::new(SHARED_STATE, app, user, None);
+            let mut line =
+                Writing::new(SHARED_STATE, app, user.filter(|_| scope == Scope::User), None);
             line.put("key", Json::from(key));
             line.put("value", Json::from(value.as_str()));
             self.write(line)?;

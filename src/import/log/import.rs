@@ -6,7 +6,8 @@ use super::line::{END, Reading, SESSION, SHARED_STATE, framed};
 use crate::api::draft::Draft;
 use crate::engine::check_record;
 use crate::format::frame::unframe;
-use crate::format::key::{Key, Partition, Space};
+use crate::format::key::{Key, Space};
+use crate::format::naming::Naming;
 use crate::format::record::{self, Head};
 use crate::format::{FORMAT_VERSION, Row};
 use crate::import::{Importer, Outcome, Progress, Skip, Verdict, located, unreadable};
@@ -166,7 +167,7 @@ impl Reader<'_, '_> {
                 "the session has {found} lines of records, and had {expected}"
             )));
         }
-        loading.rows.push(framed(Key::new(Space::Head, Partition::of(key)), &loading.head));
+        loading.rows.push(framed(Key::new(Space::Head, Naming::PLAIN.session(key)), &loading.head));
         loading.draft.load(loading.rows)?;
         let Loading { replace, events, head, .. } = loading;
         let source = Some(format!("{}{}", origin(&head), head.version));
@@ -226,9 +227,11 @@ impl Reader<'_, '_> {
 impl Loading {
     /// Returns whether the line was an event's.
     fn push(&mut self, session: &SessionKey, line: Reading) -> Result<bool> {
-        let keys = Keys { partition: Partition::of(session), incarnation: self.head.incarnation };
+        let naming = Naming::PLAIN;
+        let keys =
+            Keys { partition: naming.session(session), incarnation: self.head.incarnation, naming };
         let (space, (key, value)) = line.row(keys)?;
-        check_record(space, &key, &value).map_err(|error| match error {
+        check_record(space, &key, &value, naming).map_err(|error| match error {
             Error::Corrupt { detail } => Error::invalid(detail),
             other => other,
         })?;

@@ -82,7 +82,9 @@ pub(crate) fn enforce(ledger: &mut Ledger, newly_covered: u64) -> Result<u64> {
     let (pins, events, checkpoints) = judge.verdict();
     checkpoints.into_iter().for_each(|key| ledger.view.delete(key));
     for (seq, (payload_bytes, key)) in &events {
-        key.iter().for_each(|key| ledger.view.delete(filing::entry(ledger.keys, key, *seq)));
+        if let Some(key) = key {
+            filing::remove(ledger.view, ledger.keys, filing::entry(ledger.keys, key, *seq))?;
+        }
         ledger.view.delete(ledger.keys.at(Space::Event, *seq));
         ledger.head.payload_bytes = ledger.head.payload_bytes.saturating_sub(*payload_bytes);
     }

@@ -2,7 +2,8 @@
 
 use std::time::SystemTime;
 
-use crate::format::key::{Key, KeyRange, Partition, Space};
+use crate::format::key::{Key, KeyRange, Space};
+use crate::format::naming::Naming;
 use crate::format::record::{Head, Invocation};
 use crate::ledger::view::View;
 use crate::rules::session::listing::Cursor;
@@ -93,13 +94,13 @@ impl InvocationQuery {
         Self { app: Some(app), user: Some(user), session: Some(id), ..self }
     }
 
-    fn range(&self) -> Result<KeyRange> {
+    fn range(&self, naming: Naming) -> Result<KeyRange> {
         let space = if self.unfinished { Space::Unfinished } else { Space::Invocation };
         let range = match (&self.app, &self.user, &self.session) {
             (Some(app), Some(user), Some(id)) => {
-                Partition::of(&(app, user, id).into()).range(space)
+                naming.session(&(app, user, id).into()).range(space)
             }
-            (Some(app), Some(user), None) => Partition::of_user(app, user).user_range(space),
+            (Some(app), Some(user), None) => naming.user(app, user).user_range(space),
             _ => space.range(),
         };
         Cursor::narrow(self.after.as_ref(), range)
@@ -128,7 +129,7 @@ pub(crate) fn page(
     present: Present,
 ) -> Result<InvocationPage> {
     let size = limits::page_size(query.page_size)?;
-    let rows = view.rows(query.range()?).expecting(size).take(size);
+    let rows = view.rows(query.range(view.naming)?).expecting(size).take(size);
     let mut entries: Vec<Key> = rows.map(|row| Ok(row?.0)).collect::<Result<_>>()?;
     let keys_of =
         |entry: &Key| [Key::new(Space::Head, entry.partition()), entry.in_space(Space::Invocation)];

@@ -135,8 +135,11 @@ impl<'a> Prepared<'a> {
                         .map(|it| texts::store(ledger, it))
                         .transpose()?
                         .unwrap_or_default();
-                    let seq =
-                        push(ledger, record::Event { rewinds_to, sent, ..event.clone() }, identity);
+                    let seq = push(
+                        ledger,
+                        record::Event { rewinds_to, sent, ..event.clone() },
+                        identity,
+                    )?;
                     standing::note(ledger, given, standing_keys)?;
                     writer.note_event(ledger, event.invocation_id.as_deref())?;
                     positions.push(Position { id: event.id.clone(), seq, retried: false });
@@ -214,7 +217,11 @@ impl<'a> Prepared<'a> {
 }
 
 /// Puts a new event at the end of the log, with its receipt and its changes of state.
-pub(super) fn push(ledger: &mut Ledger, mut event: record::Event, identity: &Identity) -> Seq {
+pub(super) fn push(
+    ledger: &mut Ledger,
+    mut event: record::Event,
+    identity: &Identity,
+) -> Result<Seq> {
     let (head, now) = (&mut ledger.head, ledger.present.now as f64 / 1e6);
     head.last_timestamp = Some(*event.timestamp.get_or_insert(now));
     head.last_seq += 1;
@@ -227,9 +234,9 @@ pub(super) fn push(ledger: &mut Ledger, mut event: record::Event, identity: &Ide
     }
     ledger.view.put(ledger.keys.at(Space::Event, seq), &event);
     if let Some(key) = &event.key {
-        ledger.view.put(filing::entry(ledger.keys, key, seq), &record::Mark {});
+        filing::add(ledger.view, ledger.keys, filing::entry(ledger.keys, key, seq))?;
     }
     identity.record(ledger, 0);
     state::scope::apply(ledger, &event.state_delta);
-    Seq(seq)
+    Ok(Seq(seq))
 }

@@ -46,7 +46,7 @@ impl Identity {
     }
 
     pub fn key(&self, keys: Keys) -> Key {
-        keys.prefix(Space::Receipt).bytes(&self.name)
+        keys.prefix(Space::Receipt).bytes(&keys.naming.hide(self.name))
     }
 
     /// The receipt of an earlier write that this one repeats.
@@ -155,7 +155,7 @@ pub(crate) fn replace_lost(ledger: &mut Ledger) -> Result<()> {
     }
     let nameless = |number: u64| {
         let name = digest(&["lost", &ledger.head.version.to_string(), &number.to_string()]);
-        (ledger.keys.prefix(Space::Receipt).bytes(&name), 0)
+        (ledger.keys.prefix(Space::Receipt).bytes(&ledger.keys.naming.hide(name)), 0)
     };
     lost.extend(
         (accounted..ledger.head.last_seq)

@@ -28,7 +28,7 @@ pub(crate) fn rewind(ledger: &mut Ledger, before: &Point, id: &str) -> Result<Po
     let state_delta = state_change(ledger, target)?;
     undo(ledger, target)?;
     let marker = record::Event { state_delta, rewinds_to: Some(target), ..marker };
-    let seq = append::push(ledger, marker, &identity);
+    let seq = append::push(ledger, marker, &identity)?;
     ledger.touched = true;
     Ok(Position { id: id.to_owned(), seq, retried: false })
 }

@@ -4,6 +4,7 @@ use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::format::key::{KeyRange, Partition, Space};
+use crate::format::naming::Naming;
 use crate::format::record::Head;
 use crate::ledger::Ledger;
 use crate::rules::log::selection::Selection;
@@ -88,11 +89,11 @@ impl Scope {
     }
 
     /// Where the heads of its sessions lie, among others.
-    pub fn heads(&self) -> KeyRange {
+    pub fn heads(&self, naming: Naming) -> KeyRange {
         match self {
-            Self::Session(own, _) => own.head_key().range(),
+            Self::Session(own, _) => own.head_key(naming).range(),
             Self::Around(Target { key: SessionKey { app, user, .. }, .. }, ..)
-            | Self::User { app, user, .. } => Partition::of_user(app, user).user_range(Space::Head),
+            | Self::User { app, user, .. } => naming.user(app, user).user_range(Space::Head),
             Self::Apps(_) => Space::Head.range(),
         }
     }

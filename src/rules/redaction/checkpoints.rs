@@ -65,9 +65,12 @@ pub(super) fn wipe(
             } else {
                 None
             };
-            wiped
-                .borrowed
-                .extend(lender.iter().flat_map(|it| receipt::borrowed_names(&it.id, &checkpoint)));
+            wiped.borrowed.extend(
+                lender
+                    .iter()
+                    .flat_map(|it| receipt::borrowed_names(&it.id, &checkpoint))
+                    .map(|name| ledger.keys.naming.hide(name)),
+            );
         }
         wiped.fingerprints.insert(receipt::fingerprint(&checkpoint));
         let checkpoint = match checkpoint.phase() {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use super::{JSON_MARKER, MARKER, copies_in, summaries_from, wipe_summary};
 use crate::dialect::json::has;
-use crate::format::key::{Key, Partition, Space};
+use crate::format::key::{Key, Space};
 use crate::format::record::{Assignment, Baseline, Invocation};
 use crate::ledger::Ledger;
 use crate::rules::compaction::summary::{self, Attachment};
@@ -74,8 +74,8 @@ pub(super) fn wipe_the_rest(ledger: &mut Ledger, secret: &str) -> Result<u64> {
     }
     let (app, user) = (&ledger.head.app, &ledger.head.user);
     let shared = [
-        Partition::of_app(app).range(Space::AppState),
-        Partition::of_user(app, user).range(Space::UserState),
+        ledger.keys.naming.app(app).range(Space::AppState),
+        ledger.keys.naming.user(app, user).range(Space::UserState),
     ];
     for range in shared.into_iter().chain([ledger.keys.all(Space::State)]) {
         amend_all(ledger, range, wipe)?;

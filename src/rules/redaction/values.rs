@@ -94,7 +94,8 @@ impl Trail {
             }
         }
         for name in self.secrets.keys() {
-            let shared = scope::shared_key(&ledger.head.app, &ledger.head.user, name);
+            let shared =
+                scope::shared_key(ledger.keys.naming, &ledger.head.app, &ledger.head.user, name);
             let key = shared.unwrap_or_else(|| ledger.keys.named(Space::State, name));
             let Some(before) = ledger.view.get::<Assignment>(&key)? else { continue };
             let mut present = [before.clone()];

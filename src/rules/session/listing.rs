@@ -6,8 +6,9 @@ use std::str::FromStr;
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 
-use super::places::{InOrder, end_of_app, of_all, of_user};
+use super::places::{InOrder, end_of_app, of_all, of_app, of_user};
 use crate::format::key::{Key, KeyRange};
+use crate::format::naming::Naming;
 use crate::ledger::view::View;
 use crate::types::error::{Error, Result};
 use crate::types::limits;
@@ -59,12 +60,12 @@ impl SessionQuery {
         self
     }
 
-    fn range(&self) -> Result<KeyRange> {
+    fn range(&self, naming: Naming) -> Result<KeyRange> {
         let label = self.labels.first_key_value();
         let prefix = match (&self.app, &self.user) {
-            (None, None) => of_all(label),
-            (Some(app), None) => of_all(label).name(app),
-            (Some(app), Some(user)) => of_user(app, user, label),
+            (None, None) => of_all(naming, label),
+            (Some(app), None) => of_app(naming, app, label),
+            (Some(app), Some(user)) => of_user(naming, app, user, label),
             (None, Some(_)) => {
                 return Err(Error::invalid("to list a user's sessions, name the app"));
             }
@@ -94,8 +95,8 @@ impl Cursor {
 
     /// In the listing of all sessions, where the next app's begin.
     #[cfg_attr(not(feature = "server"), allow(dead_code, reason = "only the inspector skips"))]
-    pub(crate) fn past_app(app: &str) -> Self {
-        Self(end_of_app(app))
+    pub(crate) fn past_app(&self) -> Self {
+        Self(end_of_app(&self.0))
     }
 
     /// The part of a listing's range that lies past the cursor.
@@ -126,7 +127,7 @@ impl FromStr for Cursor {
 pub(crate) fn page(view: &View, query: &SessionQuery) -> Result<SessionPage> {
     /// Further labels only filter, so the search is bounded, and a page may come back short.
     const SEARCHED_MAX: usize = 10 * limits::PAGE_MAX_ENTRIES;
-    let (size, listing) = (limits::page_size(query.page_size)?, query.range()?);
+    let (size, listing) = (limits::page_size(query.page_size)?, query.range(view.naming)?);
     Cursor::narrow(query.after.as_ref(), listing.clone())?;
     let after = query.after.as_ref().map(|Cursor(key)| key);
 

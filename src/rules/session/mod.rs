@@ -3,5 +3,6 @@
 pub(crate) mod head;
 pub(crate) mod listing;
 pub(crate) mod places;
+pub(crate) mod records;
 pub(crate) mod target;
 pub(crate) mod with_state;

@@ -10,7 +10,8 @@ use std::vec;
 
 use crate::format::Row;
 use crate::format::frame::unframe;
-use crate::format::key::{Key, KeyRange, Partition, Space, digest};
+use crate::format::key::{Key, KeyRange, Partition, Space};
+use crate::format::naming::Naming;
 use crate::format::record::{Head, Mark};
 use crate::ledger::view::{Rows, View};
 use crate::types::clock::Micros;
@@ -25,23 +26,27 @@ const PLACE_BYTES: usize = size_of::<Micros>() + size_of::<Partition>();
 
 pub(super) type Label<'a> = Option<(&'a String, &'a String)>;
 
-pub(super) fn of_all(label: Label) -> Key {
-    listing(&[], label)
+pub(super) fn of_all(naming: Naming, label: Label) -> Key {
+    listing(naming, &[], label)
 }
 
-/// The last place that an app's sessions can have in the listing of all.
-pub(super) fn end_of_app(app: &str) -> Key {
-    of_all(None).name(app).bytes(&[u8::MAX; PLACE_BYTES])
+pub(super) fn of_app(naming: Naming, app: &str, label: Label) -> Key {
+    of_all(naming, label).bytes(&naming.of(&[app]))
 }
 
-pub(super) fn of_user(app: &str, user: &str, label: Label) -> Key {
-    listing(&["user", app, user], label)
+/// In the listing of all, the last place that the app with some place can have.
+pub(super) fn end_of_app(place: &Key) -> Key {
+    place.without_last(PLACE_BYTES).bytes(&[u8::MAX; PLACE_BYTES])
 }
 
-fn listing(owner: &[&str], label: Label) -> Key {
+pub(super) fn of_user(naming: Naming, app: &str, user: &str, label: Label) -> Key {
+    listing(naming, &["user", app, user], label)
+}
+
+fn listing(naming: Naming, owner: &[&str], label: Label) -> Key {
     let label = label.map(|(name, value)| [name.as_str(), value]);
     let names: Vec<_> = owner.iter().copied().chain(label.into_iter().flatten()).collect();
-    Key::new(Space::Listing, Partition(digest(&names)))
+    Key::new(Space::Listing, Partition(naming.of(&names)))
 }
 
 /// Gives out the places, in one opening of a store.
@@ -79,10 +84,16 @@ fn filed_at(head: &Head) -> Micros {
 }
 
 /// The index entries of a session.
-pub(crate) fn entries(head: &Head, session: Partition) -> impl Iterator<Item = Key> {
+pub(crate) fn entries(
+    head: &Head,
+    session: Partition,
+    naming: Naming,
+) -> impl Iterator<Item = Key> {
     let labels = head.labels.iter().map(Some).chain([None]).filter(|_| head.is_published());
     labels
-        .flat_map(|label| [of_all(label).name(&head.app), of_user(&head.app, &head.user, label)])
+        .flat_map(move |label| {
+            [of_app(naming, &head.app, label), of_user(naming, &head.app, &head.user, label)]
+        })
         .map(move |listing| listing.number(!filed_at(head)).bytes(&session.0))
 }
 
@@ -91,10 +102,11 @@ pub(crate) fn update(view: &mut View, session: Partition, old: Option<&Head>, ne
     if old.map(|old| (filed_at(old), &old.labels)) == new.map(|new| (filed_at(new), &new.labels)) {
         return;
     }
-    for key in old.into_iter().flat_map(|head| entries(head, session)) {
+    let naming = view.naming;
+    for key in old.into_iter().flat_map(|head| entries(head, session, naming)) {
         view.delete(key);
     }
-    for key in new.into_iter().flat_map(|head| entries(head, session)) {
+    for key in new.into_iter().flat_map(|head| entries(head, session, naming)) {
         view.put(key, &Mark {});
     }
 }

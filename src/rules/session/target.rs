@@ -1,6 +1,7 @@
 //! Which session an operation is about, and finding its head.
 
-use crate::format::key::{Key, Partition, Space};
+use crate::format::key::{Key, Space};
+use crate::format::naming::Naming;
 use crate::format::record::{Head, Stage};
 use crate::ledger::view::View;
 use crate::types::error::{Error, Result};
@@ -25,8 +26,8 @@ impl Target {
         Self { draft: true, ..Self::published(key, Some(incarnation)) }
     }
 
-    pub fn head_key(&self) -> Key {
-        let partition = Partition::of(&self.key);
+    pub fn head_key(&self, naming: Naming) -> Key {
+        let partition = naming.session(&self.key);
         match self.incarnation {
             Some(Incarnation(number)) if self.draft => {
                 Key::new(Space::Draft, partition).number(number)
@@ -38,7 +39,8 @@ impl Target {
     /// A draft and a session of one incarnation would share their records, and deleting either
     /// would empty the other. Only a nonce that was used twice leads here.
     pub fn check_unused(&self, view: &View) -> Result<()> {
-        let twin = view.get::<Head>(&Self { draft: !self.draft, ..self.clone() }.head_key())?;
+        let twin =
+            view.get::<Head>(&Self { draft: !self.draft, ..self.clone() }.head_key(view.naming))?;
         if twin.is_some_and(|twin| self.incarnation == Some(Incarnation(twin.incarnation))) {
             return Err(Error::invalid("this request's nonce has been used before"));
         }

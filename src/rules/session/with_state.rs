@@ -40,7 +40,7 @@ pub(crate) fn list(view: &View, app: &str, user: Option<&str>) -> Result<Session
                 continue;
             }
             if !of_users.contains_key(&head.user) {
-                let keys = Partition::of_user(app, &head.user).range(Space::UserState);
+                let keys = view.naming.user(app, &head.user).range(Space::UserState);
                 of_users.insert(head.user.clone(), scope::read(view, keys)?);
             }
             let mut state = own.remove(&(key.partition(), head.incarnation)).unwrap_or_default();
@@ -55,9 +55,9 @@ pub(crate) fn list(view: &View, app: &str, user: Option<&str>) -> Result<Session
 /// What the partitions of each user's sessions begin with.
 fn neighbourhoods(view: &View, app: &str, user: Option<&str>) -> Result<BTreeSet<Partition>> {
     if let Some(user) = user {
-        return Ok([Partition::of_user(app, user)].into());
+        return Ok([view.naming.user(app, user)].into());
     }
-    let entries = view.records::<Mark>(places::of_all(None).name(app).range());
+    let entries = view.records::<Mark>(places::of_app(view.naming, app, None).range());
     let of_entry = |(entry, _): (Key, _)| Partition(entry.suffix()).user_part();
     entries.map(|found| found.map(of_entry)).collect()
 }

@@ -1,6 +1,7 @@
 //! The present state: one record for each key, in the scope that its prefix names.
 
-use crate::format::key::{Key, KeyRange, Partition, Space};
+use crate::format::key::{Key, KeyRange, Space};
+use crate::format::naming::Naming;
 use crate::format::record::Assignment;
 use crate::ledger::Ledger;
 use crate::ledger::view::View;
@@ -9,12 +10,13 @@ use crate::types::json::Json;
 use crate::types::state::{Scope, State};
 
 /// Where a key is stored, if it is a shared one.
-pub(crate) fn shared_key(app: &str, user: &str, key: &str) -> Option<Key> {
-    match Scope::of(key) {
-        Scope::App => Some(Key::new(Space::AppState, Partition::of_app(app)).name(key)),
-        Scope::User => Some(Key::new(Space::UserState, Partition::of_user(app, user)).name(key)),
-        Scope::Session | Scope::Temporary => None,
-    }
+pub(crate) fn shared_key(naming: Naming, app: &str, user: &str, key: &str) -> Option<Key> {
+    let owner = match Scope::of(key) {
+        Scope::App => Key::new(Space::AppState, naming.app(app)),
+        Scope::User => Key::new(Space::UserState, naming.user(app, user)),
+        Scope::Session | Scope::Temporary => return None,
+    };
+    Some(owner.bytes(&naming.of(&[key])))
 }
 
 /// Applies a delta at the cost of the delta. A draft leaves shared keys alone: it may never be
@@ -22,7 +24,7 @@ pub(crate) fn shared_key(app: &str, user: &str, key: &str) -> Option<Key> {
 pub(crate) fn apply(ledger: &mut Ledger, delta: &[Assignment]) {
     let head = &ledger.head;
     for assignment in delta {
-        let key = match shared_key(&head.app, &head.user, &assignment.key) {
+        let key = match shared_key(ledger.keys.naming, &head.app, &head.user, &assignment.key) {
             Some(_) if !head.is_published() => continue,
             Some(shared) => shared,
             None => ledger.keys.named(Space::State, &assignment.key),
@@ -50,9 +52,9 @@ pub(crate) fn own(ledger: &Ledger) -> Result<State> {
 }
 
 pub(crate) fn shared(view: &View, app: &str, user: Option<&str>) -> Result<State> {
-    let mut state = read(view, Partition::of_app(app).range(Space::AppState))?;
+    let mut state = read(view, view.naming.app(app).range(Space::AppState))?;
     if let Some(user) = user {
-        state.extend(read(view, Partition::of_user(app, user).range(Space::UserState))?);
+        state.extend(read(view, view.naming.user(app, user).range(Space::UserState))?);
     }
     Ok(state)
 }

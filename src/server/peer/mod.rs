@@ -16,7 +16,7 @@ use tokio::net::TcpStream;
 use tokio::sync::Mutex;
 
 use self::table::Table;
-use super::token::Grant;
+use super::keyring::Grant;
 use super::{Role, Shared};
 use crate::types::error::{Error, Result};
 

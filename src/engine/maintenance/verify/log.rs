@@ -44,8 +44,7 @@ impl Audit<'_, '_> {
             stored,
         );
         self.counter("the payload bytes", head.payload_bytes, payload_bytes);
-        let filed =
-            ledger.view.rows(ledger.keys.all(Space::Filed)).process_results(|it| it.count())?;
+        let filed = filing::all(ledger.view, ledger.keys).process_results(|it| it.count())?;
         if filed as u64 > with_keys {
             self.report("the index of keys has an entry without an event");
         }
@@ -95,7 +94,7 @@ impl Audit<'_, '_> {
             self.report(format_args!("the record of invocation {id:?} is missing"));
         }
         if let Some(key) = &event.key
-            && related.get_raw(&filing::entry(keys, key, seq))?.is_none()
+            && !filing::has(related, keys, filing::entry(keys, key, seq))?
         {
             self.report(format_args!("event {seq} is missing from the index of keys"));
         }

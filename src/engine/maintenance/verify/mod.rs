@@ -141,7 +141,8 @@ impl Audit<'_, '_> {
 
     fn listings(&self) -> Result<()> {
         let entries: Vec<Key> =
-            places::entries(&self.ledger.head, self.ledger.keys.partition).collect();
+            places::entries(&self.ledger.head, self.ledger.keys.partition, self.ledger.keys.naming)
+                .collect();
         if self.reader.get_many(&entries)?.contains(&None) {
             self.report("it is missing from a listing");
         }

@@ -9,8 +9,10 @@ use crate::backend::Reader;
 use crate::engine::maintenance::load::unfinished_key;
 use crate::engine::maintenance::reporter::Reporter;
 use crate::format::Row;
+use crate::format::encryption::place_of_key;
 use crate::format::frame::unframe;
-use crate::format::key::{Key, KeyRange, Partition, Space, digest};
+use crate::format::key::{Key, KeyRange, Partition, Space};
+use crate::format::naming::Naming;
 use crate::format::record::{self, Assignment, Head, Invocation};
 use crate::ledger::view::View;
 use crate::rules::session::places;
@@ -27,7 +29,10 @@ pub(super) fn check(
     for range in (1..=u8::MAX).map(beginning_with) {
         let mut rows = view.rows(range);
         while let Some(page) = findings.absorb(None, rows.next_page())?.flatten() {
-            let page = Vec::from_iter(page.into_iter().filter(|(key, _)| *key != unfinished_key()));
+            let page = Vec::from_iter(
+                page.into_iter()
+                    .filter(|(key, _)| ![unfinished_key(), place_of_key()].contains(key)),
+            );
             if !page.is_empty() {
                 findings.absorb(None, check_page(reader, findings, &page))?;
                 reporter.count(&page)?;
@@ -73,9 +78,10 @@ fn check_page(reader: &dyn Reader, findings: &Findings, page: &[Row]) -> Result<
             findings.add(None, format_args!("the records under {prefix:?} belong to no session"));
         }
         for (key, value) in family {
-            findings.absorb(head, check_record(space, key, value))?;
+            findings.absorb(head, check_record(space, key, value, heads.naming))?;
             let is_listed = |head: &Head| {
-                places::entries(head, Partition(key.suffix())).any(|entry| entry == *key)
+                places::entries(head, Partition(key.suffix()), heads.naming)
+                    .any(|entry| entry == *key)
             };
             if space == Space::Listing && owner.is_some() && !head.is_some_and(is_listed) {
                 findings.add(head, format_args!("index entry {key:?} matches no session"));
@@ -110,8 +116,8 @@ fn owner(heads: &View, space: Space, key: &Key) -> Result<Option<Head>> {
 }
 
 /// A record must decode as its space's message, and be under the key that its content calls for.
-pub(crate) fn check_record(space: Space, key: &Key, value: &Bytes) -> Result<()> {
-    let is_named = |name: &str| key.suffix() == digest(&[name]);
+pub(crate) fn check_record(space: Space, key: &Key, value: &Bytes, naming: Naming) -> Result<()> {
+    let is_named = |name: &str| key.suffix() == naming.of(&[name]);
     let assigns = |scope| {
         let assignment: Assignment = unframe(key, value)?;
         Ok(is_named(&assignment.key)
@@ -128,7 +134,7 @@ pub(crate) fn check_record(space: Space, key: &Key, value: &Bytes) -> Result<()>
             } else {
                 !head.is_published() && head.incarnation == key.incarnation()
             };
-            is_its_stage && Partition::of(&head.key()) == key.partition()
+            is_its_stage && naming.session(&head.key()) == key.partition()
         }),
         Space::Invocation => {
             unframe::<Invocation>(key, value).map(|invocation| is_named(&invocation.id))

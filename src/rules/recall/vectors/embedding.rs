@@ -120,7 +120,8 @@ pub(crate) fn grow(
     values: &[f32],
 ) -> Result<Option<Growth>> {
     let (before, span) = (catalog(ledger)?, ticket.first_seq.0..=ticket.last_seq.0);
-    let new = || Shelf { model: model.to_owned(), ..Shelf::default() };
+    let number = before.shelves.iter().map(|it| it.number).max().unwrap_or(0) + 1;
+    let new = || Shelf { model: model.to_owned(), number, ..Shelf::default() };
     let mut shelf = shelf(ledger, model)?.unwrap_or_else(new);
     let stored =
         [ledger.progress().last_pruned + 1, *span.start(), *span.end(), ledger.head.last_seq];

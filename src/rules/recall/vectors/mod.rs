@@ -31,7 +31,7 @@ pub(super) fn day_of(timestamp: f64) -> i32 {
     (timestamp / 86_400.0).floor() as i32
 }
 
-/// It is never 0, which is the catalog's place among the keys.
+/// It is never 0, which in a head stands for no model.
 fn id_of(model: &str) -> u64 {
     (u128::from_be_bytes(digest(&[model])) >> 64) as u64 | 1
 }
@@ -54,11 +54,7 @@ pub(super) fn catalog_key(ledger: &Ledger) -> Option<Key> {
 }
 
 fn key(ledger: &Ledger, shelf: &Shelf, piece: &Piece, record: u32) -> Key {
-    ledger
-        .keys
-        .at(Space::Vectors, id_of(&shelf.model))
-        .number(piece.first_seq)
-        .number(record.into())
+    ledger.keys.at(Space::Vectors, shelf.number).number(piece.first_seq).number(record.into())
 }
 
 fn keys(ledger: &Ledger, shelf: &Shelf, piece: &Piece) -> Vec<Key> {
@@ -76,6 +72,7 @@ fn catalog(ledger: &Ledger) -> Result<VectorCatalog> {
     let is_sane = |shelf: &Shelf| {
         let fits = |it: &Piece| it.is_within(ledger.head.last_seq) && it.buckets < 1 << 16;
         shelf.dimensions as usize <= limits::DIMENSIONS_MAX
+            && (1..u64::MAX).contains(&shelf.number)
             && shelf.pieces.iter().all(fits)
             && shelf.pieces.is_sorted_by(|a, b| a.last_seq < b.first_seq)
     };
