@@ -31,7 +31,7 @@ lint:
 	scripts/setup.sh build python
 	cargo fmt --all --check
 	$(ENV) cargo clippy --workspace --all-targets --locked -- -D warnings
-	$(ENV) for feature in "" client server postgres import model local-embedder mcp cli; do \
+	$(ENV) for feature in "" client server "postgres import mcp" model cli; do \
 		cargo clippy --locked --no-default-features --features "$$feature" -- -D warnings; \
 	done
 	.venv/bin/ruff check

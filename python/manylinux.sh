@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Builds a wheel for manylinux_2_28 into dist/, on x86-64 Linux, and checks it.
-# Usage: python/manylinux.sh x86_64|aarch64
+# Usage: python/manylinux.sh x86_64|aarch64 [binary], where `binary` also packs the program.
 #
 # conda-forge has compilers whose system root is that of glibc 2.28, so no container is needed.
 set -euo pipefail
@@ -57,3 +57,10 @@ else
     run=("qemu-$arch" -L "$sysroot" -E "LD_LIBRARY_PATH=$sysroot/lib64")
 fi
 PYTHONPATH=$unpacked "${run[@]}" "$tools/python/bin/python3.11" python/examples/native.py
+
+if [ "${2:-}" = binary ]; then
+    cargo build --release --locked --target "$target" --package longlog --package longlog-python --bin longlog
+    built=${CARGO_TARGET_DIR:-target}/$target/release
+    "${run[@]}" "$built/longlog" --version
+    tar -czf "dist/longlog-linux-$arch.tar.gz" LICENSE THIRD-PARTY-NOTICES.txt -C "$built" longlog
+fi

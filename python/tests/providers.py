@@ -212,7 +212,7 @@ class _Chat:
 
     @staticmethod
     def stream(completion):
-        [choice] = completion["choices"]
+        [choice], completion["object"] = completion["choices"], "chat.completion.chunk"
         delta = choice["delta"] = choice.pop("message")
         for index, call in enumerate(delta.get("tool_calls", ())):
             call["index"] = index

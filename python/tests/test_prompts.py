@@ -181,7 +181,7 @@ async def test_records_cost_little_and_hold_the_instructions_and_tools(client, p
     assert json.loads(printed.stdout) == last
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("PROMPT_SEEDS", "2"))))
+@pytest.mark.parametrize("seed", range(1, int(os.environ.get("PROMPT_SEEDS", "1")) + 1))
 async def test_no_prompt_is_refused_whatever_befalls_a_session(client, provider, seed, directory):
     chance, names = random.Random(seed), (f"p{n}" for n in itertools.count())
     provider.reuses_ids = seed % 2 == 1

@@ -10,7 +10,7 @@ use crate::engine::Engine;
 use crate::engine::maintenance::load::{Loading, Sink};
 use crate::engine::maintenance::reporter::Reporter;
 use crate::engine::maintenance::{archive, backup_file, load, salvage, translate};
-use crate::format::encryption::DataKey;
+use crate::format::encryption::{DataKey, place_of_key};
 use crate::service::report::{Activity, Backup, Progress, Salvage, Verification};
 use crate::types::encryption_key::EncryptionKey;
 use crate::types::error::{Error, Result};
@@ -103,8 +103,15 @@ impl Store {
         mut progress: impl FnMut(Progress),
     ) -> Result<Verification> {
         self.service()?;
-        let (source, progress) = (|sink: Sink| self.dump(sink), &mut unfailing(&mut progress));
-        load::copy(source, destination.as_ref(), self.options(), progress)
+        let source = |sink: Sink| {
+            self.dump(&mut |rows| match rows.first() {
+                Some((key, _)) if *key == place_of_key() && self.options().encryption_key.is_none() => {
+                    Err(Error::invalid("the server's store is encrypted; to copy it, restore a backup of it with its key"))
+                }
+                _ => sink(rows),
+            })
+        };
+        load::copy(source, destination.as_ref(), self.options(), &mut unfailing(&mut progress))
     }
 
     /// As [`Store::copy_to`], to a store that is encrypted anew under `key`, or else is plain.

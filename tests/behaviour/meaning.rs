@@ -168,6 +168,11 @@ fn a_backup_and_a_copy_have_the_vectors(site: Site) -> Result<()> {
     session.reindex()?;
     let [backup, restored, copy] = ["backup", "restored", "copy"].map(|it| home.path().join(it));
     store.backup(&backup, |_| {})?;
+    if site.is_encrypted() {
+        let refusal = store.copy_to(&copy, |_| {}).err().map(|it| it.to_string());
+        assert!(refusal.is_some_and(|it| it.contains("restore a backup")) && !copy.exists());
+        return Ok(());
+    }
     Store::restore(&backup, &restored, &Options::default(), |_| {})?;
     store.copy_to(&copy, |_| {})?;
     for location in [restored, copy] {

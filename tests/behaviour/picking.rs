@@ -45,7 +45,8 @@ fn a_key_goes_with_its_event_into_a_fork_and_out_of_a_pruned_log(site: Site) -> 
     assert_eq!(seqs(&events(&fork, Read::keys(""))?), [1, 2]);
     assert_eq!(seqs(&events(&session, Read::keys(""))?), [3]);
     assert_eq!(seqs(&events(&session, Read::at([3, 9, 1, 3].map(Seq)))?), [3]);
-    assert_eq!(records(&store, "event keys")?, 3);
+    // An encrypted session has all of these in one page.
+    assert_eq!(records(&store, "event keys")?, if site.is_encrypted() { 2 } else { 3 });
     assert_sound(&store);
     Ok(())
 }

@@ -22,10 +22,9 @@ const SECRET: &str = "4111-hunter2";
 
 /// Whether any record holds the secret, as a backup shows.
 fn holds_secret(store: &Store) -> Result<bool> {
-    let directory = tempfile::tempdir().expect("a temporary directory");
-    let file = directory.path().join("backup");
-    store.backup(&file, |_| {})?;
-    Ok(String::from_utf8_lossy(&std::fs::read(file).expect("the backup")).contains(SECRET))
+    let mut backup = Vec::new();
+    store.backup_to(&mut backup, |_| {})?;
+    Ok(String::from_utf8_lossy(&zstd::decode_all(&backup[..]).expect("zstd")).contains(SECRET))
 }
 
 fn quote(session: &Session, retained: usize) -> Result<()> {
@@ -48,7 +47,7 @@ fn a_secret_leaves_every_record_and_no_retry_brings_it_back(site: Site) -> Resul
     session.append(say("later").set("card", "another"))?;
     session.rewind(Seq(2))?;
     session.reindex()?;
-    assert!(holds_secret(&store)?);
+    assert_eq!(holds_secret(&store)?, !site.is_encrypted());
     let receipts = records(&store, "id receipts")?;
 
     assert_eq!(session.redact(&Redaction::of([Seq(1)]))?.events, [Seq(1)]);

@@ -18,7 +18,7 @@ fn receipts(store: &Store) -> BTreeSet<String> {
     }
     let file = Place::new();
     store.backup(file.path("backup"), |_| {}).unwrap();
-    let backup = std::fs::read(file.path("backup")).unwrap();
+    let backup = zstd::decode_all(std::fs::File::open(file.path("backup")).unwrap()).unwrap();
     let mut rest = backup.splitn(2, |byte| *byte == b'\n').nth(1).unwrap();
     let mut field = || {
         let (length, after) = rest.split_first_chunk().unwrap();

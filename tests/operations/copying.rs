@@ -106,7 +106,9 @@ fn a_damaged_backup_is_refused_before_the_destination_is_made() {
     let (file, destination) = (home.path().join("backup"), home.path().join("store"));
     store.session_or_create(SESSION).unwrap().append(Event::default()).unwrap();
     store.backup(&file, |_| {}).unwrap();
-    let whole = fs::read(&file).unwrap();
+    let packed = fs::read(&file).unwrap();
+    // A frame of zstd has bits that change nothing, so those of its content are flipped.
+    let whole = zstd::decode_all(&packed[..]).unwrap();
     let refusal = |bytes: &[u8]| {
         fs::write(&file, bytes).unwrap();
         restore(&file, &destination).unwrap_err()
@@ -117,8 +119,10 @@ fn a_damaged_backup_is_refused_before_the_destination_is_made() {
         refusal(&flipped);
         refusal(&whole[..at]);
     }
-    assert_says(&refusal(&whole[..whole.len() - 1]), "is cut short");
-    assert_says(&refusal(&whole.repeat(2)), "goes on after its end");
+    for form in [whole, packed] {
+        assert_says(&refusal(&form[..form.len() - 1]), "is cut short");
+        assert_says(&refusal(&form.repeat(2)), "goes on after its end");
+    }
     assert_says(&refusal(b"\x1f\x8b"), "not a longlog backup");
     assert_eq!(refusal(b"longlog backup 4\n"), Error::NewerFormat { found: 4, supported: 3 });
     assert!(!destination.exists());

@@ -293,7 +293,8 @@ fn signing_in_gives_a_pass_that_opens_only_pages_and_ends_with_its_token() {
 
 #[test]
 fn a_users_token_opens_only_that_users_pages() {
-    let served = Served::with(|_, config| config.tokens.push(crate::users::signer()));
+    let served =
+        Served::with(|_, config| (config.ui, config.tokens) = (true, vec![crate::users::signer()]));
     for (user, id) in [("ada", "first"), ("bob", "private")] {
         let session = served.store.session_or_create(("shop", user, id)).unwrap();
         session.begin("run").unwrap();

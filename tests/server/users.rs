@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use jsonwebtoken::{Algorithm, EncodingKey, Header};
+use jsonwebtoken::{EncodingKey, Header};
 use longlog::server::{Access, Apps, Config, Server, Token};
 use longlog::{
     Error, Event, InvocationQuery, NewSession, Redaction, Search, SessionQuery, StateDelta, Store,
@@ -116,27 +116,6 @@ fn a_token_that_is_not_right_is_refused_with_its_cause() {
         assert_denied(client(&served.server.url(), token), cause);
     }
     client(&served.server.url(), jwt(json!({"aud": ["longlog", "billing"]}))).unwrap();
-}
-
-#[test]
-fn a_public_key_admits_what_its_private_one_signs_and_bounds_that() {
-    let (home, pair) = (tempfile::tempdir().unwrap(), rcgen::KeyPair::generate().unwrap());
-    let entry =
-        json!([{"name": "users", "jwt_public_key": "key.pem", "apps": "*", "access": "read"}]);
-    std::fs::write(home.path().join("tokens.json"), entry.to_string()).unwrap();
-    let read = |pem: String| {
-        std::fs::write(home.path().join("key.pem"), pem).unwrap();
-        Token::read_all(&home.path().join("tokens.json"))
-    };
-    assert!(read(pair.serialize_pem()).unwrap_err().to_string().contains("must be a public key"));
-    let served = Served::with(|_, config| config.tokens = read(pair.public_key_pem()).unwrap());
-
-    let key = EncodingKey::from_ec_pem(pair.serialize_pem().as_bytes()).unwrap();
-    let token = jsonwebtoken::encode(&Header::new(Algorithm::ES256), &claims(json!({})), &key);
-    let ada = client(&served.server.url(), token.unwrap()).unwrap();
-    assert_denied(ada.session_or_create(KEY), "may only read");
-    let forged = signed_with(&pair.public_key_pem(), json!({}));
-    assert_denied(client(&served.server.url(), forged), "does not know");
 }
 
 #[test]

@@ -83,6 +83,10 @@ impl Site {
         if is_exclusive { Ok(store.clone()) } else { self.open() }
     }
 
+    pub fn is_encrypted(&self) -> bool {
+        self.location.as_encoded_bytes().starts_with(b"http")
+    }
+
     /// Whether reopening ends the leases that were granted before.
     pub fn hosts_owners(&self) -> bool {
         self.backend == Backend::RocksDb
