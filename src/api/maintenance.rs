@@ -87,7 +87,7 @@ impl Store {
         options: &Options,
         mut progress: impl FnMut(Progress),
     ) -> Result<Verification> {
-        let source = |sink: Sink| archive::read(backup, "on the input", sink);
+        let source = |sink: Sink| archive::read(backup, "the input", sink);
         load::copy(source, destination.as_ref(), options, &mut unfailing(&mut progress))
     }
 
@@ -131,7 +131,7 @@ impl Store {
             key.as_ref().map(|key| DataKey::random().map(|it| it.wrap(key))).transpose()?;
         let options = Options { encryption_key: key, ..self.options().clone() };
         let new = Loading::begin(destination.as_ref(), &options, wrapped)?;
-        translate::translate(source, &*new.0, progress)?;
+        translate::translate(source, &*new.backend, progress)?;
         new.finish(progress)
     }
 
@@ -148,7 +148,7 @@ impl Store {
     ) -> Result<Salvage> {
         let (source, progress) = (self.backend("a salvage")?, &mut unfailing(&mut progress));
         let new = Loading::begin(destination.as_ref(), self.options(), source.wrapped_key()?)?;
-        let losses = salvage::salvage(source, &*new.0, progress)?;
+        let losses = salvage::salvage(source, &*new.backend, progress)?;
         Ok(Salvage { rescued: new.finish(progress)?, losses })
     }
 

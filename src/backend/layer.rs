@@ -77,11 +77,11 @@ pub(crate) struct Layered<L> {
 
 impl<L: Layer> Backend for Layered<L> {
     fn reader(&self, consistency: Consistency) -> Result<Box<dyn Reader + '_>> {
-        Ok(Box::new(Through(&self.layer, self.below.reader(consistency)?)))
+        Ok(Box::new(Through { layer: &self.layer, below: self.below.reader(consistency)? }))
     }
 
     fn lasting_reader(&self) -> Result<Box<dyn Reader + '_>> {
-        Ok(Box::new(Through(&self.layer, self.below.lasting_reader()?)))
+        Ok(Box::new(Through { layer: &self.layer, below: self.below.lasting_reader()? }))
     }
 
     fn commit(&self, change: Change) -> Result<Outcome> {
@@ -89,7 +89,10 @@ impl<L: Layer> Backend for Layered<L> {
     }
 
     fn turn(&self, guard: &Key) -> Result<Option<Box<dyn Turn + '_>>> {
-        Ok(self.below.turn(guard)?.map(|turn| Box::new(Through(&self.layer, turn)) as _))
+        Ok(self
+            .below
+            .turn(guard)?
+            .map(|turn| Box::new(Through { layer: &self.layer, below: turn }) as _))
     }
 
     fn naming(&self) -> Naming {
@@ -162,23 +165,26 @@ fn written(layer: &impl Layer, mut change: Change) -> Result<Change> {
     Ok(change)
 }
 
-struct Through<'a, L, R: ?Sized>(&'a L, Box<R>);
+struct Through<'a, L, R: ?Sized> {
+    layer: &'a L,
+    below: Box<R>,
+}
 
 impl<L: Layer, R: Reader + ?Sized> Reader for Through<'_, L, R> {
     fn get(&self, key: &Key) -> Result<Option<Bytes>> {
-        Ok(self.1.get(key)?.and_then(|stored| self.0.read(key, stored)))
+        Ok(self.below.get(key)?.and_then(|stored| self.layer.read(key, stored)))
     }
 
     fn get_many(&self, keys: &[Key]) -> Result<Vec<Option<Bytes>>> {
-        let stored = keys.iter().zip(self.1.get_many(keys)?);
-        Ok(stored.map(|(key, stored)| self.0.read(key, stored?)).collect())
+        let stored = keys.iter().zip(self.below.get_many(keys)?);
+        Ok(stored.map(|(key, stored)| self.layer.read(key, stored?)).collect())
     }
 
     /// Values change their size on the way, so this reads on until the scan is full as they come out.
     fn scan(&self, scan: &Scan) -> Result<Vec<Row>> {
         let mut rest = Scan { max_bytes: scan.max_bytes.div_ceil(2), ..scan.clone() };
         let stored = paged(|| {
-            let page = self.1.scan(&rest)?;
+            let page = self.below.scan(&rest)?;
             match page.last() {
                 Some((last, _)) if rest.backward => rest.range.end = last.clone(),
                 Some((last, _)) => rest.range.start = last.successor(),
@@ -188,17 +194,17 @@ impl<L: Layer, R: Reader + ?Sized> Reader for Through<'_, L, R> {
             rest.max_bytes = rest.max_bytes.div_ceil(2).max(scan.max_bytes / 8);
             Ok((page, has_more))
         });
-        let read = |(key, stored): Row| self.0.read(&key, stored).map(|value| (key, value));
+        let read = |(key, stored): Row| self.layer.read(&key, stored).map(|value| (key, value));
         scan.fill(stored.filter_map(|row| row.map(read).transpose()))
     }
 
     fn naming(&self) -> Naming {
-        self.0.naming(self.1.naming())
+        self.layer.naming(self.below.naming())
     }
 }
 
 impl<L: Layer> Turn for Through<'_, L, dyn Turn + '_> {
     fn commit(self: Box<Self>, change: Change) -> Result<Outcome> {
-        self.1.commit(written(self.0, change)?)
+        self.below.commit(written(self.layer, change)?)
     }
 }

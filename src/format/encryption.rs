@@ -65,7 +65,7 @@ impl DataKey {
             )),
             (Some(_), None) => Err(denied(
                 "the store is encrypted; give its key as `encryption_key`, or to the command line \
-                 as LONGLOG_ENCRYPTION_KEY",
+                 as LONGLOG_ENCRYPTION_KEY or LONGLOG_ENCRYPTION_KEY_FILE",
             )),
             (Some(wrapped), Some(key)) => {
                 body(&place_of_key(), wrapped)?;

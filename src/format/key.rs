@@ -54,7 +54,7 @@ pub(crate) enum Space {
     /// `VectorCatalog`: inc, 0. `Outline` and `Rows`: inc, its shelf's number, its piece's first position,
     /// its number.
     Vectors = b'v',
-    /// `Catalog`: inc, 0. `Bucket`: inc, its piece's first position, its number.
+    /// `Catalog`: inc, 0. `Bucket`: inc, its piece's first position, 16 bytes that number it.
     Search = b'x',
 }
 

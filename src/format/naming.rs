@@ -28,13 +28,17 @@ impl Naming {
 
     pub fn hide(self, digest: [u8; 16]) -> [u8; 16] {
         let mut block = digest.into();
-        self.0.inspect(|key| Aes256Enc::new(key.into()).encrypt_block(&mut block));
+        if let Some(key) = &self.0 {
+            Aes256Enc::new(key.into()).encrypt_block(&mut block);
+        }
         block.into()
     }
 
     pub fn reveal(self, hidden: [u8; 16]) -> [u8; 16] {
         let mut block = hidden.into();
-        self.0.inspect(|key| Aes256Dec::new(key.into()).decrypt_block(&mut block));
+        if let Some(key) = &self.0 {
+            Aes256Dec::new(key.into()).decrypt_block(&mut block);
+        }
         block.into()
     }
 
@@ -58,9 +62,14 @@ impl Naming {
             Some(space @ (Space::AppState | Space::UserState)) => {
                 Key::new(space, Partition(renamed(key.partition().0))).bytes(&renamed(key.suffix()))
             }
-            Some(Space::State | Space::Receipt | Space::Invocation | Space::Unfinished) => {
-                key.without_last(size_of::<u128>()).bytes(&renamed(key.suffix()))
-            }
+            Some(Space::Search) if key.position() == 0 => key.clone(),
+            Some(
+                Space::State
+                | Space::Receipt
+                | Space::Invocation
+                | Space::Unfinished
+                | Space::Search,
+            ) => key.without_last(size_of::<u128>()).bytes(&renamed(key.suffix())),
             _ => key.clone(),
         }
     }

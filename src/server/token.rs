@@ -180,7 +180,7 @@ fn without_values(error: &serde_json::Error) -> String {
         return error.to_string();
     }
     format!(
-        r#"line {} column {} does not fit [{{"name": …, "token": …, "apps": […] or "*", "access": "read" or "write"}}]"#,
+        r#"line {} column {} does not fit [{{"name": …, "token" or "jwt_secret" or "jwt_public_key": …, "apps": […] or "*", "access": "read" or "write"}}]"#,
         error.line(),
         error.column()
     )

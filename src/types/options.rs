@@ -227,11 +227,7 @@ impl Options {
         env.read("LONGLOG_EMBEDDER_KEY", some, &mut key)?;
         options.embedder = Embedder::named(place.as_deref(), model, key)
             .map_err(|reason| Error::Config { variable: "LONGLOG_EMBEDDER".to_owned(), reason })?;
-        let in_file = |path: &str| EncryptionKey::read(path).map(Some).map_err(|it| it.to_string());
-        env.read("LONGLOG_ENCRYPTION_KEY", some, &mut options.encryption_key)?;
-        if options.encryption_key.is_none() {
-            env.read("LONGLOG_ENCRYPTION_KEY_FILE", in_file, &mut options.encryption_key)?;
-        }
+        options.encryption_key = env.encryption_key()?;
         env.read("LONGLOG_TOKEN", some, &mut options.token)?;
         env.read("LONGLOG_TLS_CA", some, &mut options.tls_ca)?;
         env.read("LONGLOG_RETRY_SECONDS", seconds, &mut options.retry_for)?;
@@ -257,6 +253,24 @@ impl Variables<'_> {
                 .map_err(|reason| Error::Config { variable: name.to_owned(), reason })?;
         }
         Ok(())
+    }
+
+    /// A blank one is refused: a secret that failed to arrive must not leave a new store plain.
+    fn encryption_key(&mut self) -> Result<Option<EncryptionKey>> {
+        let names @ [digits, file] = ["LONGLOG_ENCRYPTION_KEY", "LONGLOG_ENCRYPTION_KEY_FILE"];
+        let in_file = |path: &str| EncryptionKey::read(path).map(Some).map_err(|it| it.to_string());
+        let mut key = None;
+        self.read(digits, some, &mut key)?;
+        if key.is_none() {
+            self.read(file, in_file, &mut key)?;
+        }
+        match names.into_iter().find(|name| key.is_none() && (self.lookup)(name).is_some()) {
+            Some(blank) => Err(Error::Config {
+                variable: blank.to_owned(),
+                reason: "is blank; give a key, or unset it for a plain store".to_owned(),
+            }),
+            None => Ok(key),
+        }
     }
 }
 

@@ -28,7 +28,9 @@ fn optional(options: &Options) -> (Option<u64>, Option<u64>, Option<f64>) {
 #[test]
 fn unset_and_empty_variables_give_the_defaults() -> Result<()> {
     for value in [None, Some(""), Some(" ")] {
-        let options = Options::from_variables(|_| value.map(str::to_owned))?;
+        let options = Options::from_variables(|name| {
+            value.filter(|_| !name.contains("ENCRYPTION")).map(str::to_owned)
+        })?;
         assert_eq!(
             (counts(&options), optional(&options)),
             ([8, 2, 20, 8, 10, 256], (None, None, None))

@@ -18,6 +18,7 @@ fn a_store_is_encrypted_given_another_key_exported_and_decrypted() {
     }
     place.run("copy secret --key-file old").ok();
     place.run("log a u s --store secret").fails("LONGLOG_ENCRYPTION_KEY");
+    with_key(&place, " ", "log a u s").fails("is blank");
     with_key(&place, "old", "change-key new --store secret").ok();
     with_key(&place, "old", "log a u s --store secret").fails("not this store's");
     with_key(&place, "wide", "copy plain --decrypt --store secret").ok();

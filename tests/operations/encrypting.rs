@@ -106,7 +106,8 @@ fn the_same_names_have_other_keys_in_each_store() {
     let [a, b] = urls.map(|url| {
         fill(&open(&url, 'a').unwrap()).unwrap();
         let parts = "SELECT subject FROM longlog_records WHERE space <> '!' UNION
-            SELECT substr(rest, length(rest) - 15) FROM longlog_records WHERE space IN ('A', 'U', 'i', 'k', 's', 'u')";
+            SELECT substr(rest, length(rest) - 15) FROM longlog_records WHERE space IN ('A', 'U', 'i', 'k', 's', 'u')
+            OR space = 'x' AND length(rest) > 16";
         Vec::from_iter(shared().sql_in(&url, parts).lines().map(str::to_owned))
     });
     assert!(a.len() > 300 && !a.iter().any(|part| b.contains(part)));

@@ -104,6 +104,8 @@ fn a_token_that_is_not_right_is_refused_with_its_cause() {
         (jwt(json!({"exp": now() - 1.0})), "has expired"),
         (jwt(json!({"exp": null})), "missing field `exp`"),
         (jwt(json!({"exp": "never"})), "needs the claims"),
+        (jwt(json!({"exp": now() * 1000.0})), "not in seconds"),
+        (jwt(json!({"sub": ""})), "empty sub"),
         (jwt(json!({"sub": null})), "missing field `sub`"),
         (jwt(json!({"access": "admin"})), "needs the claims"),
         (jwt(json!({"app": "bank"})), "not for the app"),

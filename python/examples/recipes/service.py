@@ -22,7 +22,7 @@ client, running = AsyncOpenAI(), set()
 
 @contextlib.asynccontextmanager
 async def lifespan(app):
-    async with aio.Store("./sessions", share=True) as app.state.store:
+    async with aio.Store.from_env("./sessions", share=True) as app.state.store:
         yield
         await asyncio.gather(*running, return_exceptions=True)
 

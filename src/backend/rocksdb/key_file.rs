@@ -61,6 +61,7 @@ pub(in crate::backend) fn change(
     // A second change waits here, and then finds that its old key is no longer the store's.
     let held = File::open(&path).and_then(|file| file.lock().map(|()| file));
     let wrapped = rewrap(read(directory)?.as_ref())?;
+    // A plain store has no such file, and `rewrap` has had the first word on that.
     let _held = held.map_err(io_error(&path))?;
     replace_durably(&path, &wrapped)
 }

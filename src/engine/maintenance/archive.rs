@@ -126,6 +126,9 @@ impl<'a> Reader<'a> {
                 Ok(Self { name, input, hasher: Hasher::new().update(&line).clone() })
             }
             Some(found @ 1..) => Err(Error::NewerFormat { found, supported: FORMAT_VERSION }),
+            _ if line.is_empty() => {
+                Err(Error::invalid(format!("{name} is empty, and not a longlog backup")))
+            }
             _ => Err(Error::invalid(format!(
                 "{name} is not a longlog backup; if another program packed it, unpack it first"
             ))),
@@ -169,7 +172,7 @@ impl<'a> Reader<'a> {
 }
 
 fn damaged(name: &str, how: &str) -> Error {
-    Error::corrupt(format!("the backup {name} {how}"))
+    Error::corrupt(format!("the backup in {name} {how}"))
 }
 
 /// An error that the system did not give is zstd's.

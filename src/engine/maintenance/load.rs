@@ -43,7 +43,9 @@ pub(crate) fn check_is_whole(backend: &dyn Backend) -> Result<()> {
 }
 
 /// A new store, which is marked as unfinished.
-pub(crate) struct Loading(pub Arc<dyn Backend>);
+pub(crate) struct Loading {
+    pub backend: Arc<dyn Backend>,
+}
 
 impl Loading {
     /// `wrapped_key` is the one to make it with, under the options' key.
@@ -58,12 +60,19 @@ impl Loading {
                 "a server cannot be filled; fill a directory or a postgres:// store, and serve that",
             ));
         }
+        if wrapped_key.is_none() && options.encryption_key.is_some() {
+            return Err(Error::invalid(
+                "an encryption key was given, but the source is not encrypted; leave the key out, \
+                 and `longlog copy --key-file` can then make an encrypted copy",
+            ));
+        }
         DataKey::unlock(wrapped_key.as_ref(), options.encryption_key.as_ref())?;
         let options = Options { create: true, ..options.clone() };
-        let new = Self(backend::open_or_make(&location, &options, wrapped_key.as_ref())?);
-        check_is_whole(&*new.0)?;
-        each_page(&*new.0, &mut |_| Err(not_empty()))?;
-        if new.0.wrapped_key()? != wrapped_key {
+        let new =
+            Self { backend: backend::open_or_make(&location, &options, wrapped_key.as_ref())? };
+        check_is_whole(&*new.backend)?;
+        each_page(&*new.backend, &mut |_| Err(not_empty()))?;
+        if new.backend.wrapped_key()? != wrapped_key {
             return Err(not_empty());
         }
         new.replace_mark(None, Some(&mark())).map(|()| new)
@@ -71,9 +80,9 @@ impl Loading {
 
     /// Verifies the store, and lets it be opened.
     pub fn finish(self, listener: Listener) -> Result<Verification> {
-        let verification = verify(&*self.0, listener)?;
+        let verification = verify(&*self.backend, listener)?;
         self.replace_mark(Some(&mark()), None)?;
-        self.0.close()?;
+        self.backend.close()?;
         match verification.problems.first() {
             None => Ok(verification),
             // The copy is left usable: it may be all that is left of the sound sessions.
@@ -87,7 +96,10 @@ impl Loading {
     fn replace_mark(&self, old: Option<&Bytes>, new: Option<&Bytes>) -> Result<()> {
         let guard =
             Some(Guard { key: unfinished_key(), expected: old.cloned(), is_latched: false });
-        match self.0.commit(Change { guard, writes: vec![(unfinished_key(), new.cloned())] })? {
+        match self
+            .backend
+            .commit(Change { guard, writes: vec![(unfinished_key(), new.cloned())] })?
+        {
             Outcome::Committed => Ok(()),
             Outcome::Outraced => Err(not_empty()),
         }
@@ -97,7 +109,7 @@ impl Loading {
 impl Drop for Loading {
     fn drop(&mut self) {
         // After a failure, that failure is what the caller hears of.
-        let _ = self.0.close();
+        let _ = self.backend.close();
     }
 }
 
@@ -125,7 +137,7 @@ pub(crate) fn copy(
         }
         hash(&mut sent, &rows);
         let writes = rows.iter().cloned().map(|(key, value)| (key, Some(value)));
-        as_stored(&*new.0).write(writes.collect())?;
+        as_stored(&*new.backend).write(writes.collect())?;
         copying.count(&rows)
     })?;
     let new = loading.map_or_else(|| Loading::begin(destination, options, None), Ok)?;
@@ -133,7 +145,7 @@ pub(crate) fn copy(
     let records = copying.done();
     let (mut stored, mut comparing) =
         (Hasher::new(), Reporter::new(Activity::Comparing, listener).of(records));
-    each_page(&*new.0, &mut |rows| {
+    each_page(&*new.backend, &mut |rows| {
         hash(&mut stored, &rows);
         comparing.count(&rows)
     })?;

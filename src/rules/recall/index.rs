@@ -75,8 +75,13 @@ fn damaged(ledger: &Ledger) -> Error {
     ))
 }
 
+/// A bucket's number follows from its terms, so an encrypted store hides it. The piece's size is
+/// hidden with it, or pieces of different sizes would give each other's numbers away.
 fn key(ledger: &Ledger, piece: &Piece, record: u64) -> Key {
-    ledger.keys.at(Space::Search, piece.first_seq).number(record)
+    let place =
+        u128::from(piece.bytes) << 64 | u128::from(piece.buckets) << 32 | u128::from(record);
+    let place = ledger.keys.naming.hide(place.to_be_bytes());
+    ledger.keys.at(Space::Search, piece.first_seq).bytes(&place)
 }
 
 pub(super) fn catalog_key(ledger: &Ledger) -> Option<Key> {

@@ -46,7 +46,8 @@ pub(super) fn of_user(naming: Naming, app: &str, user: &str, label: Label) -> Ke
 fn listing(naming: Naming, owner: &[&str], label: Label) -> Key {
     let label = label.map(|(name, value)| [name.as_str(), value]);
     let names: Vec<_> = owner.iter().copied().chain(label.into_iter().flatten()).collect();
-    Key::new(Space::Listing, Partition(naming.of(&names)))
+    // Hidden only once, a label's name and value would give the same bytes as an app and a user.
+    Key::new(Space::Listing, Partition(naming.hide(naming.of(&names))))
 }
 
 /// Gives out the places, in one opening of a store.

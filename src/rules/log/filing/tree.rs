@@ -61,7 +61,9 @@ pub(super) fn insert(view: &mut View, keys: Keys, entry: &[u8]) -> Result<()> {
     for Level { number, page, child } in way.iter_mut().rev() {
         let Some((entry, right)) = rising.take() else { break };
         page.entries.insert(*child, entry.into());
-        right.into_iter().for_each(|right| page.children.insert(*child + 1, right));
+        if let Some(right) = right {
+            page.children.insert(*child + 1, right);
+        }
         if page.entries.len() > ENTRIES_MAX {
             let (right, (divider, half)) = (new_number(), split(page));
             view.put(key(keys, right), &half);
@@ -133,9 +135,11 @@ pub(super) fn entries<'a>(
             it.page.entries.get(if backward { it.child.checked_sub(1)? } else { it.child })
         });
         let divider = divider.filter(|it| it[..] > start[..] && is_below_end(it));
-        divider
-            .into_iter()
-            .for_each(|it| *if backward { &mut end } else { &mut start } = it.to_vec());
+        match divider {
+            Some(divider) if backward => end = divider.to_vec(),
+            Some(divider) => start = divider.to_vec(),
+            None => {}
+        }
         if backward {
             found.reverse();
         }
