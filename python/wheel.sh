@@ -13,7 +13,12 @@ scripts/setup.sh build
 . scripts/env.sh
 
 rm -f dist/longlog-*.whl
-"$venv/bin/maturin" build --release --locked --auditwheel check --interpreter "$venv/bin/python" --out dist
+# A wheel that stays on this machine needs no older glibc, and shares its build with the binary.
+if [ "${1:-}" != install ] && [ "$(uname -sm)" = "Linux x86_64" ] && command -v micromamba >/dev/null; then
+    python/manylinux.sh x86_64
+else
+    "$venv/bin/maturin" build --release --locked --auditwheel check --interpreter "$venv/bin/python" --out dist
+fi
 wheel=$(echo "$repo"/dist/longlog-*.whl)
 
 install() {
