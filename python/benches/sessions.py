@@ -256,13 +256,11 @@ def row(label, figures):
 
 async def main(directory, postgres, scale):
     driver_url = "postgresql+asyncpg://" + postgres.partition("://")[2]
-    joiner = "&" if "?" in postgres else "?"
     services = {
         "ADK SQLite": SqliteSessionService(f"{directory}/adk.db"),
         "ADK PostgreSQL": DatabaseSessionService(driver_url),
         "longlog": LonglogSessionService(f"{directory}/store"),
-        # ADK's driver, asyncpg, keeps its prepared statements too.
-        "longlog PostgreSQL": LonglogSessionService(f"{postgres}{joiner}prepare=true"),
+        "longlog PostgreSQL": LonglogSessionService(postgres),
     }
     columns = ["Measure", *services, "longlog over ADK's best", "On PostgreSQL, over ADK's"]
     print("|", " | ".join(columns), "|\n" + "|---" * len(columns) + "|")

@@ -17,15 +17,8 @@ const MICROS_PER_TICK: f64 = 10_000.0;
 #[test]
 #[ignore = "a measurement; run it with --nocapture"]
 fn per_event() {
-    for prepares in [false, true] {
-        println!("with prepare={prepares}");
-        measure(prepares);
-    }
-}
-
-fn measure(prepares: bool) {
     let server = Server::start();
-    let store = Store::open(format!("{}?prepare={prepares}", server.url())).unwrap();
+    let store = Store::open(server.url()).unwrap();
     let number = |query: &str| server.sql(query).parse::<f64>().unwrap();
     let totals = || {
         [

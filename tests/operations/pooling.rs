@@ -3,7 +3,7 @@
 use longlog::{Error, Event, Read, SessionQuery, Store};
 
 use crate::history::{self, describe};
-use crate::postgres_server::{Pooler, Server};
+use crate::postgres_server::Server;
 use crate::sharing::race;
 use crate::{SESSION, assert_says};
 
@@ -66,64 +66,43 @@ fn a_commit_is_not_acknowledged_if_the_server_behind_the_connection_has_stopped_
     waived.session_or_create(SESSION).unwrap().append(Event::default()).unwrap();
 }
 
+fn routines(server: &Server) -> Vec<String> {
+    let names = server.sql("SELECT oid::regprocedure FROM pg_proc WHERE proname LIKE 'longlog%'");
+    names.lines().map(str::to_owned).collect()
+}
+
 #[test]
-fn prepared_statements_give_the_same_store_and_outlast_an_upgrade() {
+fn plans_are_kept_by_default_also_when_a_pooler_changes_the_connection() {
     let server = Server::start();
     server.configure("log_statement = all");
     server.restart();
-    let url = server.store_url();
-    let store = Store::open(format!("{url}&prepare=true&pool_size=1")).unwrap();
+    let pooler = server.pooler(2);
+    let session = Store::open(&pooler.url).unwrap().session_or_create(SESSION).unwrap();
+    let logged = server.log().len();
+
+    // The pooler has one connection so far, and a verification's snapshot holds that.
+    let mut appended = None;
+    let append = || session.append(Event::default());
+    Store::open(&pooler.url).unwrap().verify(|_| _ = appended.get_or_insert_with(append)).unwrap();
+    assert_eq!(appended.unwrap().unwrap().last_seq.0, 1);
+    let log = &server.log()[logged..];
+    assert!(log.contains("SELECT * FROM longlog_") && !log.contains("unnest"), "{log}");
+}
+
+#[test]
+fn a_store_works_without_its_functions_and_only_a_writer_makes_them_again() {
+    let server = Server::start();
+    let store = Store::open(format!("{}?prepare=true", server.url())).unwrap();
     history::write(&store).unwrap();
+    let (before, made) = (describe(&store), routines(&server));
+    server.sql(&format!("DROP FUNCTION {}", made.join(", ")));
+    assert!(matches!(store.session(history::KEPT), Err(Error::Unavailable { .. })));
+    assert_eq!(describe(&store), before);
+    store.session_or_create(SESSION).unwrap().append(Event::default()).unwrap();
 
-    let plain = Store::open(&url).unwrap();
-    let upgrade = Event::text("user", "Upgrade.").standing("rule");
-    plain.session(history::KEPT).unwrap().append(upgrade).unwrap();
-    store.session(history::KEPT).unwrap().append(Event::text("user", "After.")).unwrap();
-    assert_eq!(describe(&store), describe(&plain));
-    assert!(server.log().contains("execute s"), "no statement had a name");
-}
-
-/// The pooler has one connection so far, and a verification's snapshot holds it while `call` runs.
-fn on_a_second_connection<T>(pooler: &Pooler, call: impl Fn() -> T) -> T {
-    let mut outcome = None;
-    Store::open(&pooler.url).unwrap().verify(|_| _ = outcome.get_or_insert_with(&call)).unwrap();
-    outcome.unwrap()
-}
-
-#[test]
-fn prepared_statements_are_refused_once_a_pooler_changes_the_connection() {
-    let server = Server::start();
-    let pooler = server.pooler(2);
-    let store = Store::open(format!("{}?prepare=true", pooler.url)).unwrap();
-    let session = store.session_or_create(SESSION).unwrap();
-
-    let refusal = on_a_second_connection(&pooler, || session.append(Event::default())).unwrap_err();
-    assert!(matches!(refusal, Error::Invalid { .. }), "{refusal}");
-    assert_says(&refusal, "take prepare=true out");
-    assert_eq!(
-        Store::open(server.url()).unwrap().session(SESSION).unwrap().info().unwrap().last_seq.0,
-        0
-    );
-}
-
-#[test]
-fn another_clients_statement_of_the_same_name_is_never_taken_for_the_stores() {
-    let server = Server::start();
-    let pooler = server.pooler(2);
-    let store = Store::open(format!("{}?prepare=true&pool_size=1", pooler.url)).unwrap();
-    let session = store.session_or_create(SESSION).unwrap();
+    let later = Store::open(server.url()).unwrap();
+    let session = later.session(SESSION).unwrap();
+    assert_eq!(routines(&server).len(), 0);
     session.append(Event::default()).unwrap();
-    // Taken for the store's own, these would say that it holds nothing.
-    let namesakes = server.sql_through(
-        &pooler.url,
-        "SELECT format('PREPARE %I (%s) AS SELECT WHERE false;', name, \
-         array_to_string(parameter_types, ', ')) FROM pg_prepared_statements",
-    );
-    assert!(namesakes.starts_with("PREPARE"));
-
-    let outcome = on_a_second_connection(&pooler, || {
-        server.sql_through(&pooler.url, &namesakes);
-        session.append(Event::default())
-    });
-    assert_says(&outcome.unwrap_err(), "take prepare=true out");
+    assert_eq!(routines(&server).len(), made.len());
 }

@@ -45,7 +45,6 @@ pub(super) struct Address {
     pub target: Option<Target>,
     pub shuffles_hosts: bool,
     pub allows_fsync_off: bool,
-    pub prepares: bool,
     /// Where the tables are. Without one, the role's search path decides.
     pub schema: Option<String>,
     pub pool_size: usize,
@@ -85,7 +84,6 @@ impl Address {
                 .choose("load_balance_hosts", &[("disable", false), ("random", true)])?
                 == Some(true),
             allows_fsync_off: url.choose("allow_fsync_off", &switch)? == Some(true),
-            prepares: url.choose("prepare", &switch)? == Some(true),
             schema: url.take("schema").map(check_schema).transpose()?,
             pool_size: url.take("pool_size").map_or(Ok(DEFAULT_POOL_SIZE), parse_pool_size)?,
         };

@@ -1,16 +1,15 @@
 //! One connection. It works only while a caller waits on it.
 //!
-//! Unless the URL asks for prepared statements, nothing is kept on it between transactions: behind
-//! a pooler, each may run on another of the server's connections.
+//! Nothing is kept on it between transactions: behind a pooler, each may run on another of the
+//! server's connections.
 
-use std::collections::HashMap;
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::task::Poll;
 
+use tokio_postgres::Client;
 use tokio_postgres::types::FromSqlOwned;
-use tokio_postgres::{Client, Statement};
 
 use super::failure::{Failure, refusal};
 use super::reactor::{block_on, poll_once};
@@ -26,13 +25,6 @@ pub(super) struct Connection {
     /// A rollback whose reply has not been read.
     rollback: Option<Pending>,
     is_retired: bool,
-    pub prepared: Option<Prepared>,
-}
-
-/// The statements that one of the server's processes has planned, by their texts.
-pub(super) struct Prepared {
-    pub process: i32,
-    pub statements: HashMap<String, Statement>,
 }
 
 impl Connection {
@@ -41,7 +33,7 @@ impl Connection {
         socket: impl Future<Output = Result<(), Failure>> + Send + 'static,
     ) -> Self {
         let (client, socket) = (Some(Arc::new(client)), Some(Box::pin(socket) as Pending));
-        Self { client, socket, rollback: None, is_retired: false, prepared: None }
+        Self { client, socket, rollback: None, is_retired: false }
     }
 
     /// Waits for a request. After a failure the connection is not lent again: it may be amid a

@@ -1,13 +1,12 @@
 //! Finding a host that answers, and is of the kind that is asked for.
 
-use std::collections::HashMap;
 use std::net::IpAddr;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use tokio::time::timeout;
 
 use super::address::{Address, Target};
-use super::connection::{Connection, Prepared};
+use super::connection::Connection;
 use super::failure::{Failure, describe, refusal};
 use super::reactor::{Reactor, block_on};
 use super::url::Host;
@@ -94,11 +93,9 @@ impl Dialer {
         let mut connection = Connection::new(client, socket);
         let traits = connection.drive(async |client| {
             let row = client.query_typed_one(sql::SERVER_TRAITS, &[]).await?;
-            Ok((row.try_get(0)?, row.try_get(1)?, row.try_get(2)?, row.try_get(3)?))
+            Ok((row.try_get(0)?, row.try_get(1)?, row.try_get(2)?))
         });
-        let (is_read_only, is_standby, syncs, process) = traits.await.map_err(failed)?;
-        connection.prepared =
-            self.address.prepares.then(|| Prepared { process, statements: HashMap::new() });
+        let (is_read_only, is_standby, syncs) = traits.await.map_err(failed)?;
         match (target, is_read_only, is_standby) {
             (Target::ReadWrite, true, _) => Err(unreachable(host, "it does not allow writes")),
             (Target::ReadOnly, false, _) => Err(unreachable(host, "it is not read-only")),

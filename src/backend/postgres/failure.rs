@@ -17,14 +17,6 @@ pub(super) fn refusal(failure: Failure) -> Error {
             | SqlState::INVALID_AUTHORIZATION_SPECIFICATION
             | SqlState::INSUFFICIENT_PRIVILEGE,
         ) => Error::Denied { reason: cause },
-        // See `sql::keeping_plans`.
-        Some(
-            SqlState::DIVISION_BY_ZERO
-            | SqlState::DUPLICATE_PSTATEMENT
-            | SqlState::INVALID_SQL_STATEMENT_NAME,
-        ) => Error::invalid(
-            "a pooler shares the connections to PostgreSQL, so take prepare=true out of the URL",
-        ),
         Some(SqlState::INVALID_CATALOG_NAME) => Error::invalid(cause),
         Some(SqlState::DATA_CORRUPTED | SqlState::INDEX_CORRUPTED | SqlState::UNDEFINED_TABLE) => {
             Error::corrupt(cause)

@@ -11,14 +11,15 @@ mod passfile;
 mod pool;
 mod reactor;
 mod reader;
+mod routines;
 mod schema;
 mod sql;
 mod tls;
 mod transaction;
 mod url;
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Once};
 
 use address::Address;
 use bytes::Bytes;
@@ -37,13 +38,16 @@ pub(super) struct Postgres {
     pool: Pool,
     /// Whether the tables are known to be in this build's format.
     is_current: AtomicBool,
+    /// Only a writer adds to the database, and it tries once.
+    routines_made: Once,
 }
 
 impl Postgres {
     pub fn open(url: &str, options: &Options, new_key: Option<&Bytes>) -> Result<Self> {
         let pool = Pool::new(Address::parse(url, options)?)?;
         let format = schema::establish(&pool, options.create, new_key)?;
-        Ok(Self { pool, is_current: (format == FORMAT_VERSION).into() })
+        schema::find_routines(&pool)?;
+        Ok(Self { pool, is_current: (format == FORMAT_VERSION).into(), routines_made: Once::new() })
     }
 
     /// The pool, once the tables are in the format that writes need.
@@ -51,6 +55,7 @@ impl Postgres {
         if self.format()? < FORMAT_VERSION {
             schema::upgrade(&self.pool)?;
         }
+        self.routines_made.call_once(|| schema::make_routines(&self.pool));
         Ok(&self.pool)
     }
 }

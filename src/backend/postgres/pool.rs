@@ -2,6 +2,7 @@
 
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Condvar, PoisonError};
 use std::time::Duration;
 
@@ -20,6 +21,8 @@ pub(super) struct Pool {
     clock: Arc<DatabaseClock>,
     state: Mutex<State>,
     returned: Condvar,
+    /// Whether the database has the [routines](super::routines).
+    pub has_routines: AtomicBool,
     /// Last, so that it outlives the connections.
     pub dialer: Dialer,
 }
@@ -36,8 +39,8 @@ struct State {
 
 impl Pool {
     pub fn new(address: Address) -> Result<Self> {
-        let (clock, state, returned) = Default::default();
-        Ok(Self { clock, state, returned, dialer: Dialer::new(address)? })
+        let (clock, state, returned, has_routines) = Default::default();
+        Ok(Self { clock, state, returned, has_routines, dialer: Dialer::new(address)? })
     }
 
     pub fn address(&self) -> &Address {

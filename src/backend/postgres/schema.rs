@@ -1,11 +1,13 @@
 //! Making the tables, and checking and raising their format.
 
+use std::sync::atomic::Ordering;
+
 use bytes::Bytes;
 
 use super::failure::refusal;
 use super::pool::Pool;
-use super::sql;
 use super::transaction::{Transaction, value};
+use super::{routines, sql};
 use crate::format::FORMAT_VERSION;
 use crate::format::encryption::place_of_key;
 use crate::types::error::{Error, Result};
@@ -49,6 +51,32 @@ pub(super) fn upgrade(pool: &Pool) -> Result<()> {
     execute(pool, [sql::UPGRADE])?;
     tracing::info!(format = FORMAT_VERSION, "the store was upgraded");
     format(pool).map(drop)
+}
+
+pub(super) fn find_routines(pool: &Pool) -> Result<()> {
+    let found = value(pool, &routines::presence())?;
+    pool.has_routines.store(found, Ordering::Relaxed);
+    Ok(())
+}
+
+/// A failure costs only speed. It is usual among processes that start at once, of which one succeeds.
+pub(super) fn make_routines(pool: &Pool) {
+    let has_them = || pool.has_routines.load(Ordering::Relaxed);
+    if has_them() {
+        return;
+    }
+    let made = value(pool, sql::IS_OWNER).and_then(|is_owner| {
+        if is_owner { execute(pool, routines::definitions()) } else { Ok(()) }
+    });
+    let error = made.and(find_routines(pool)).err();
+    if !has_them() {
+        let cause =
+            error.map_or("only the tables' owner makes them".to_owned(), |it| it.to_string());
+        tracing::info!(
+            cause,
+            "PostgreSQL lacks longlog's functions, and so plans each statement anew"
+        );
+    }
 }
 
 fn create_tables(pool: &Pool, wrapped_key: Option<&Bytes>) -> Result<()> {

@@ -44,10 +44,12 @@ pub(super) fn quoted(name: &str) -> String {
 pub(super) const HAS_TABLES: &str = "
     SELECT EXISTS (SELECT FROM pg_tables
         WHERE tablename = 'longlog_format' AND schemaname = ANY (current_schemas(false)))";
+pub(super) const IS_OWNER: &str = "SELECT pg_get_userbyid(relowner) = current_user
+    FROM pg_class WHERE oid = 'longlog_records'::regclass";
 pub(super) const HAS_SCHEMA: &str = "SELECT current_schema() IS NOT NULL";
 pub(super) const FORMAT: &str = "SELECT max(version) FROM longlog_format";
 pub(super) const SERVER_TRAITS: &str = "SELECT current_setting('transaction_read_only')::boolean,
-    pg_is_in_recovery(), current_setting('fsync')::boolean, pg_backend_pid()";
+    pg_is_in_recovery(), current_setting('fsync')::boolean";
 /// It stays the same for as long as nothing commits.
 pub(super) const TRANSACTIONS: &str = "SELECT txid_current_snapshot()::text";
 pub(super) const IS_READ_ONLY: &str = "SELECT current_setting('transaction_read_only')::boolean";
@@ -82,16 +84,6 @@ pub(super) const BEGIN_WRITE: &str = begin_write!();
 /// A process that freezes in its turn must not hold the session for ever.
 pub(super) const BEGIN_TURN: &str =
     begin_write!("; SET LOCAL idle_in_transaction_session_timeout = '20s'");
-
-/// For a transaction that uses prepared statements, whose plans must suit a table of any size.
-/// It divides by zero in any server process but theirs, where their names may mean other statements.
-pub(super) fn keeping_plans(process: i32) -> String {
-    format!(
-        "SET LOCAL plan_cache_mode = force_generic_plan; SET LOCAL enable_hashjoin = off; \
-        SET LOCAL enable_mergejoin = off; SET LOCAL enable_material = off; \
-        SELECT 1 / (pg_backend_pid() = {process})::int"
-    )
-}
 
 /// Those who wait for a row start again whenever it changes. For this lock they stand in line.
 pub(super) const QUEUE: &str = "SELECT FROM pg_advisory_xact_lock($1)";

@@ -2,15 +2,16 @@
 //! first statement, and commits in that of its last.
 
 use std::mem::replace;
+use std::sync::atomic::Ordering;
 
 use futures_util::future::{OptionFuture, join_all};
-use itertools::Itertools;
+use tokio_postgres::Row;
+use tokio_postgres::error::SqlState;
 use tokio_postgres::types::{FromSqlOwned, ToSql, Type};
-use tokio_postgres::{Client, Row};
 
 use super::failure::{Failure, refusal};
 use super::pool::{Loan, Pool};
-use super::sql;
+use super::{routines, sql};
 use crate::types::error::{Error, Result};
 
 pub(super) type Parameter<'a> = (&'a (dyn ToSql + Sync), Type);
@@ -27,12 +28,10 @@ impl<'a> Transaction<'a> {
     /// `begin` is one of the scripts in [`sql`] that begin a transaction.
     pub fn new(connection: Loan<'a>, begin: &str) -> Self {
         let schema = connection.pool.address().schema.as_deref().map(sql::quoted);
-        let settings = [
-            Some(begin.to_owned()),
-            schema.map(|schema| format!("SET LOCAL search_path = {schema}")),
-            connection.prepared.as_ref().map(|it| sql::keeping_plans(it.process)),
-        ];
-        let opening = settings.into_iter().flatten().join("; ");
+        let opening = match schema {
+            Some(schema) => format!("{begin}; SET LOCAL search_path = {schema}"),
+            None => begin.to_owned(),
+        };
         Self { connection, opening, is_open: false }
     }
 
@@ -52,47 +51,29 @@ impl<'a> Transaction<'a> {
 
     /// One round trip.
     fn exchange(&mut self, statements: &[Statement], commits: bool) -> Result<Vec<Row>, Failure> {
-        let statements = statements.iter().map(|(text, values)| self.request(text, values));
-        let requests = statements.collect::<Result<Vec<_>, _>>()?;
+        let has_routines = &self.pool().has_routines;
+        let by_routines = has_routines.load(Ordering::Relaxed);
+        let text = |statement| if by_routines { routines::call_for(statement) } else { statement };
         let opening = (!replace(&mut self.is_open, !commits)).then_some(&*self.opening);
-        self.connection.run(async |client| {
+        let outcome = self.connection.run(async |client| {
             let script =
                 |script: Option<_>| OptionFuture::from(script.map(|it| client.batch_execute(it)));
             let (begun, results, committed) = tokio::join!(
                 biased;
                 script(opening),
-                join_all(requests.iter().map(|request| request.send(client))),
+                join_all(statements.iter().map(|(statement, values)| client.query_typed(text(statement), values))),
                 script(commits.then_some("COMMIT")),
             );
             begun.transpose()?;
             let results = results.into_iter().collect::<Result<Vec<_>, _>>()?;
             committed.transpose()?;
             Ok(results.into_iter().next().unwrap_or_default())
-        })
-    }
-
-    /// Where statements are prepared, the first use of each takes round trips of its own.
-    fn request<'s>(
-        &mut self,
-        text: &'s str,
-        values: &'s [Parameter<'s>],
-    ) -> Result<Request<'s>, Failure> {
-        let Some(prepared) = self.connection.prepared.as_ref().filter(|_| !values.is_empty())
-        else {
-            return Ok(Request::Text(text, values));
-        };
-        if let Some(statement) = prepared.statements.get(text) {
-            return Ok(Request::Prepared(statement.clone(), values));
+        });
+        // They were dropped, or this is another server. Only this one call fails for that.
+        if outcome.as_ref().is_err_and(|it| it.code() == Some(&SqlState::UNDEFINED_FUNCTION)) {
+            has_routines.store(false, Ordering::Relaxed);
         }
-        // Only within the transaction does the table's name mean this store's.
-        self.exchange(&[], false)?;
-        let types = Vec::from_iter(values.iter().map(|(_, kind)| kind.clone()));
-        let statement =
-            self.connection.run(async |client| client.prepare_typed(text, &types).await)?;
-        if let Some(prepared) = &mut self.connection.prepared {
-            prepared.statements.insert(text.to_owned(), statement.clone());
-        }
-        Ok(Request::Prepared(statement, values))
+        outcome
     }
 }
 
@@ -100,22 +81,6 @@ impl Drop for Transaction<'_> {
     fn drop(&mut self) {
         if self.is_open {
             self.connection.roll_back();
-        }
-    }
-}
-
-enum Request<'a> {
-    Text(&'a str, &'a [Parameter<'a>]),
-    Prepared(tokio_postgres::Statement, &'a [Parameter<'a>]),
-}
-
-impl Request<'_> {
-    async fn send(&self, client: &Client) -> Result<Vec<Row>, Failure> {
-        match self {
-            Self::Text(text, values) => client.query_typed(text, values).await,
-            Self::Prepared(statement, values) => {
-                client.query(statement, &Vec::from_iter(values.iter().map(|it| it.0))).await
-            }
         }
     }
 }

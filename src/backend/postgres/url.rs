@@ -48,7 +48,7 @@ const UNREAD_VARIABLES: [&str; 7] = [
 ];
 
 /// What they ask for is so anyway, or concerns only another driver.
-const NEEDLESS: [&str; 13] = [
+const NEEDLESS: [&str; 14] = [
     "client_encoding",
     "connection_limit",
     "gssdelegation",
@@ -58,6 +58,7 @@ const NEEDLESS: [&str; 13] = [
     "max_protocol_version",
     "pgbouncer",
     "pool_timeout",
+    "prepare",
     "prepared_statement_cache_size",
     "sslcompression",
     "statement_cache_size",
