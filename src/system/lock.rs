@@ -6,7 +6,8 @@
 
 use std::ops::Deref;
 use std::sync::{
-    self, MutexGuard, PoisonError, RwLockReadGuard, RwLockWriteGuard, TryLockError, TryLockResult,
+    self, Condvar, MutexGuard, PoisonError, RwLockReadGuard, RwLockWriteGuard, TryLockError,
+    TryLockResult,
 };
 
 use crate::types::error::{Error, Result};
@@ -78,5 +79,39 @@ impl<T> Deref for OkGuard<'_, T> {
 
     fn deref(&self) -> &T {
         self.0.as_ref().expect("it was checked under this lock")
+    }
+}
+
+/// Lets some number of threads do something at once.
+pub(crate) struct Semaphore {
+    /// How many more may begin, and how many wait to.
+    counts: Mutex<(usize, usize)>,
+    freed: Condvar,
+}
+
+impl Semaphore {
+    pub fn new(threads: usize) -> Self {
+        Self { counts: Mutex::new((threads, 0)), freed: Condvar::new() }
+    }
+
+    pub fn acquire(&self) -> Permit<'_> {
+        let mut counts = self.counts.lock();
+        counts.1 += 1;
+        let waited = self.freed.wait_while(counts, |(free, _)| *free == 0);
+        let mut counts = waited.unwrap_or_else(PoisonError::into_inner);
+        *counts = (counts.0 - 1, counts.1 - 1);
+        Permit(self)
+    }
+}
+
+pub(crate) struct Permit<'a>(&'a Semaphore);
+
+impl Drop for Permit<'_> {
+    fn drop(&mut self) {
+        let (free, waiting) = &mut *self.0.counts.lock();
+        *free += 1;
+        if *waiting > 0 {
+            self.0.freed.notify_one();
+        }
     }
 }

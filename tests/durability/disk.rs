@@ -339,7 +339,7 @@ impl Synced {
     fn of(path: &Path) -> Self {
         match path.file_name().and_then(|name| name.to_str()).unwrap_or_default() {
             _ if path.parent().is_some_and(|folder| folder.ends_with("journal")) => Self::Journal,
-            name if name.ends_with(".sst") => Self::Table,
+            name if name.ends_with(".sst") || name.ends_with(".blob") => Self::Table,
             name if name.starts_with("MANIFEST") => Self::Manifest,
             "GUARD" => Self::Guard,
             _ if path.is_dir() => Self::Directory,

@@ -15,6 +15,7 @@ mod image;
 #[path = "../support/inputs.rs"]
 mod inputs;
 mod journal;
+mod large;
 #[path = "../model/mod.rs"]
 mod model;
 mod opening;

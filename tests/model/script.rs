@@ -247,6 +247,10 @@ impl Script {
         event.usage = (usage > 5).then(|| TokenUsage::new(u64::from(usage) * 7, 3));
         event.key = (usage % 3 == 1).then(|| "k".repeat(usize::from(time % 3)));
         event.timestamp = (time > 5).then(|| f64::from(time) / 3.0);
+        // Under the small memory budget of the power cuts, such a record has a file of its own.
+        if (time, anchor) == (1, 1) {
+            event = event.set("large", "-".repeat(5000).as_str());
+        }
         let call = |pick| name(&["c0", "c1", "c2", &task], pick);
         match sketch.role {
             Role::Text if sketch.extras >> 15 == 1 && event.scope.is_none() => {

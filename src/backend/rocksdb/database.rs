@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
+use std::thread::available_parallelism;
 
 use bytes::Bytes;
 use rocksdb::DB;
@@ -22,8 +23,11 @@ use super::{recovery, storage_error, tables};
 use crate::backend::Guard;
 use crate::format::FORMAT_VERSION;
 use crate::format::key::Key;
-use crate::system::lock::Mutex;
+use crate::system::lock::{Mutex, Semaphore};
 use crate::types::error::{Error, Result};
+
+/// Enough to keep a disk busy where there are few cores.
+const LOADS_MIN: usize = 8;
 
 pub(super) struct Database {
     /// Held while a group is synced. It comes first, so that its threads end before the others.
@@ -35,6 +39,8 @@ pub(super) struct Database {
     reserve: Arc<Reserve>,
     pub db: Arc<DB>,
     pub collector: Collector,
+    /// Held to read from the log, since a value is in memory several times over while it is loaded.
+    pub loading: Semaphore,
     /// Only if it is open for reading alone: the journal's writes, which the tables could not take.
     pub unapplied: Option<BTreeMap<Key, Option<Bytes>>>,
     /// Why writes have stopped.
@@ -101,6 +107,7 @@ impl Database {
             presence: Arc::clone(&directory.presence),
             reserve: Arc::clone(&directory.reserve),
             collector: Collector::new(Arc::clone(&db), !settings.is_damaged()),
+            loading: Semaphore::new(available_parallelism().map_or(0, usize::from).max(LOADS_MIN)),
             db,
             unapplied: None,
             failure: OnceLock::new(),

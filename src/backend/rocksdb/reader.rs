@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use bytes::{Bytes, BytesMut};
 use itertools::Itertools;
-use rocksdb::{ReadOptions, Snapshot};
+use rocksdb::{ColumnFamily, ReadOptions, Snapshot};
 
 use super::database::Database;
 use super::settings::Family;
@@ -12,7 +12,7 @@ use super::storage_error;
 use crate::backend::{Consistency, Reader, Scan};
 use crate::format::Row;
 use crate::format::key::{Key, KeyRange, Space};
-use crate::system::lock::OkGuard;
+use crate::system::lock::{OkGuard, Permit};
 use crate::types::error::Result;
 
 type Moment<'a> = Option<Snapshot<'a>>;
@@ -31,6 +31,11 @@ impl<'a> View<'a> {
             (consistency == Consistency::Snapshot).then(|| database.db.snapshot())
         })
     }
+
+    fn enter(&self, key: &Key) -> (&ColumnFamily, Option<Permit<'_>>) {
+        let (database, family) = (self.borrow_owner(), Family::holding(key.as_bytes()));
+        (family.of(&database.db), (family == Family::Log).then(|| database.loading.acquire()))
+    }
 }
 
 impl Reader for View<'_> {
@@ -39,7 +44,7 @@ impl Reader for View<'_> {
         if let Some(value) = unapplied.as_ref().and_then(|writes| writes.get(key)) {
             return Ok(value.clone());
         }
-        let family = Family::holding(key.as_bytes()).of(db);
+        let (family, _loading) = self.enter(key);
         let value = match self.borrow_dependent() {
             Some(snapshot) => snapshot.get_pinned_cf(family, key.as_bytes()),
             None => db.get_pinned_cf(family, key.as_bytes()),
@@ -60,7 +65,7 @@ impl Reader for View<'_> {
         options.set_iterate_lower_bound(scan.range.start.as_bytes());
         options.set_iterate_upper_bound(scan.range.end.as_bytes());
         options.fill_cache(!is_replay(scan));
-        let family = Family::holding(scan.range.start.as_bytes()).of(&database.db);
+        let (family, _loading) = self.enter(&scan.range.start);
         let mut cursor = database.db.raw_iterator_cf_opt(family, options);
         let (mut started, mut slab) = (false, BytesMut::new());
         let rows = std::iter::from_fn(|| {

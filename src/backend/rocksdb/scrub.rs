@@ -1,6 +1,7 @@
 //! Removing deleted records from every file.
 
 use std::collections::HashSet;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use rocksdb::{BottommostLevelCompaction, CompactOptions, DB};
@@ -33,9 +34,7 @@ pub(super) fn scrub(database: &Database, ranges: &[KeyRange]) -> Result<()> {
     let mut suspects = directory::files(db.path())?;
     suspects.retain(|file| FileKind::Table.matches(file));
     wait_until(database, || {
-        let live = db.live_files().map_err(storage_error)?;
-        let live: HashSet<_> =
-            live.iter().map(|table| db.path().join(table.name.trim_start_matches('/'))).collect();
+        let live = live_files(db)?;
         suspects.retain(|file| !live.contains(file) && file.exists());
         if !suspects.is_empty() {
             // Turning deletions on makes RocksDB look for obsolete files at once.
@@ -46,6 +45,21 @@ pub(super) fn scrub(database: &Database, ranges: &[KeyRange]) -> Result<()> {
         Ok(suspects.is_empty())
     })?;
     directory::sync(db.path())
+}
+
+fn live_files(db: &DB) -> Result<HashSet<PathBuf>> {
+    let tables = db.live_files().map_err(storage_error)?;
+    let mut live =
+        HashSet::from_iter(tables.iter().map(|it| db.path().join(it.name.trim_start_matches('/'))));
+    for family in Family::ALL {
+        // The C API lists blob files nowhere but in this text.
+        let text =
+            db.property_value_cf(family.of(db), "rocksdb.sstables").map_err(storage_error)?;
+        let entries = text.iter().flat_map(|text| text.split("blob_file_number: ").skip(1));
+        let numbers = entries.filter_map(|entry| entry.split(' ').next());
+        live.extend(numbers.map(|number| db.path().join(format!("{number:0>6}.blob"))));
+    }
+    Ok(live)
 }
 
 /// A family's ranges, joined where so little lies between them that they share their tables.

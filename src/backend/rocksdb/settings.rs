@@ -19,6 +19,9 @@ use crate::system::descriptors;
 use crate::types::error::{Error, Result};
 use crate::types::options::Options;
 
+const FIRST_FORMAT_WITH_BLOBS: u32 = 3;
+const LARGE_BYTES: usize = 256 << 10;
+
 /// A column family. Which one holds a space is part of the format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Family {
@@ -56,16 +59,17 @@ impl Family {
 #[derive(Clone, Copy)]
 pub(super) enum FileKind {
     Log,
+    /// Also the file of one large value, which a table points to.
     Table,
 }
 
 impl FileKind {
     pub fn matches(self, file: &Path) -> bool {
-        let extension = match self {
-            Self::Log => "log",
-            Self::Table => "sst",
+        let extensions = match self {
+            Self::Log => &["log"][..],
+            Self::Table => &["sst", "blob"],
         };
-        file.extension().is_some_and(|found| found == extension)
+        file.extension().is_some_and(|found| extensions.iter().any(|it| found == *it))
     }
 }
 
@@ -92,7 +96,8 @@ impl Settings {
     /// rest is for compaction, and for glibc, whose arenas hold on to blocks that the cache evicts.
     pub fn new(directory: &Directory, options: &Options, format: u32) -> Result<Self> {
         let cache = Cache::new_lru_cache(options.memory_budget_bytes / 4);
-        let [index, log] = Family::ALL.map(|family| family_options(family, options, &cache));
+        let [index, log] =
+            Family::ALL.map(|family| family_options(family, options, format, &cache));
         Ok(Self {
             format,
             // What it holds is in the write buffers too, and recovery reads it all into memory.
@@ -204,7 +209,12 @@ fn database_options(format: u32, directory: &Directory) -> Result<rocksdb::Optio
     Ok(options)
 }
 
-fn family_options(family: Family, store: &Options, cache: &Cache) -> Result<rocksdb::Options> {
+fn family_options(
+    family: Family,
+    store: &Options,
+    format: u32,
+    cache: &Cache,
+) -> Result<rocksdb::Options> {
     let (buffer_bytes, block_bytes) = match family {
         Family::Index => (store.memory_budget_bytes / 32, 4 << 10),
         // Events repeat each other far more than themselves, so they compress in large blocks.
@@ -236,6 +246,15 @@ fn family_options(family: Family, store: &Options, cache: &Cache) -> Result<rock
     };
     options.set_compression_type(upper);
     options.set_bottommost_compression_type(last);
+
+    // In a table, a large value would share its block with small ones, and crowd the cache out.
+    // An older build would not wait for such files to go when it erases.
+    options.set_enable_blob_files(format >= FIRST_FORMAT_WITH_BLOBS);
+    options.set_min_blob_size((store.memory_budget_bytes / 256).min(LARGE_BYTES) as u64);
+    // Each value has a file to itself, which goes when it does. A shared file would stay until all
+    // its values had been rewritten, and an erasure would take as long as the store is large.
+    options.set_blob_file_size(1);
+    options.set_blob_compression_type(last);
 
     let mut table = BlockBasedOptions::default();
     table.set_block_size(block_bytes);

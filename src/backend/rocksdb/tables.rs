@@ -75,7 +75,7 @@ pub(super) fn check(db: &DB) -> Result<()> {
 }
 
 pub(super) fn bytes(db: &DB) -> u64 {
-    sum(db, "rocksdb.live-sst-files-size")
+    sum(db, "rocksdb.live-sst-files-size") + sum(db, "rocksdb.live-blob-file-size")
 }
 
 pub(super) fn unflushed_bytes(db: &DB) -> u64 {
