@@ -42,8 +42,9 @@ impl RemoteFeed {
             is_live: false,
             outage: Backoff::default(),
         };
-        let (stream, incarnation) =
-            feed.link.persist(&Subscribe { from }, |stub| feed.subscribe(stub))?;
+        let (stream, incarnation) = feed
+            .link
+            .persist(&Subscribe { from }, || feed.link.call(|stub| feed.subscribe(stub)))?;
         (feed.stream, feed.target.incarnation) = (Some(stream), Wire::from_wire(incarnation)?);
         Ok(feed)
     }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::mpsc::sync_channel;
 use std::time::Duration;
 
+use rustls::{ClientConfig, RootCertStore};
 use tokio::runtime::{Handle, Runtime};
 use tonic::client::Grpc;
 use tonic::metadata::{Ascii, MetadataValue};
@@ -14,14 +15,15 @@ use tonic::{Request, Status, Streaming};
 use tonic_prost::ProstCodec;
 
 use super::connections::Connections;
+use super::direct::{Direct, Place};
 use super::trust;
 use crate::backend::Presence;
 use crate::system::lock::RwLock;
+use crate::system::tls::provider;
 use crate::types::error::{Error, Result};
 use crate::types::opening::Opening;
 use crate::types::options::Options;
-use crate::wire::describe;
-use crate::wire::{Remote, api};
+use crate::wire::{Remote, api, describe, direct};
 
 pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Calls have no deadline, since a vacuum may take hours. Pings tell a dead server from a busy one.
@@ -55,6 +57,7 @@ pub(super) struct Link {
     pub retry_for: Duration,
     pub neighbour: Option<Neighbour>,
     stub: Stub,
+    direct: Direct,
     handle: Handle,
     /// A runtime of its own, since the caller's may be the very thread that waits. `None` once closed.
     runtime: RwLock<Option<Runtime>>,
@@ -72,14 +75,15 @@ impl Link {
             Endpoint::from_shared(format!("unix:{}", neighbour.socket)).map_err(Error::invalid)?;
         let opening = neighbour.opening.to_string().try_into().map_err(Error::invalid)?;
         let introduction = Introduction(Some((Opening::HEADER, opening)));
-        let mut link = Self::to(&neighbour.name, endpoint, introduction, options)?;
+        let place = Place::Socket(neighbour.socket.clone());
+        let mut link = Self::to(&neighbour.name, (endpoint, place), introduction, options)?;
         link.neighbour = Some(neighbour);
         Ok(link)
     }
 
     fn to(
         url: &str,
-        endpoint: Endpoint,
+        (endpoint, place): (Endpoint, Place),
         introduction: Introduction,
         options: &Options,
     ) -> Result<Self> {
@@ -99,6 +103,10 @@ impl Link {
             url: url.to_owned(),
             retry_for: options.retry_for,
             neighbour: None,
+            direct: Direct::new(
+                place,
+                introduction.0.as_ref().map(|(name, value)| (*name, value.as_bytes())),
+            ),
             stub: Stub {
                 is_for_user: false,
                 grpc: Grpc::new(InterceptedService::new(Connections::to(endpoint), introduction))
@@ -117,6 +125,18 @@ impl Link {
         let runtime = self.runtime.read();
         runtime.as_ref().ok_or(Error::Closed)?;
         self.wait(call(self.stub.clone()))
+    }
+
+    /// As [`Link::call`], by a direct connection. `None` if there is none for this request.
+    pub fn call_directly<O: Remote>(
+        &self,
+        request: &O::Request,
+    ) -> Option<Result<O::Response, Status>> {
+        let runtime = self.runtime.read();
+        runtime
+            .as_ref()
+            .filter(|_| O::TERMS.name == direct::METHOD)
+            .and_then(|_| self.direct.ask(request))
     }
 
     /// Waits for something that a close may cut short.
@@ -139,6 +159,7 @@ impl Link {
         if let Some(runtime) = self.runtime.write().take() {
             // Dropping it would block, which Tokio forbids on its own threads.
             runtime.shutdown_background();
+            self.direct.close();
         }
     }
 }
@@ -177,7 +198,7 @@ impl Stub {
     }
 }
 
-fn endpoint(url: &str, options: &Options) -> Result<Endpoint> {
+fn endpoint(url: &str, options: &Options) -> Result<(Endpoint, Place)> {
     // These messages leave the URL out, in case it holds a secret.
     let uri = url.parse::<Uri>().map_err(|error| format!("the server's URL is not valid: {error}"));
     let uri = uri.map_err(Error::invalid)?;
@@ -187,15 +208,22 @@ fn endpoint(url: &str, options: &Options) -> Result<Endpoint> {
         ));
     }
     let is_secure = uri.scheme_str() == Some("https");
-    let endpoint = Endpoint::from(uri);
+    let endpoint = Endpoint::from(uri.clone());
     if !is_secure {
-        return Ok(endpoint);
+        return Ok((endpoint, Place::Server(uri, None)));
     }
-    let authorities = trust::authorities(options.tls_ca.as_deref())?;
-    let tls = ClientTlsConfig::new().trust_anchors(authorities).timeout(CONNECT_TIMEOUT);
-    endpoint
-        .tls_config(tls)
-        .map_err(|error| Error::invalid(format!("cannot set TLS up: {}", describe(&error))))
+    let unusable = |error: &(dyn std::error::Error + 'static)| {
+        Error::invalid(format!("cannot set TLS up: {}", describe(error)))
+    };
+    let roots = trust::authorities(options.tls_ca.as_deref())?;
+    let tls = ClientTlsConfig::new().trust_anchors(roots.clone()).timeout(CONNECT_TIMEOUT);
+    let endpoint = endpoint.tls_config(tls).map_err(|error| unusable(&error))?;
+    let tls = ClientConfig::builder_with_provider(Arc::new(provider()))
+        .with_safe_default_protocol_versions()
+        .map_err(|error| unusable(&error))?
+        .with_root_certificates(RootCertStore { roots })
+        .with_no_client_auth();
+    Ok((endpoint, Place::Server(uri, Some(Arc::new(tls)))))
 }
 
 /// The header, if there is one, by which every request says who is calling.

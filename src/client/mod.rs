@@ -1,6 +1,7 @@
 //! The client behind an `http(s)://` store. It sends each operation until that is answered.
 
 mod connections;
+mod direct;
 mod feed;
 mod link;
 mod retry;
@@ -96,13 +97,20 @@ impl Client {
         &self,
         is_for_user: bool,
         subject: &O::Subject,
-        operation: O,
+        mut operation: O,
     ) -> Result<O::Answer>
     where
         O: Remote<Answer: Wire<O::Response>>,
     {
-        let attempt = |stub: Stub, request| whole::<O>(stub.for_user(is_for_user), request);
-        Wire::from_wire(self.send(subject, operation, attempt)?)
+        let request = self.request(subject, &mut operation)?;
+        let attempt = || match (!is_for_user)
+            .then(|| self.link.call_directly::<O>(&request))
+            .flatten()
+        {
+            Some(outcome) => Ok(outcome),
+            None => self.link.call(|stub| whole::<O>(stub.for_user(is_for_user), request.clone())),
+        };
+        Wire::from_wire(self.link.persist(&operation, attempt)?)
     }
 
     /// Only the incarnation that is there now may go, so that a repeat spares its successor.
@@ -169,11 +177,16 @@ impl Client {
     where
         F: Future<Output = Result<T, Status>> + Send + 'static,
     {
+        let request = self.request(subject, &mut operation)?;
+        self.link.persist(&operation, || self.link.call(|stub| attempt(stub, request.clone())))
+    }
+
+    fn request<O: Remote>(&self, subject: &O::Subject, operation: &mut O) -> Result<O::Request> {
         operation.identify(&*self.ids);
         let request = operation.to_request(subject);
         let limit = self.server.request_max_bytes;
-        limits::check_bytes("a request to this server", request.encoded_len(), limit)?;
-        self.link.persist(&operation, |stub| attempt(stub, request.clone()))
+        limits::check_bytes("a request to this server", request.encoded_len(), limit)
+            .map(|()| request)
     }
 
     /// Hands a stream's messages to `take`, until that has its result. A stream that breaks off is

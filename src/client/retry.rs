@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use tonic::{Code, ConnectError, Status};
 
-use super::link::{Link, Stub};
+use super::link::Link;
 use super::trust;
 use crate::service::{Access, Operation};
 use crate::types::clock::fresh_rng;
@@ -114,18 +114,14 @@ impl Backoff {
 
 impl Link {
     /// Repeats a call until it gets an answer, where its terms allow that.
-    pub fn persist<O: Operation, T, F>(
+    pub fn persist<O: Operation, T>(
         &self,
         operation: &O,
-        mut attempt: impl FnMut(Stub) -> F,
-    ) -> Result<T>
-    where
-        T: Send,
-        F: Future<Output = Result<T, Status>> + Send + 'static,
-    {
+        mut attempt: impl FnMut() -> Result<Result<T, Status>>,
+    ) -> Result<T> {
         let (mut backoff, mut may_be_stored) = (Backoff::default(), false);
         let error = loop {
-            let status = match self.call(&mut attempt) {
+            let status = match attempt() {
                 Ok(Ok(answer)) => return Ok(answer),
                 Ok(Err(status)) => status,
                 Err(closed) => break closed,

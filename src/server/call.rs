@@ -7,6 +7,7 @@ use tokio::sync::OwnedSemaphorePermit;
 use tonic::codegen::http::HeaderMap;
 
 use super::keyring::Grant;
+use super::outflow::Outflow;
 use super::{Apps, Config, Role, Shared, chores};
 use crate::api::session::Session;
 use crate::api::store::Store;
@@ -125,6 +126,10 @@ impl Call {
 
     pub fn config(&self) -> &Config {
         &self.shared.config
+    }
+
+    pub fn outflow(&self) -> &Outflow {
+        &self.shared.outflow
     }
 
     pub fn is_stopping(&self) -> bool {

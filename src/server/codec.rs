@@ -41,6 +41,10 @@ pub(super) struct Codec {
 }
 
 impl Codec {
+    pub fn binary(method: &MethodDescriptor) -> Self {
+        Self { method: method.clone(), encoding: Encoding::Binary, is_whole: false }
+    }
+
     /// A JSON field that the method lacks is refused: a misspelt condition would be none at all.
     pub fn decode<M: Message + Default>(&self, request: Bytes) -> Result<M> {
         if self.encoding == Encoding::Binary || request.is_empty() {

@@ -38,8 +38,8 @@ pub struct Config {
     pub subscriptions_max: usize,
     /// The size of a request. By default, room for the largest append that a store takes.
     pub request_max_bytes: usize,
-    /// The sizes of all large requests in progress, past which one waits. One that is larger by
-    /// itself goes alone. 64 MiB by default.
+    /// The sizes of all large requests in progress, past which one waits, and as much again for
+    /// large answers. One that is larger by itself goes alone. 64 MiB by default.
     pub in_flight_max_bytes: usize,
     /// Compacts sessions after they are appended to, by the store's policy. Off by default.
     pub summarizer: Option<Arc<dyn Summarizer + Send + Sync>>,

@@ -17,17 +17,18 @@ use axum::routing::post;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD_NO_PAD;
 use bytes::Bytes;
+use futures_util::TryStreamExt;
 use prost::Message;
 use prost_reflect::DynamicMessage;
 use serde_json::{Value, json};
 use tokio::time::{Instant, interval_at, timeout};
-use tokio_stream::StreamExt;
+use tokio_stream::{StreamExt, iter};
 use tonic::{Code, Status};
 use tower_http::cors::{AllowHeaders, AllowOrigin, CorsLayer};
 
 use super::codec::{self, Codec, Encoding};
 use super::gate::Gate;
-use super::protocol::{Messages, Protocol, check_uncompressed};
+use super::protocol::{Messages, Protocol, check_uncompressed, chunks, envelope};
 use super::route::Route;
 use super::{Config, Shared, grpc, origin};
 use crate::service::Load;
@@ -177,16 +178,18 @@ fn envelopes(messages: Messages) -> Body {
             None => (END_OF_STREAM, "{}".into()),
         };
         has_ended = flags == END_OF_STREAM;
-        let length = u32::try_from(bytes.len()).map_err(axum::Error::new);
-        Some(length.map(|length| [&[flags][..], &length.to_be_bytes(), &bytes].concat()))
+        Some(envelope(flags, bytes))
     });
-    Body::from_stream(chunks)
+    Body::from_stream(
+        chunks.map(|it| it.map(|chunks| iter(chunks).map(Ok::<_, Status>))).try_flatten(),
+    )
 }
 
 fn lines(messages: Messages) -> Body {
-    Body::from_stream(messages.map(|message| {
-        Ok::<_, Infallible>([&message.unwrap_or_else(|it| ending(&it)), &b"\n"[..]].concat())
-    }))
+    let line = |message: Result<_, _>| {
+        iter(chunks([message.unwrap_or_else(|it| ending(&it)), "\n".into()]))
+    };
+    Body::from_stream(futures_util::StreamExt::flat_map(messages, line).map(Ok::<_, Infallible>))
 }
 
 fn ending(status: &Status) -> Bytes {

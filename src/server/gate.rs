@@ -8,22 +8,25 @@ use axum::body::BodyDataStream;
 use axum::http::header::AUTHORIZATION;
 use axum::http::request::Parts;
 use axum::response::Response;
+use bytes::Bytes;
+use tokio::runtime::Handle;
 use tokio::sync::OwnedSemaphorePermit;
 use tonic::{Code, Status};
 
 use super::call::Call;
+use super::codec::Codec;
 use super::intake::Intake;
 use super::keyring::Grant;
 use super::metrics::Metrics;
 use super::protocol::Protocol;
-use super::route::Route;
+use super::route::{self, Route};
 use super::{Shared, operations, peer};
 use crate::service::{Load, Terms};
-use crate::wire::{Reach, to_status};
+use crate::wire::{Reach, direct, to_status};
 
 #[derive(Clone)]
 pub(super) struct Gate {
-    shared: Arc<Shared>,
+    pub shared: Arc<Shared>,
     routes: Arc<HashMap<&'static str, Route>>,
     intake: Arc<Intake>,
 }
@@ -38,7 +41,7 @@ impl Gate {
         }
     }
 
-    fn identify(&self, head: &Parts) -> Result<Arc<Grant>, Status> {
+    pub fn identify(&self, head: &Parts) -> Result<Arc<Grant>, Status> {
         let header = head.headers.get(AUTHORIZATION).map(|header| header.as_bytes());
         let grant = self.shared.keyring.find(header);
         let grant = grant.map_err(|denied| to_status(Code::Unauthenticated, &denied))?;
@@ -65,14 +68,7 @@ impl Gate {
     ) -> Response {
         let (grant, timeout) = (self.identify(head), protocol.timeout(&head.headers));
         let route = head.uri.path().rsplit('/').next().and_then(|name| self.routes.get(name));
-        let mut entry = Entry {
-            metrics: &self.shared.metrics,
-            method: route.map_or("unknown", |route| route.terms.name),
-            token: grant.as_ref().ok().map(|grant| &*grant.name),
-            started: Instant::now(),
-            timeout,
-            code: None,
-        };
+        let mut entry = self.entry(route, &grant, timeout);
         let served = async {
             protocol.check(head, &self.shared)?;
             let grant = grant.clone()?;
@@ -93,6 +89,44 @@ impl Gate {
         };
         entry.code = Some(served.as_ref().map_or_else(Status::code, |_| Code::Ok));
         served.unwrap_or_else(|status| protocol.refusal(status))
+    }
+
+    /// As [`Gate::answer`], for an append that came by a direct connection. It blocks its thread.
+    pub fn append(&self, head: &Parts, request: Bytes) -> Result<Bytes, Status> {
+        let (grant, route) = (self.identify(head), &self.routes[direct::METHOD]);
+        let mut entry = self.entry(Some(route), &grant, None);
+        let served = grant.clone().and_then(|grant| {
+            let (mut permits, codec) =
+                (self.let_in(route.terms, &grant)?, Codec::binary(&route.method));
+            Handle::current().block_on(self.intake.check(
+                route.terms,
+                &codec,
+                &request,
+                &mut permits,
+            ))?;
+            let call = Call::new(Arc::clone(&self.shared), grant, &head.headers, permits)?;
+            let mut messages = route::answer(operations::append, &call, &codec, &request)
+                .map_err(route::report)?;
+            Ok(messages.pop().unwrap_or_default())
+        });
+        entry.code = Some(served.as_ref().map_or_else(Status::code, |_| Code::Ok));
+        served
+    }
+
+    fn entry<'a>(
+        &'a self,
+        route: Option<&Route>,
+        grant: &'a Result<Arc<Grant>, Status>,
+        timeout: Option<Duration>,
+    ) -> Entry<'a> {
+        Entry {
+            metrics: &self.shared.metrics,
+            method: route.map_or("unknown", |route| route.terms.name),
+            token: grant.as_ref().ok().map(|grant| &*grant.name),
+            started: Instant::now(),
+            timeout,
+            code: None,
+        }
     }
 }
 

@@ -9,17 +9,19 @@ use axum::http::header::{CONTENT_TYPE, ORIGIN};
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, Method, Request, Version};
 use axum::response::{IntoResponse, Response};
-use bytes::{BufMut, Bytes};
+use bytes::Bytes;
+use futures_util::stream::{StreamExt, iter, unfold};
+use http_body_util::StreamBody;
+use hyper::body::Frame;
 use tonic::Status;
-use tonic::codec::{EncodeBody, EncodeBuf, Encoder};
 use tonic::codegen::{BoxFuture, Service};
 use tonic::server::NamedService;
 
-use super::Shared;
-use super::codec::{Codec, Encoding};
+use super::codec::Codec;
 use super::gate::Gate;
-use super::protocol::{Messages, Protocol, check_uncompressed};
+use super::protocol::{Messages, Protocol, check_uncompressed, envelope};
 use super::route::Route;
+use super::{Shared, direct};
 use crate::wire::api;
 
 const MEDIA_TYPE: &str = "application/grpc";
@@ -65,12 +67,22 @@ impl Protocol for Grpc {
     }
 
     fn codec(&self, route: &Route) -> Result<Codec, Status> {
-        Ok(Codec { method: route.method.clone(), encoding: Encoding::Binary, is_whole: false })
+        Ok(Codec::binary(&route.method))
     }
 
     /// A single answer is a stream of one message.
     fn answer(&self, messages: Messages, _: &Route, _: &Shared) -> Response {
-        let body = EncodeBody::new_server(Encoded, messages, None, Default::default(), None);
+        let frames = unfold(Some(messages), |messages| async {
+            let mut messages = messages?;
+            let message = messages.next().await.unwrap_or_else(|| Err(Status::ok("")));
+            Some(match message.and_then(|message| envelope(0, message)) {
+                Ok(chunks) => {
+                    (chunks.into_iter().map(|it| Ok(Frame::data(it))).collect(), Some(messages))
+                }
+                Err(end) => (vec![trailers(&end)], None),
+            })
+        });
+        let body = StreamBody::new(frames.flat_map(iter));
         ([(CONTENT_TYPE, MEDIA_TYPE)], Body::new(body)).into_response()
     }
 
@@ -79,17 +91,9 @@ impl Protocol for Grpc {
     }
 }
 
-/// Hands tonic the messages that a route has encoded.
-struct Encoded;
-
-impl Encoder for Encoded {
-    type Item = Bytes;
-    type Error = Status;
-
-    fn encode(&mut self, message: Bytes, buffer: &mut EncodeBuf<'_>) -> Result<(), Status> {
-        buffer.put(message);
-        Ok(())
-    }
+fn trailers(status: &Status) -> Result<Frame<Bytes>, Status> {
+    let mut headers = HeaderMap::new();
+    status.add_header(&mut headers).map(|()| Frame::trailers(headers))
 }
 
 impl NamedService for Gate {
@@ -108,6 +112,9 @@ impl Service<Request<tonic::body::Body>> for Gate {
     fn call(&mut self, request: Request<tonic::body::Body>) -> Self::Future {
         let (gate, (head, body)) = (self.clone(), request.into_parts());
         Box::pin(async move {
+            if direct::is_asked(&head.headers) {
+                return Ok(direct::answer(gate, head));
+            }
             Ok(gate.answer(Grpc, &head, &mut Body::new(body).into_data_stream()).await)
         })
     }

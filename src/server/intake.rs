@@ -40,16 +40,17 @@ pub(super) struct Intake {
     bytes: Room,
     /// Apart from the bytes, since a request that waited for more of what it holds could deadlock.
     items: Room,
+    queue: Slots,
 }
 
 impl Intake {
     pub fn new(config: &Config) -> Self {
-        let queue = Slots::new(WAITING_MAX, "large requests that wait for memory");
         Self {
             request_max_bytes: config.request_max_bytes,
             stall_timeout: config.stall_timeout,
-            bytes: Room::new(config.in_flight_max_bytes, queue.clone()),
-            items: Room::new(config.in_flight_max_bytes / ITEM_BYTES, queue),
+            bytes: Room::new(config.in_flight_max_bytes),
+            items: Room::new(config.in_flight_max_bytes / ITEM_BYTES),
+            queue: Slots::new(WAITING_MAX, "large requests that wait for memory"),
         }
     }
 
@@ -62,17 +63,37 @@ impl Intake {
         is_enveloped: bool,
         held: &mut Vec<OwnedSemaphorePermit>,
     ) -> Result<Bytes, Status> {
-        let (max_bytes, max_items) = if terms.load == Load::Payload {
-            (self.request_max_bytes, PAYLOAD_MAX_ITEMS)
-        } else {
-            (self.request_max_bytes.min(PLAIN_MAX_BYTES), PLAIN_MAX_ITEMS)
-        };
+        let (max_bytes, _) = self.limits(terms);
         let message = if is_enveloped {
             self.receive_enveloped(body, max_bytes, held).await?
         } else {
             self.receive_bare(body, max_bytes, held).await?
         };
+        self.check(terms, codec, &message, held).await.map(|()| message)
+    }
 
+    /// The most bytes, and the most items.
+    fn limits(&self, terms: Terms) -> (usize, usize) {
+        match terms.load {
+            Load::Payload => (self.request_max_bytes, PAYLOAD_MAX_ITEMS),
+            _ => (self.request_max_bytes.min(PLAIN_MAX_BYTES), PLAIN_MAX_ITEMS),
+        }
+    }
+
+    /// As [`Intake::admit`], for a message that has been read.
+    pub async fn check(
+        &self,
+        terms: Terms,
+        codec: &Codec,
+        message: &Bytes,
+        held: &mut Vec<OwnedSemaphorePermit>,
+    ) -> Result<(), Status> {
+        let (max_bytes, max_items) = self.limits(terms);
+        check_size(message.len(), max_bytes)?;
+        // An item takes two bytes or more.
+        if codec.encoding == Encoding::Binary && message.len() <= 2 * PLAIN_MAX_ITEMS {
+            return Ok(());
+        }
         let (schema, bytes) = (codec.method.input(), message.clone());
         let (count, weight) = match codec.encoding {
             Encoding::Binary => (Count::of_binary(&schema, &bytes)?, 1),
@@ -85,9 +106,17 @@ impl Intake {
         limits::check("the number of entries in an append", entries, limits::BATCH_MAX_ENTRIES)?;
         limits::check("the number of items in a request's lists", items, max_items)?;
         if items > PLAIN_MAX_ITEMS {
-            held.push(self.items.take(items * weight).await?);
+            held.push(self.wait_for(&self.items, items * weight).await?);
         }
-        Ok(message)
+        Ok(())
+    }
+
+    async fn wait_for(&self, room: &Room, size: usize) -> Result<OwnedSemaphorePermit, Status> {
+        if let Some(share) = room.try_take(size) {
+            return Ok(share);
+        }
+        let _waiting = self.queue.take()?;
+        Ok(room.take(size).await)
     }
 
     /// Only the prefix is read before there is room.
@@ -146,7 +175,7 @@ impl Intake {
         if length <= PLAIN_MAX_BYTES {
             return Ok(None);
         }
-        self.bytes.take(length).await.map(Some)
+        self.wait_for(&self.bytes, length).await.map(Some)
     }
 
     /// Without the time-out, a client that stopped halfway would keep its room from all others.

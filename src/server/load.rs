@@ -12,7 +12,6 @@ use crate::wire::to_status;
 pub(super) const WAITING_MAX: usize = 128;
 
 /// A bound on how many of something go on at once. One too many is refused, and does not queue.
-#[derive(Clone)]
 pub(super) struct Slots {
     free: Arc<Semaphore>,
     total: usize,
@@ -41,21 +40,24 @@ impl Slots {
 pub(super) struct Room {
     free: Arc<Semaphore>,
     total: usize,
-    queue: Slots,
 }
 
 impl Room {
-    pub fn new(total: usize, queue: Slots) -> Self {
+    pub fn new(total: usize) -> Self {
         let total = total.clamp(1, Semaphore::MAX_PERMITS);
-        Self { free: Arc::new(Semaphore::new(total)), total, queue }
+        Self { free: Arc::new(Semaphore::new(total)), total }
     }
 
-    pub async fn take(&self, size: usize) -> Result<OwnedSemaphorePermit, Status> {
-        let size = size.min(self.total).try_into().unwrap_or(u32::MAX);
-        if let Ok(share) = Arc::clone(&self.free).try_acquire_many_owned(size) {
-            return Ok(share);
-        }
-        let _waiting = self.queue.take()?;
-        Ok(Arc::clone(&self.free).acquire_many_owned(size).await.expect("nothing closes it"))
+    pub fn try_take(&self, size: usize) -> Option<OwnedSemaphorePermit> {
+        Arc::clone(&self.free).try_acquire_many_owned(self.share(size)).ok()
+    }
+
+    pub async fn take(&self, size: usize) -> OwnedSemaphorePermit {
+        let taken = Arc::clone(&self.free).acquire_many_owned(self.share(size)).await;
+        taken.expect("nothing closes it")
+    }
+
+    fn share(&self, size: usize) -> u32 {
+        size.min(self.total).try_into().unwrap_or(u32::MAX)
     }
 }

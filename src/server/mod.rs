@@ -20,6 +20,7 @@ mod chores;
 mod codec;
 mod config;
 mod connect;
+mod direct;
 mod gate;
 mod grpc;
 pub(crate) mod host;
@@ -32,6 +33,7 @@ mod load;
 mod metrics;
 mod operations;
 mod origin;
+mod outflow;
 mod pages;
 mod peer;
 mod protocol;
@@ -55,9 +57,11 @@ use self::identity::Identity;
 use self::keyring::Keyring;
 use self::load::Slots;
 use self::metrics::Metrics;
+use self::outflow::Outflow;
 use self::peer::Peers;
 use self::serving::{Listeners, Stop};
 use crate::api::store::Store;
+use crate::system::descriptors;
 use crate::system::queue::Queue;
 use crate::types::error::Result;
 use crate::types::session::SessionKey;
@@ -95,6 +99,9 @@ struct Shared {
     subscriptions: Slots,
     /// Verifications and dumps, which are calls too.
     scans: Slots,
+    /// Direct connections. Each keeps a thread and a descriptor, which must leave enough for the rest.
+    direct: Slots,
+    outflow: Outflow,
     /// The sessions that were appended to since compaction last looked at them, or that it put off.
     backlog: Queue<SessionKey>,
     metrics: Metrics,
@@ -112,6 +119,11 @@ impl Shared {
             calls: Slots::new(config.calls_max, "calls at once"),
             subscriptions: Slots::new(config.subscriptions_max, "subscriptions"),
             scans: Slots::new(SCANS_MAX, "verifications, backups and copies at once"),
+            direct: Slots::new(
+                (config.calls_max / 2).min(descriptors::limit() / 8),
+                "direct connections",
+            ),
+            outflow: Outflow::new(&config),
             backlog: Queue::new("longlog-compaction", config.compaction_workers),
             config,
             metrics: Metrics::new(),

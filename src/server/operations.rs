@@ -135,7 +135,7 @@ fn fork(call: &Call, target: Target, fork: op::Fork) -> Result<SessionInfo> {
     pass(call, target, op::Fork { id, nonce, ..fork })
 }
 
-fn append(call: &Call, target: Target, append: Append) -> Result<Appended> {
+pub(super) fn append(call: &Call, target: Target, append: Append) -> Result<Appended> {
     let (is_published, session) = (!target.draft, call.session(target));
     let appended = session.append(append)?;
     let new = appended.positions.iter().filter(|position| !position.retried).count();

@@ -37,6 +37,22 @@ pub(super) trait Protocol {
     fn refusal(&self, status: Status) -> Response;
 }
 
+/// The chunks of a body for some pieces in a row. A large piece is not copied, since its room in the
+/// [outflow](super::outflow) lasts only as long as it does.
+pub(super) fn chunks(pieces: [Bytes; 2]) -> Vec<Bytes> {
+    const COPY_MAX_BYTES: usize = 16 << 10;
+    match pieces.iter().all(|piece| piece.len() <= COPY_MAX_BYTES) {
+        true => vec![pieces.concat().into()],
+        false => pieces.into(),
+    }
+}
+
+pub(super) fn envelope(flags: u8, message: Bytes) -> Result<Vec<Bytes>, Status> {
+    let too_large = |_| Status::resource_exhausted("the answer is too large for one message");
+    let length = u32::try_from(message.len()).map_err(too_large)?;
+    Ok(chunks([[&[flags][..], &length.to_be_bytes()].concat().into(), message]))
+}
+
 pub(super) fn check_uncompressed(encoding: Option<&HeaderValue>) -> Result<(), Status> {
     if encoding.is_none_or(|it| it == "identity") {
         return Ok(());

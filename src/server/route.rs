@@ -1,6 +1,7 @@
 //! From a request's bytes to the function that answers it, on a thread of Tokio's blocking pool.
 
 use bytes::Bytes;
+use prost::Message;
 use prost_reflect::MethodDescriptor;
 use tokio::task::{JoinError, spawn_blocking};
 use tokio_stream::StreamExt;
@@ -12,7 +13,7 @@ use super::call::Call;
 use super::codec::{self, Codec};
 use super::protocol::Messages;
 use super::streams::Outlet;
-use crate::service::{Operation, Terms};
+use crate::service::{Access, Operation, Terms};
 use crate::types::error::{Error, Result};
 use crate::wire::{Parted, Remote, Wire, stopping};
 
@@ -29,17 +30,12 @@ pub(super) struct Route {
 
 impl Route {
     /// For an operation with one answer.
-    pub fn to<O>(answer: fn(&Call, O::Subject, O) -> Result<O::Answer>) -> Self
+    pub fn to<O>(perform: Performer<O>) -> Self
     where
         O: Remote<Answer: Wire<O::Response>>,
     {
         let serve: Serve = Box::new(move |call, codec, request| {
-            Box::pin(in_parts(Box::new(move || {
-                let (subject, operation) = call.admit::<O>(codec.decode(request)?)?;
-                let whole = answer(&call, subject, operation)?.to_wire();
-                let parts = if codec.is_whole { vec![whole] } else { whole.split() };
-                parts.into_iter().map(|part| codec.encode(&part)).collect()
-            })))
+            Box::pin(in_parts(Box::new(move || answer(perform, &call, &codec, &request))))
         });
         Self::new(O::TERMS, serve)
     }
@@ -73,6 +69,39 @@ impl Route {
     }
 }
 
+type Performer<O> = fn(&Call, <O as Operation>::Subject, O) -> Result<<O as Operation>::Answer>;
+
+/// Does an operation, and gives the messages of its one answer.
+pub(super) fn answer<O>(
+    perform: Performer<O>,
+    call: &Call,
+    codec: &Codec,
+    request: &Bytes,
+) -> Result<Vec<Bytes>>
+where
+    O: Remote<Answer: Wire<O::Response>>,
+{
+    let mut awaited = None;
+    let (whole, share) = loop {
+        let (subject, operation) = call.admit::<O>(codec.decode(request.clone())?)?;
+        let only_reads = operation.access() == Access::Read;
+        let whole: O::Response = perform(call, subject, operation)?.to_wire();
+        let bytes = whole.encoded_len();
+        match awaited.or_else(|| call.outflow().try_take(bytes)) {
+            Some(share) => break (whole, share),
+            None if only_reads => drop(whole),
+            None => break (whole, call.outflow().take(bytes)),
+        }
+        awaited = Some(call.outflow().take(bytes));
+    };
+    let parts = if codec.is_whole { vec![whole] } else { whole.split() };
+    let mut messages: Vec<_> =
+        parts.into_iter().map(|part| codec.encode(&part)).collect::<Result<_>>()?;
+    let last = messages.pop().map(|last| share.tie_to(last));
+    messages.extend(last);
+    Ok(messages)
+}
+
 /// The work is boxed so that all routes share one copy of the task's code.
 async fn in_parts(
     work: Box<dyn FnOnce() -> Result<Vec<Bytes>> + Send>,
@@ -94,7 +123,7 @@ fn broke_off<M>(_: JoinError) -> Result<M> {
 }
 
 /// The error as the client gets it. Those that are no fault of the client's are logged too.
-fn report(error: Error) -> Status {
+pub(super) fn report(error: Error) -> Status {
     match error {
         Error::Closed => return stopping().into(),
         Error::Corrupt { .. } => tracing::error!(%error, "a call failed"),

@@ -22,7 +22,7 @@ use tower::ServiceExt;
 use super::accept::{Budget, Listener};
 use super::gate::Gate;
 use super::site::Site;
-use super::{Config, Role, Shared, chores, connect, grpc, metrics, pages, peer};
+use super::{Config, Role, Shared, chores, connect, direct, grpc, metrics, pages, peer};
 use crate::types::error::{Error, Result};
 use crate::wire::api;
 
@@ -88,8 +88,11 @@ pub(super) fn on_a_thread(
     serving: impl Future<Output = Instant> + Send + 'static,
 ) -> Result<JoinHandle<()>> {
     let Config { calls_max, subscriptions_max, compaction_workers, stop_timeout, .. } = *config;
+    // Direct connections are at most half as many as calls, and keep their threads while idle.
     let runtime = runtime
-        .max_blocking_threads(calls_max + subscriptions_max + compaction_workers + CHORE_THREADS)
+        .max_blocking_threads(
+            calls_max + calls_max / 2 + subscriptions_max + compaction_workers + CHORE_THREADS,
+        )
         .thread_name("longlog-server")
         .enable_all()
         .build()
@@ -164,7 +167,9 @@ async fn serve_client(shared: Arc<Shared>, mut site: Site, stream: TcpStream) {
 
 async fn route(shared: Arc<Shared>, calls: Option<Calls>, request: Request) -> Response {
     match calls {
-        Some(calls) if grpc::is_call(&request) => calls.grpc.oneshot(request).await.into_response(),
+        Some(calls) if grpc::is_call(&request) || direct::is_asked(request.headers()) => {
+            calls.grpc.oneshot(request).await.into_response()
+        }
         Some(calls) if connect::is_call(&request) => {
             calls.connect.oneshot(request).await.into_response()
         }

@@ -8,13 +8,15 @@ use std::time::Duration;
 
 use axum::http::Request;
 use axum::{Extension, Router};
+use futures_util::TryFutureExt;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::conn::auto::Builder;
 use hyper_util::service::TowerToHyperService;
-use tokio::io::{AsyncRead, AsyncWrite};
 use tower::ServiceExt;
 
+use super::direct::{Granted, Transport};
 use super::load::WAITING_MAX;
+use crate::system::lock::Mutex;
 
 /// Finds the clients that vanished, whose subscriptions would otherwise keep their slots.
 const PING_INTERVAL: Duration = Duration::from_secs(60);
@@ -65,10 +67,7 @@ impl Site {
     }
 
     /// Serves until the client leaves, or `stop` has come and the requests in progress have ended.
-    pub async fn serve<S>(self, stream: S, stop: impl Future<Output = ()>)
-    where
-        S: AsyncRead + AsyncWrite + Unpin + Send + 'static,
-    {
+    pub async fn serve<S: Transport>(self, stream: S, stop: impl Future<Output = ()>) {
         let (Self { routes, protocol }, is_used) = (self, Arc::new(AtomicBool::new(false)));
         let unused_for = async |time| {
             tokio::time::sleep(time).await;
@@ -76,16 +75,28 @@ impl Site {
                 pending::<()>().await;
             }
         };
-        let for_requests = Arc::clone(&is_used);
+        let granted = Arc::new(Mutex::new(None::<Granted>));
+        let (for_requests, for_responses) = (Arc::clone(&is_used), Arc::clone(&granted));
         let service = TowerToHyperService::new(tower::service_fn(move |request: Request<_>| {
             for_requests.store(true, Ordering::Relaxed);
-            routes.clone().oneshot(request)
+            let granted = Arc::clone(&for_responses);
+            routes.clone().oneshot(request).map_ok(move |mut response| {
+                *granted.lock() = response.extensions_mut().remove();
+                response
+            })
         }));
 
-        let mut connection = pin!(protocol.serve_connection(TokioIo::new(stream), service));
+        let mut connection =
+            pin!(protocol.serve_connection_with_upgrades(TokioIo::new(stream), service));
         tokio::select! {
             ended = &mut connection => {
-                return ended.unwrap_or_else(|error| tracing::debug!(%error, "a connection broke"));
+                let granted = granted.lock().take();
+                match (ended, granted) {
+                    (Err(error), _) => tracing::debug!(%error, "a connection broke"),
+                    (Ok(()), Some(granted)) => drop(granted.serve::<S>().await),
+                    (Ok(()), None) => {}
+                }
+                return;
             }
             () = stop => {}
             () = unused_for(FIRST_REQUEST_TIMEOUT) => {}

@@ -12,6 +12,7 @@ use tonic::Status;
 
 use super::call::Call;
 use super::codec::Codec;
+use super::outflow::Share;
 use crate::api::subscription::Subscription;
 use crate::format::Row;
 use crate::rules::session::target::Target;
@@ -19,6 +20,7 @@ use crate::service::feed::Update;
 use crate::service::report::Activity;
 use crate::service::{App, WholeStore, operations as op};
 use crate::types::error::{Error, Result};
+use crate::types::event::Seq;
 use crate::types::limits::{PAGE_MAX_BYTES, PAGE_MAX_ENTRIES};
 use crate::wire::{Wire, api};
 
@@ -38,8 +40,10 @@ impl<M: Message> Outlet<M> {
         Self { sender, codec, message: PhantomData }
     }
 
-    fn send(&self, message: M) -> Result<()> {
-        self.sender.blocking_send(Ok(self.codec.encode(&message)?)).map_err(|_| Error::Closed)
+    fn send(&self, message: M, share: Share) -> Result<()> {
+        let encoded = share.tie_to(self.codec.encode(&message)?);
+        drop(message);
+        self.sender.blocking_send(Ok(encoded)).map_err(|_| Error::Closed)
     }
 
     /// For a sender that holds a snapshot, which erasing and PostgreSQL's vacuum wait for.
@@ -62,19 +66,28 @@ impl Call {
         outlet: &Outlet<api::SubscribeResponse>,
     ) -> Result<()> {
         let info = self.session(target).info()?;
-        let mut updates =
-            self.store().attach(info.key, info.incarnation).subscribe(request.from)?;
-        outlet.send(api::SubscribeResponse {
-            incarnation: Some(info.incarnation.0),
-            ..Default::default()
-        })?;
+        let session = self.store().attach(info.key, info.incarnation);
+        let mut updates = session.subscribe(request.from)?;
+        let incarnation = Some(info.incarnation.0);
+        outlet.send(api::SubscribeResponse { incarnation, ..Default::default() }, Share::NONE)?;
 
+        let (mut awaited, mut is_live) = (None, false);
         while !outlet.sender.is_closed() && !self.is_stopping() {
             let mut message = api::SubscribeResponse::default();
             let filled = fill(&mut message, &mut updates);
             self.check_token_stands()?;
-            if !message.events.is_empty() || message.caught_up.is_some() {
-                outlet.send(message)?;
+            message.caught_up.take_if(|_| is_live);
+            let (bytes, first) =
+                (message.encoded_len(), message.events.first().map(|it| Seq(it.seq)));
+            let Some(share) = awaited.take().or_else(|| self.outflow().try_take(bytes)) else {
+                drop((message, updates));
+                awaited = Some(self.outflow().take(bytes));
+                updates = session.subscribe(first)?;
+                continue;
+            };
+            is_live |= message.caught_up.is_some();
+            if bytes > 0 {
+                outlet.send(message, share)?;
             }
             filled?;
         }

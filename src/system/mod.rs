@@ -6,5 +6,5 @@ pub(crate) mod lock;
 pub(crate) mod paging;
 pub(crate) mod process;
 pub(crate) mod queue;
-#[cfg(any(feature = "model", feature = "postgres", feature = "server"))]
+#[cfg(any(feature = "model", feature = "postgres", feature = "client"))]
 pub(crate) mod tls;

@@ -10,6 +10,7 @@
 mod convert;
 
 mod compaction;
+pub(crate) mod direct;
 mod error;
 mod invocation;
 mod lifecycle;

@@ -1,10 +1,12 @@
 //! Large requests take turns, and a call whose caller gives up is still accounted for.
 
 use std::convert::Infallible;
+use std::io::Write;
+use std::net::TcpStream;
 use std::time::Duration;
 
 use hyper_util::rt::TokioExecutor;
-use longlog::{Bytes, Event, Seq};
+use longlog::{Bytes, Event, Read, Seq, Update};
 use tokio::task::JoinSet;
 use tokio_stream::StreamExt;
 use tonic::body::Body;
@@ -104,4 +106,36 @@ async fn calls_that_reach_their_deadline_or_are_cancelled_are_counted() {
     eventually(|| served.metric("calls_in_progress") == 1);
     call.abort();
     eventually(|| count("Cancelled") == 1);
+}
+
+#[test]
+fn large_answers_wait_for_one_that_is_not_taken_and_small_ones_pass() {
+    let served = Served::with(|_, config| config.in_flight_max_bytes = 1000);
+    let session = served.store.session_or_create(KEY).unwrap();
+    // It is more than the kernel's buffers take.
+    let large = Event::new("application/octet-stream", vec![7; 12 << 20]);
+    session.append(vec![large.clone(), Event::default()]).unwrap();
+    let body = r#"{"session": {"app": "shop", "user": "ada", "id": "first"}}"#;
+    let mut stalled = TcpStream::connect(served.server.address()).unwrap();
+    let head = "POST /longlog.api.v1.Longlog/Read HTTP/1.1\r\nhost: localhost\r\ncontent-type: application/json";
+    write!(stalled, "{head}\r\ncontent-length: {}\r\n\r\n{body}", body.len()).unwrap();
+    stalled.peek(&mut [0]).unwrap();
+
+    let session = served.client().session(KEY).unwrap();
+    std::thread::scope(|scope| {
+        let reader = scope.spawn(|| session.read(&Read::all()).unwrap().events.remove(0));
+        let subscriber = scope.spawn(|| Vec::from_iter(session.subscribe(Seq(1)).unwrap().take(3)));
+        for _ in 0..50 {
+            assert_eq!(session.read(&Read::tail(1)).unwrap().events.len(), 1);
+            std::thread::sleep(Duration::from_millis(10));
+        }
+        assert!(!reader.is_finished() && !subscriber.is_finished());
+        drop(stalled);
+        assert!(reader.join().unwrap().payload == large.payload);
+        let seen = subscriber.join().unwrap().into_iter().map(|update| match update.unwrap() {
+            Update::Event(event) => event.seq.0,
+            _ => 0,
+        });
+        assert_eq!(Vec::from_iter(seen), [1, 2, 0]);
+    });
 }

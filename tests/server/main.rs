@@ -13,6 +13,7 @@ mod connect;
 mod credentials;
 #[cfg(feature = "cli")]
 mod descriptors;
+mod direct;
 mod foreign;
 mod inspector;
 mod load;

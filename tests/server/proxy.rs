@@ -20,8 +20,17 @@ struct State {
     /// Says of each reply in turn whether it is lost.
     losses: Box<dyn Iterator<Item = bool> + Send>,
     lost: usize,
+    direct_replies: usize,
     delivered_bytes: usize,
     connections: Vec<TcpStream>,
+}
+
+impl State {
+    fn loses_reply(&mut self) -> bool {
+        let is_lost = self.losses.next() == Some(true);
+        self.lost += usize::from(is_lost);
+        is_lost
+    }
 }
 
 impl Proxy {
@@ -31,6 +40,7 @@ impl Proxy {
             server: Some(server),
             losses: Box::new(std::iter::empty()),
             lost: 0,
+            direct_replies: 0,
             delivered_bytes: 0,
             connections: Vec::new(),
         }));
@@ -52,6 +62,10 @@ impl Proxy {
 
     pub fn lost_replies(&self) -> usize {
         self.state.lock().lost
+    }
+
+    pub fn direct_replies(&self) -> usize {
+        self.state.lock().direct_replies
     }
 
     pub fn delivered_bytes(&self) -> usize {
@@ -101,6 +115,9 @@ fn carry_replies(
     loop {
         let mut head = [0; 9];
         server.read_exact(&mut head)?;
+        if head == *b"HTTP/1.1 " {
+            return carry_direct_replies(head.into(), server, client, state);
+        }
         let [length @ .., kind, _flags, a, b, c, d] = head;
         let mut frame = head.to_vec();
         frame.resize(9 + u32::from_be_bytes([0, length[0], length[1], length[2]]) as usize, 0);
@@ -109,13 +126,38 @@ fn carry_replies(
         let (stream, mut state) = (u32::from_be_bytes([a, b, c, d]), state.lock());
         if kind == HEADERS && stream > newest_stream {
             newest_stream = stream;
-            if state.losses.next() == Some(true) {
-                state.lost += 1;
+            if state.loses_reply() {
                 return Ok(0);
             }
         }
         state.delivered_bytes += frame.len();
         drop(state);
         client.write_all(&frame)?;
+    }
+}
+
+/// Copies the answer to an upgrade, of which `start` has been read, and then a reply at a time.
+fn carry_direct_replies(
+    mut start: Vec<u8>,
+    mut server: &TcpStream,
+    mut client: &TcpStream,
+    state: &Mutex<State>,
+) -> io::Result<u64> {
+    while !start.ends_with(b"\r\n\r\n") {
+        let mut byte = [0];
+        server.read_exact(&mut byte)?;
+        start.extend(byte);
+    }
+    client.write_all(&start)?;
+    loop {
+        let mut prefix = [0; 5];
+        server.read_exact(&mut prefix)?;
+        let ([_code, length @ ..], mut reply) = (prefix, prefix.to_vec());
+        server.take(u32::from_be_bytes(length).into()).read_to_end(&mut reply)?;
+        if state.lock().loses_reply() {
+            return Ok(0);
+        }
+        state.lock().direct_replies += 1;
+        client.write_all(&reply)?;
     }
 }
