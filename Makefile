@@ -79,4 +79,4 @@ power-cuts:
 
 bench:
 	scripts/setup.sh build
-	$(ENV) LONGLOG_BASELINE=$$(scripts/release.sh baseline) cargo bench --bench compare -- $(PARTS)
+	$(ENV) cargo bench --bench compare -- $(PARTS)

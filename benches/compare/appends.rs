@@ -6,8 +6,7 @@ use std::time::Duration;
 use longlog::{Edit, Expiry, ExtractiveSummarizer, NewSession, Store};
 
 use crate::contenders::{BareRocksDb, Floor, GroupedSqlite, Sqlite};
-use crate::lane::{Lane, Longlog, Score};
-use crate::release::Release;
+use crate::lane::{Contender, Longlog, Score};
 use crate::report::{Report, Target};
 use crate::timing::settle;
 use crate::workload::Pool;
@@ -17,7 +16,7 @@ const ROUNDS: u64 = 5;
 const WRITERS: usize = 64;
 
 impl Score {
-    fn run(&mut self, lane: &dyn Lane, writers: usize, pool: &Pool, seed: u64) -> Result {
+    fn run(&mut self, lane: &dyn Contender, writers: usize, pool: &Pool, seed: u64) -> Result {
         let round = lane.round(writers, pool, seed)?;
         self.seconds += round.seconds;
         self.timings.merge(round.timings);
@@ -34,7 +33,7 @@ pub fn race<const N: usize>(
     report: &mut Report,
     title: &str,
     writers: usize,
-    lanes: [(&str, &dyn Lane); N],
+    lanes: [(&str, &dyn Contender); N],
 ) -> Result<[f64; N]> {
     let (pool, mut scores) = (Pool::new(), lanes.map(|_| Score::default()));
     for round in 0..ROUNDS {
@@ -51,53 +50,33 @@ pub fn race<const N: usize>(
 }
 
 pub fn one_writer(report: &mut Report) -> Result {
-    let [a, b, c, d, e] = [scratch()?, scratch()?, scratch()?, scratch()?, scratch()?];
-    let lanes: [(_, &dyn Lane); 5] = [
+    let [a, b, c, d] = [scratch()?, scratch()?, scratch()?, scratch()?];
+    let lanes: [(_, &dyn Contender); 4] = [
         ("write + fdatasync", &Floor::open(a.path())?),
         ("bare RocksDB", &BareRocksDb::open(b.path())?),
         ("SQLite", &Sqlite::open(c.path())?),
-        ("the first release", &Release::start("embedded", 1, d.path())?),
-        ("longlog", &Longlog::embedded(&open_store(e.path())?, 1)?),
+        ("longlog", &Longlog::embedded(&open_store(d.path())?, 1)?),
     ];
-    let [.., sqlite, release, longlog] =
-        race(report, "Durable appends a second, 1 writer", 1, lanes)?;
-    report.measure("1 writer, against SQLite", longlog / sqlite, Target::AtLeast(1.25), "");
-    report.measure("1 writer, against the first release", longlog / release, Target::None, "");
+    let [.., sqlite, longlog] = race(report, "Durable appends a second, 1 writer", 1, lanes)?;
+    report.measure("1 writer, against SQLite", longlog / sqlite, Target::AtLeast(1.5), "");
     Ok(())
 }
 
 pub fn many_writers(report: &mut Report) -> Result {
     let [a, b, c, d, e] = [scratch()?, scratch()?, scratch()?, scratch()?, scratch()?];
-    let lanes: [(_, &dyn Lane); 5] = [
+    let lanes: [(_, &dyn Contender); 5] = [
         ("bare RocksDB", &BareRocksDb::open(a.path())?),
         ("SQLite, a sync each", &Sqlite::open(b.path())?),
         ("SQLite, group commit", &GroupedSqlite::open(c.path())?),
-        ("the first release", &Release::start("embedded", WRITERS, d.path())?),
-        ("longlog", &Longlog::embedded(&open_store(e.path())?, WRITERS)?),
+        ("longlog", &Longlog::embedded(&open_store(d.path())?, WRITERS)?),
+        ("longlog's server", &Longlog::served(e.path(), WRITERS, &crate::unindexed())?),
     ];
-    let [.., sqlite, release, longlog] =
+    let [.., sqlite, longlog, served] =
         race(report, "Durable appends a second, 64 writers", WRITERS, lanes)?;
     let name = "64 writers, against SQLite with group commit";
-    report.measure(name, longlog / sqlite, Target::AtLeast(2.0), "");
-    report.measure(
-        "64 writers, against the first release",
-        longlog / release,
-        Target::AtLeast(1.8),
-        "",
-    );
-    Ok(())
-}
-
-pub fn served(report: &mut Report) -> Result {
-    let [a, b] = [scratch()?, scratch()?];
-    let lanes: [(_, &dyn Lane); 2] = [
-        ("the first release", &Release::start("served", WRITERS, a.path())?),
-        ("longlog", &Longlog::served(b.path(), WRITERS, &crate::unindexed())?),
-    ];
-    let title = "Durable appends a second, 64 clients of a server";
-    let [release, longlog] = race(report, title, WRITERS, lanes)?;
-    let name = "64 clients of a server, against the first release";
-    report.measure(name, longlog / release, Target::AtLeast(2.0), "");
+    report.measure(name, longlog / sqlite, Target::AtLeast(2.5), "");
+    let name = "64 clients of a server, against 64 writers in one process";
+    report.measure(name, served / longlog, Target::AtLeast(0.5), "");
     Ok(())
 }
 

@@ -3,7 +3,7 @@
 use longlog::{Read, Store};
 
 use crate::appends::race;
-use crate::lane::{Lane, Longlog};
+use crate::lane::{Contender, Longlog};
 use crate::report::{Report, Target};
 use crate::timing::Timings;
 use crate::workload::Workload;
@@ -23,7 +23,7 @@ fn plain_and_encrypted() -> Result<[(Store, tempfile::TempDir); 2]> {
 pub fn measure(report: &mut Report) -> Result {
     for writers in [1, 64] {
         let stores = plain_and_encrypted()?;
-        let lanes: [(_, &dyn Lane); 2] = [
+        let lanes: [(_, &dyn Contender); 2] = [
             ("plain", &Longlog::embedded(&stores[0].0, writers)?),
             ("encrypted", &Longlog::embedded(&stores[1].0, writers)?),
         ];

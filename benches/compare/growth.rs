@@ -55,7 +55,7 @@ pub fn measure(report: &mut Report) -> Result {
             (0..8).try_for_each(|_| converse(session, residue))?;
             timings.time(|| Ok(session.compact(&ExtractiveSummarizer).map(drop)?))
         })?;
-        compare("A compaction", compactions, Target::None);
+        compare("A compaction", compactions, Target::AtMost(3.0));
         report.measure(
             &format!("Bytes with {name}, at ten times the age"),
             bytes[1] / bytes[0],

@@ -1,4 +1,4 @@
-//! One contender's part in a race of appends. The baseline compiles this file against the release.
+//! One contender's part in a race of appends.
 
 use std::path::Path;
 use std::time::{Duration, Instant};
@@ -17,19 +17,14 @@ pub trait Contender: Sync {
     fn append(&self, session: usize, event: Event) -> Result;
 }
 
-/// What runs a round: a contender in this process, or another process.
-pub trait Lane {
-    fn round(&self, writers: usize, pool: &Pool, seed: u64) -> Result<Score>;
-}
-
-#[derive(Default, serde::Serialize, serde::Deserialize)]
+#[derive(Default)]
 pub struct Score {
     pub seconds: f64,
     pub timings: Timings,
 }
 
-impl<C: Contender> Lane for C {
-    fn round(&self, writers: usize, pool: &Pool, seed: u64) -> Result<Score> {
+impl dyn Contender + '_ {
+    pub fn round(&self, writers: usize, pool: &Pool, seed: u64) -> Result<Score> {
         let started = Instant::now();
         let each = in_parallel(writers, |writer| {
             let (events, mut timings) =

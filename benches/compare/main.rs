@@ -10,10 +10,10 @@ mod encryption;
 mod growth;
 mod history;
 mod lane;
+mod large;
 mod meaning;
 mod prompts;
 mod recall;
-mod release;
 mod report;
 mod scale;
 mod timing;
@@ -28,16 +28,12 @@ use rustix::fs::{Advice, fadvise};
 type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 type Part = fn(&mut Report) -> Result;
 
-/// As in the binary and the wheel.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 const PARTS: &[(&str, Part)] = &[
     ("one-writer", appends::one_writer),
     ("many-writers", appends::many_writers),
-    ("server", appends::served),
     ("housekeeping", appends::housekeeping),
     ("history", history::measure),
+    ("large", large::measure),
     ("encryption", encryption::measure),
     ("age", age::measure),
     ("growth", growth::measure),
