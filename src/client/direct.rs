@@ -16,8 +16,7 @@ use tonic::transport::Uri;
 
 use crate::system::lock::Mutex;
 use crate::types::limits;
-use crate::wire::api;
-use crate::wire::direct::{Connection, IDLE_MAX, METHOD, PROTOCOL, REQUEST_MAX_BYTES, Socket};
+use crate::wire::direct::{Connection, IDLE_MAX, PATH, PROTOCOL, REQUEST_MAX_BYTES, Socket};
 
 const CONNECTIONS_MAX: usize = 64;
 /// An append waits no longer than this for a connection, since gRPC can take it.
@@ -56,9 +55,8 @@ impl Direct {
             Place::Socket(_) => "localhost",
         };
         let mut greeting = Vec::from(format!(
-            "POST /{}/{METHOD} HTTP/1.1\r\nhost: {host}\r\nconnection: upgrade\r\n\
-             upgrade: {PROTOCOL}\r\ncontent-length: 0\r\n",
-            api::SERVICE
+            "POST {PATH} HTTP/1.1\r\nhost: {host}\r\nconnection: upgrade\r\n\
+             upgrade: {PROTOCOL}\r\ncontent-length: 0\r\n"
         ));
         if let Some((name, value)) = introduction {
             greeting.extend([name.as_bytes(), b": ", value, b"\r\n"].concat());
@@ -81,7 +79,10 @@ impl Direct {
             }
             Err(error) => {
                 self.give_back(Err(&error));
-                Err(Status::unavailable(format!("an append got no answer: {error}")))
+                Err(Status::unavailable(match error.kind() {
+                    ErrorKind::WouldBlock => format!("no answer came in {SILENCE_MAX:?}"),
+                    _ => format!("the connection broke: {error}"),
+                }))
             }
         })
     }
@@ -110,7 +111,7 @@ impl Direct {
         state.busy -= 1;
         match outcome {
             Ok(connection) => state.idle.push((Instant::now(), connection)),
-            // A server that has gone says nothing of the next.
+            // The server has gone. Its successor may take direct connections, so there is no pause.
             Err(error) if is_absence(error) => {}
             Err(error) => {
                 tracing::debug!(%error, "appends go by gRPC for a while");

@@ -8,6 +8,7 @@ mod retry;
 mod trust;
 
 use std::error::Error as _;
+use std::mem::take;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -103,7 +104,9 @@ impl Client {
         O: Remote<Answer: Wire<O::Response>>,
     {
         let request = self.request(subject, &mut operation)?;
-        let attempt = || match (!is_for_user)
+        // Every repeat goes by gRPC, which can tell a slow server from a dead one.
+        let mut may_go_directly = !is_for_user;
+        let attempt = || match take(&mut may_go_directly)
             .then(|| self.link.call_directly::<O>(&request))
             .flatten()
         {

@@ -7,7 +7,6 @@ use tokio::sync::OwnedSemaphorePermit;
 use tonic::codegen::http::HeaderMap;
 
 use super::keyring::Grant;
-use super::outflow::Outflow;
 use super::{Apps, Config, Role, Shared, chores};
 use crate::api::session::Session;
 use crate::api::store::Store;
@@ -20,7 +19,7 @@ use crate::types::session::SessionKey;
 use crate::wire::{Reach, Remote};
 
 pub(super) struct Call {
-    shared: Arc<Shared>,
+    pub shared: Arc<Shared>,
     store: Store,
     grant: Arc<Grant>,
     /// Held until the work ends, which may be after the client has gone.
@@ -126,10 +125,6 @@ impl Call {
 
     pub fn config(&self) -> &Config {
         &self.shared.config
-    }
-
-    pub fn outflow(&self) -> &Outflow {
-        &self.shared.outflow
     }
 
     pub fn is_stopping(&self) -> bool {

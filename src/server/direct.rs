@@ -4,10 +4,12 @@ use std::io;
 use std::net::Shutdown;
 use std::sync::Arc;
 
+use axum::Router;
 use axum::http::header::{CONNECTION, UPGRADE};
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
+use axum::routing::post;
 use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
 use hyper_util::server::conn::auto::upgrade::downcast;
@@ -18,7 +20,7 @@ use tokio::sync::OwnedSemaphorePermit;
 use tokio_rustls::server::TlsStream;
 
 use super::gate::Gate;
-use crate::wire::direct::{Connection, IDLE_MAX, PROTOCOL, REQUEST_MAX_BYTES, Socket};
+use crate::wire::direct::{Connection, IDLE_MAX, PATH, PROTOCOL, REQUEST_MAX_BYTES, Socket};
 use crate::wire::stopping;
 
 /// No web page can make a browser send this header, so its origin needs no check.
@@ -36,8 +38,12 @@ pub(super) struct Granted {
     _slot: Arc<OwnedSemaphorePermit>,
 }
 
+pub(super) fn add_route(routes: Router, gate: Gate) -> Router {
+    routes.route(PATH, post(async move |head: Parts| answer(gate, head)))
+}
+
 /// A refusal needs no cause, since the client then calls by gRPC.
-pub(super) fn answer(gate: Gate, mut head: Parts) -> Response {
+fn answer(gate: Gate, mut head: Parts) -> Response {
     let slot = gate.identify(&head).and_then(|_| gate.shared.direct.take());
     let (Ok(slot), Some(upgrade)) = (slot, head.extensions.remove()) else {
         return (StatusCode::BAD_REQUEST, [(CONNECTION, "close")]).into_response();

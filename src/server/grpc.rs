@@ -17,11 +17,11 @@ use tonic::Status;
 use tonic::codegen::{BoxFuture, Service};
 use tonic::server::NamedService;
 
+use super::Shared;
 use super::codec::Codec;
 use super::gate::Gate;
 use super::protocol::{Messages, Protocol, check_uncompressed, envelope};
 use super::route::Route;
-use super::{Shared, direct};
 use crate::wire::api;
 
 const MEDIA_TYPE: &str = "application/grpc";
@@ -112,9 +112,6 @@ impl Service<Request<tonic::body::Body>> for Gate {
     fn call(&mut self, request: Request<tonic::body::Body>) -> Self::Future {
         let (gate, (head, body)) = (self.clone(), request.into_parts());
         Box::pin(async move {
-            if direct::is_asked(&head.headers) {
-                return Ok(direct::answer(gate, head));
-            }
             Ok(gate.answer(Grpc, &head, &mut Body::new(body).into_data_stream()).await)
         })
     }

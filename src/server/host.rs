@@ -14,7 +14,7 @@ use tonic::service::Routes;
 
 use super::gate::Gate;
 use super::site::Site;
-use super::{Config, Role, Shared, serving};
+use super::{Config, Role, Shared, direct, serving};
 use crate::api::store::Store;
 use crate::backend::{Ownership, Presence, Uninherited};
 use crate::system::lock::Mutex;
@@ -74,7 +74,8 @@ async fn resign_if_displaced(shared: &Shared, ownership: Arc<Mutex<Option<Owners
 async fn accept(shared: Arc<Shared>, listener: net::UnixListener, user: u32) {
     let mut listener = UnixListener::from_std(listener).expect("a runtime takes a bound socket");
     let site = LazyCell::new(|| {
-        Site::for_calls(Routes::new(Gate::new(Arc::clone(&shared))).into_axum_router())
+        let gate = Gate::new(Arc::clone(&shared));
+        Site::for_calls(direct::add_route(Routes::new(gate.clone()).into_axum_router(), gate))
     });
     let users = [user, rustix::process::geteuid().as_raw(), 0];
     let is_allowed =

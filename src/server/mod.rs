@@ -101,7 +101,10 @@ struct Shared {
     scans: Slots,
     /// Direct connections. Each keeps a thread and a descriptor, which must leave enough for the rest.
     direct: Slots,
-    outflow: Outflow,
+    /// Only a part of the calls may wait here, which leaves writers the rest.
+    answers: Outflow,
+    /// Subscribers may pause, so their events have room of their own.
+    updates: Outflow,
     /// The sessions that were appended to since compaction last looked at them, or that it put off.
     backlog: Queue<SessionKey>,
     metrics: Metrics,
@@ -123,7 +126,8 @@ impl Shared {
                 (config.calls_max / 2).min(descriptors::limit() / 8),
                 "direct connections",
             ),
-            outflow: Outflow::new(&config),
+            answers: Outflow::new(config.in_flight_max_bytes, config.calls_max.div_ceil(4)),
+            updates: Outflow::new(config.in_flight_max_bytes, config.subscriptions_max),
             backlog: Queue::new("longlog-compaction", config.compaction_workers),
             config,
             metrics: Metrics::new(),

@@ -9,8 +9,10 @@ use tokio_stream::wrappers::ReceiverStream;
 use tonic::Status;
 use tonic::codegen::BoxFuture;
 
+use super::Shared;
 use super::call::Call;
 use super::codec::{self, Codec};
+use super::outflow::Share;
 use super::protocol::Messages;
 use super::streams::Outlet;
 use crate::service::{Access, Operation, Terms};
@@ -81,18 +83,19 @@ pub(super) fn answer<O>(
 where
     O: Remote<Answer: Wire<O::Response>>,
 {
-    let mut awaited = None;
+    let (Shared { answers, stop, .. }, mut awaited) = (&*call.shared, None);
     let (whole, share) = loop {
         let (subject, operation) = call.admit::<O>(codec.decode(request.clone())?)?;
         let only_reads = operation.access() == Access::Read;
         let whole: O::Response = perform(call, subject, operation)?.to_wire();
         let bytes = whole.encoded_len();
-        match awaited.or_else(|| call.outflow().try_take(bytes)) {
+        match awaited.or_else(|| answers.try_take(bytes)) {
             Some(share) => break (whole, share),
+            // A read waits without its answer, and is then done again. A write is done only once.
             None if only_reads => drop(whole),
-            None => break (whole, call.outflow().take(bytes)),
+            None => break (whole, Share::NONE),
         }
-        awaited = Some(call.outflow().take(bytes));
+        awaited = Some(answers.take(bytes, stop)?);
     };
     let parts = if codec.is_whole { vec![whole] } else { whole.split() };
     let mut messages: Vec<_> =

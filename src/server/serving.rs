@@ -198,6 +198,6 @@ fn calls(shared: &Arc<Shared>) -> (Calls, HealthReporter) {
         .add_service(health)
         .add_service(reflection().build_v1().expect("the build wrote the descriptors"))
         .add_service(reflection().build_v1alpha().expect("the build wrote the descriptors"));
-    let connect = connect::routes(gate, &shared.config);
-    (Calls { grpc: routes.prepare().into_axum_router(), connect }, reporter)
+    let grpc = direct::add_route(routes.prepare().into_axum_router(), gate.clone());
+    (Calls { grpc, connect: connect::routes(gate, &shared.config) }, reporter)
 }

@@ -71,7 +71,7 @@ impl Call {
         let incarnation = Some(info.incarnation.0);
         outlet.send(api::SubscribeResponse { incarnation, ..Default::default() }, Share::NONE)?;
 
-        let (mut awaited, mut is_live) = (None, false);
+        let (outflow, mut awaited, mut is_live) = (&self.shared.updates, None, false);
         while !outlet.sender.is_closed() && !self.is_stopping() {
             let mut message = api::SubscribeResponse::default();
             let filled = fill(&mut message, &mut updates);
@@ -79,9 +79,10 @@ impl Call {
             message.caught_up.take_if(|_| is_live);
             let (bytes, first) =
                 (message.encoded_len(), message.events.first().map(|it| Seq(it.seq)));
-            let Some(share) = awaited.take().or_else(|| self.outflow().try_take(bytes)) else {
+            let Some(share) = awaited.take().or_else(|| outflow.try_take(bytes)) else {
+                // It waits without its events, and then reads them again.
                 drop((message, updates));
-                awaited = Some(self.outflow().take(bytes));
+                awaited = Some(outflow.take(bytes, &self.shared.stop)?);
                 updates = session.subscribe(first)?;
                 continue;
             };

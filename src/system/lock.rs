@@ -84,22 +84,27 @@ impl<T> Deref for OkGuard<'_, T> {
 
 /// Lets some number of threads do something at once.
 pub(crate) struct Semaphore {
-    /// How many more may begin, and how many wait to.
-    counts: Mutex<(usize, usize)>,
+    counts: Mutex<Counts>,
     freed: Condvar,
+}
+
+struct Counts {
+    free: usize,
+    waiting: usize,
 }
 
 impl Semaphore {
     pub fn new(threads: usize) -> Self {
-        Self { counts: Mutex::new((threads, 0)), freed: Condvar::new() }
+        Self { counts: Mutex::new(Counts { free: threads, waiting: 0 }), freed: Condvar::new() }
     }
 
     pub fn acquire(&self) -> Permit<'_> {
         let mut counts = self.counts.lock();
-        counts.1 += 1;
-        let waited = self.freed.wait_while(counts, |(free, _)| *free == 0);
+        counts.waiting += 1;
+        let waited = self.freed.wait_while(counts, |counts| counts.free == 0);
         let mut counts = waited.unwrap_or_else(PoisonError::into_inner);
-        *counts = (counts.0 - 1, counts.1 - 1);
+        counts.free -= 1;
+        counts.waiting -= 1;
         Permit(self)
     }
 }
@@ -108,7 +113,7 @@ pub(crate) struct Permit<'a>(&'a Semaphore);
 
 impl Drop for Permit<'_> {
     fn drop(&mut self) {
-        let (free, waiting) = &mut *self.0.counts.lock();
+        let Counts { free, waiting } = &mut *self.0.counts.lock();
         *free += 1;
         if *waiting > 0 {
             self.0.freed.notify_one();

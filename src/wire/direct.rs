@@ -23,6 +23,8 @@ use crate::service::Operation;
 use crate::types::append::Append;
 
 pub(crate) const PROTOCOL: &str = "longlog-append";
+/// It names no method, so a proxy that drops the upgrade makes no call of the request.
+pub(crate) const PATH: &str = "/longlog-append";
 pub(crate) const METHOD: &str = Append::TERMS.name;
 /// A larger request has to wait for room in the server, which gRPC lets it do unread.
 pub(crate) const REQUEST_MAX_BYTES: usize = 256 << 10;

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use longlog::{Error, Event, Read, Redaction, Seq, Store};
+use longlog::{Error, Event, Options, Read, Redaction, Seq, Store};
 
 use crate::disk::Disk;
 use crate::image::{Image, Rot};
@@ -85,4 +85,33 @@ fn damage_to_its_file_is_reported_and_spares_its_neighbours() {
         }
         assert!(!store.verify(|_| {}).is_ok_and(|found| found.problems.is_empty()));
     }
+}
+
+#[test]
+fn the_files_of_deleted_values_go_as_others_are_written() {
+    let (directory, mut options) = (tempfile::tempdir_in("/dev/shm").unwrap(), Options::default());
+    (options.memory_budget_bytes, options.recall) = (1 << 20, false);
+    let store = Store::open_with(directory.path(), options).unwrap();
+    let write = |user, count, bytes| {
+        let noise =
+            |_| Event::new("image/png", Vec::from_iter((0..bytes).map(|_| fastrand::u8(..))));
+        store
+            .session_or_create(key(user))
+            .unwrap()
+            .append(Vec::from_iter((0..count).map(noise)))
+            .unwrap();
+    };
+    let blobs = || {
+        let files = directory.path().join("db").read_dir().unwrap().map(|it| it.unwrap().path());
+        Vec::from_iter(files.filter(|file| file.extension().is_some_and(|it| it == "blob")))
+    };
+    // With these the tables have several levels, and a tombstone is long on its way down.
+    write("ada", 2000, 3000);
+    write("bob", 4, 200_000);
+    store.vacuum().unwrap();
+    let old = blobs();
+    assert_eq!(old.len(), 4);
+    store.session(key("bob")).unwrap().delete().unwrap();
+    let mut rounds = (0..100).inspect(|_| write("cyd", 1, 200_000));
+    assert!(rounds.any(|_| old.iter().all(|file| !file.exists())));
 }

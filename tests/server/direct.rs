@@ -1,4 +1,4 @@
-//! Small appends pass gRPC by, and no check.
+//! Small appends go without gRPC, under the same checks.
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
@@ -69,7 +69,7 @@ fn an_append_after_the_server_has_stopped_is_known_not_to_be_stored() {
 fn bad_bytes_get_an_error_and_a_huge_length_ends_the_connection() {
     let served = Served::new();
     let mut socket = TcpStream::connect(served.server.address()).unwrap();
-    let upgrade = "POST /longlog.api.v1.Longlog/Append HTTP/1.1\r\nupgrade: longlog-append\r\n\r\n";
+    let upgrade = "POST /longlog-append HTTP/1.1\r\nupgrade: longlog-append\r\n\r\n";
     socket.write_all(upgrade.as_bytes()).unwrap();
     BufReader::new(&socket).lines().find(|line| line.as_ref().unwrap().is_empty());
     socket.write_all(b"\0\0\0\0\x02\xff\xff\0\xff\xff\xff\xff").unwrap();

@@ -3,6 +3,7 @@
 use std::convert::Infallible;
 use std::io::Write;
 use std::net::TcpStream;
+use std::sync::mpsc::channel;
 use std::time::Duration;
 
 use hyper_util::rt::TokioExecutor;
@@ -108,34 +109,53 @@ async fn calls_that_reach_their_deadline_or_are_cancelled_are_counted() {
     eventually(|| count("Cancelled") == 1);
 }
 
-#[test]
-fn large_answers_wait_for_one_that_is_not_taken_and_small_ones_pass() {
-    let served = Served::with(|_, config| config.in_flight_max_bytes = 1000);
-    let session = served.store.session_or_create(KEY).unwrap();
+/// A server with room for one large answer, whose session has a large event and then a small one.
+/// A client has called `method`, and takes nothing.
+fn stalled_at(method: &str) -> (Served, TcpStream) {
+    let served =
+        Served::with(|_, config| (config.in_flight_max_bytes, config.calls_max) = (1000, 4));
     // It is more than the kernel's buffers take.
     let large = Event::new("application/octet-stream", vec![7; 12 << 20]);
-    session.append(vec![large.clone(), Event::default()]).unwrap();
-    let body = r#"{"session": {"app": "shop", "user": "ada", "id": "first"}}"#;
+    served.store.session_or_create(KEY).unwrap().append(vec![large, Event::default()]).unwrap();
+    let body = r#"{"session": {"app": "shop", "user": "ada", "id": "first"}, "fromSeq": 1}"#;
+    let head = format!(
+        "POST /longlog.api.v1.Longlog/{method} HTTP/1.1\r\nhost: localhost\r\ncontent-type: application/json"
+    );
     let mut stalled = TcpStream::connect(served.server.address()).unwrap();
-    let head = "POST /longlog.api.v1.Longlog/Read HTTP/1.1\r\nhost: localhost\r\ncontent-type: application/json";
     write!(stalled, "{head}\r\ncontent-length: {}\r\n\r\n{body}", body.len()).unwrap();
-    stalled.peek(&mut [0]).unwrap();
+    eventually(|| stalled.peek(&mut [0; 4096]).unwrap() == 4096);
+    (served, stalled)
+}
 
-    let session = served.client().session(KEY).unwrap();
-    std::thread::scope(|scope| {
-        let reader = scope.spawn(|| session.read(&Read::all()).unwrap().events.remove(0));
-        let subscriber = scope.spawn(|| Vec::from_iter(session.subscribe(Seq(1)).unwrap().take(3)));
-        for _ in 0..50 {
-            assert_eq!(session.read(&Read::tail(1)).unwrap().events.len(), 1);
-            std::thread::sleep(Duration::from_millis(10));
-        }
-        assert!(!reader.is_finished() && !subscriber.is_finished());
-        drop(stalled);
-        assert!(reader.join().unwrap().payload == large.payload);
-        let seen = subscriber.join().unwrap().into_iter().map(|update| match update.unwrap() {
-            Update::Event(event) => event.seq.0,
-            _ => 0,
+#[test]
+fn a_large_answer_waits_for_one_that_is_not_taken_and_holds_no_writer_up() {
+    let (served, stalled) = stalled_at("Read");
+    let session = served.impatient_client().session(KEY).unwrap();
+    let (sender, answers) = channel();
+    for (session, sender) in std::iter::repeat_n((session.clone(), sender), 2) {
+        std::thread::spawn(move || {
+            sender.send(session.read(&Read::all()).map(|it| it.events.len()))
         });
-        assert_eq!(Vec::from_iter(seen), [1, 2, 0]);
+    }
+    let refusal = answers.recv().unwrap().unwrap_err();
+    assert!(refusal.to_string().contains("answers that wait for memory"), "{refusal}");
+    session.append(Event::default()).unwrap();
+    assert_eq!(session.read(&Read::tail(2)).unwrap().events.len(), 2);
+    drop(stalled);
+    assert_eq!(answers.recv().unwrap(), Ok(1));
+}
+
+#[test]
+fn a_paused_subscriber_holds_up_no_read_and_costs_another_subscriber_no_event() {
+    let (served, stalled) = stalled_at("Subscribe");
+    let session = served.client().session(KEY).unwrap();
+    let mut updates = session.subscribe(Seq(1)).unwrap();
+    assert_eq!(session.read(&Read::all()).unwrap().events.len(), 1);
+    assert!(updates.next_within(Duration::from_millis(500)).unwrap().is_none());
+    drop(stalled);
+    let seen = updates.take(3).map(|update| match update.unwrap() {
+        Update::Event(event) => event.seq.0,
+        _ => 0,
     });
+    assert_eq!(Vec::from_iter(seen), [1, 2, 0]);
 }

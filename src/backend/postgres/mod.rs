@@ -46,7 +46,7 @@ impl Postgres {
     pub fn open(url: &str, options: &Options, new_key: Option<&Bytes>) -> Result<Self> {
         let pool = Pool::new(Address::parse(url, options)?)?;
         let format = schema::establish(&pool, options.create, new_key)?;
-        schema::find_routines(&pool)?;
+        schema::find_routines(&pool);
         Ok(Self { pool, is_current: (format == FORMAT_VERSION).into(), routines_made: Once::new() })
     }
 

@@ -23,29 +23,35 @@ struct Routine {
 
 /// By the text of its statement.
 static ROUTINES: LazyLock<HashMap<&str, Routine>> = LazyLock::new(|| {
-    let scanned = &["bytea", "bytea", "bytea", "bytea", "bytea", "bigint", "bigint"][..];
-    let written = &["bytea[]", "bytea[]", "bytea[]", "bytea", "bytea", "bytea"][..];
-    let scans = sql::SCAN_WITHIN.into_iter().chain(sql::SCAN_ACROSS);
+    let scans = sql::SCAN_WITHIN.into_iter().chain(sql::SCAN_ACROSS).map(|text| {
+        (
+            text,
+            "bytea, bytea, bytea, bytea, bytea, bigint, bigint",
+            "found_key bytea, found_value bytea",
+        )
+    });
     let others = [
-        (sql::GET, &written[..1], "found_value bytea"),
-        (sql::COMMIT, &written[..3], "syncs boolean"),
-        (sql::COMMIT_CREATING, &written[..5], "syncs boolean"),
-        (sql::COMMIT_REPLACING, written, "syncs boolean"),
+        (sql::GET, "bytea[]", "found_value bytea"),
+        (sql::COMMIT, "bytea[], bytea[], bytea[]", "syncs boolean"),
+        (sql::COMMIT_CREATING, "bytea[], bytea[], bytea[], bytea, bytea", "syncs boolean"),
+        (sql::COMMIT_REPLACING, "bytea[], bytea[], bytea[], bytea, bytea, bytea", "syncs boolean"),
     ];
-    let all = scans.map(|text| (text, scanned, "found_key bytea, found_value bytea")).chain(others);
-    all.map(|(text, types, columns)| (text, Routine::new(text, types, columns))).collect()
+    scans
+        .chain(others)
+        .map(|(text, types, columns)| (text, Routine::new(text, types, columns)))
+        .collect()
 });
 
 impl Routine {
     /// Its name is a checksum of its definition, so builds with other statements can run side by side.
-    fn new(statement: &str, types: &[&str], columns: &str) -> Self {
+    fn new(statement: &str, types: &str, columns: &str) -> Self {
         let rest = format!(
-            "({}) RETURNS TABLE ({columns}) LANGUAGE plpgsql {SETTINGS} \
-             AS $body$ BEGIN RETURN QUERY {statement}; END $body$",
-            types.join(", ")
+            "({types}) RETURNS TABLE ({columns}) LANGUAGE plpgsql {SETTINGS} \
+             AS $body$ BEGIN RETURN QUERY {statement}; END $body$"
         );
         let name = format!("longlog_{:08x}", crc32fast::hash(rest.as_bytes()));
-        let arguments = (1..=types.len()).map(|number| format!("${number}")).join(", ");
+        let arguments =
+            (1..=types.split(',').count()).map(|number| format!("${number}")).join(", ");
         Self {
             definition: format!("CREATE OR REPLACE FUNCTION {name}{rest}"),
             call: format!("SELECT * FROM {name}({arguments})"),

@@ -25,6 +25,7 @@ pub(super) fn establish(pool: &Pool, create: bool, new_key: Option<&Bytes>) -> R
         {
             return Err(error);
         }
+        make_routines(pool);
     }
     format(pool)
 }
@@ -53,10 +54,9 @@ pub(super) fn upgrade(pool: &Pool) -> Result<()> {
     format(pool).map(drop)
 }
 
-pub(super) fn find_routines(pool: &Pool) -> Result<()> {
-    let found = value(pool, &routines::presence())?;
+pub(super) fn find_routines(pool: &Pool) {
+    let found = value(pool, &routines::presence()).unwrap_or(false);
     pool.has_routines.store(found, Ordering::Relaxed);
-    Ok(())
 }
 
 /// A failure costs only speed. It is usual among processes that start at once, of which one succeeds.
@@ -68,10 +68,10 @@ pub(super) fn make_routines(pool: &Pool) {
     let made = value(pool, sql::IS_OWNER).and_then(|is_owner| {
         if is_owner { execute(pool, routines::definitions()) } else { Ok(()) }
     });
-    let error = made.and(find_routines(pool)).err();
+    find_routines(pool);
     if !has_them() {
         let cause =
-            error.map_or("only the tables' owner makes them".to_owned(), |it| it.to_string());
+            made.err().map_or("only the tables' owner makes them".to_owned(), |it| it.to_string());
         tracing::info!(
             cause,
             "PostgreSQL lacks longlog's functions, and so plans each statement anew"

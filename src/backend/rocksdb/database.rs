@@ -106,7 +106,7 @@ impl Database {
             groups: Groups::default(),
             presence: Arc::clone(&directory.presence),
             reserve: Arc::clone(&directory.reserve),
-            collector: Collector::new(Arc::clone(&db), !settings.is_damaged()),
+            collector: Collector::new(Arc::clone(&db), settings),
             loading: Semaphore::new(available_parallelism().map_or(0, usize::from).max(LOADS_MIN)),
             db,
             unapplied: None,
@@ -121,7 +121,7 @@ impl Database {
     }
 
     pub fn commit(&self, writes: &[(Key, Option<Bytes>)]) -> Result<()> {
-        self.groups.join(writes, |lead| self.write(lead))
+        self.groups.join(writes, |lead| self.write(lead)).inspect(|()| self.collector.note(writes))
     }
 
     fn write(&self, lead: Lead) -> Result<()> {

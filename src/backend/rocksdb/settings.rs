@@ -85,6 +85,8 @@ pub(super) struct Settings {
     /// The store's format when it was opened.
     pub format: u32,
     pub journal_max_bytes: usize,
+    /// From this size on, a value has a file of its own.
+    pub large_bytes: usize,
     damage_note: PathBuf,
     reserve: Arc<Reserve>,
     database: rocksdb::Options,
@@ -102,6 +104,7 @@ impl Settings {
             format,
             // What it holds is in the write buffers too, and recovery reads it all into memory.
             journal_max_bytes: options.memory_budget_bytes / 4,
+            large_bytes: large_bytes(options),
             damage_note: directory.damage_note(),
             reserve: Arc::clone(&directory.reserve),
             database: database_options(format, directory)?,
@@ -148,6 +151,10 @@ impl Settings {
             _ => storage_error(error),
         })
     }
+}
+
+fn large_bytes(store: &Options) -> usize {
+    (store.memory_budget_bytes / 256).min(LARGE_BYTES)
 }
 
 /// For the options that have no setter.
@@ -248,9 +255,9 @@ fn family_options(
     options.set_bottommost_compression_type(last);
 
     // In a table, a large value would share its block with small ones, and crowd the cache out.
-    // An older build would not wait for such files to go when it erases.
+    // A build that opens an earlier format would not wait for a blob file to go when it erases.
     options.set_enable_blob_files(format >= FIRST_FORMAT_WITH_BLOBS);
-    options.set_min_blob_size((store.memory_budget_bytes / 256).min(LARGE_BYTES) as u64);
+    options.set_min_blob_size(large_bytes(store) as u64);
     // Each value has a file to itself, which goes when it does. A shared file would stay until all
     // its values had been rewritten, and an erasure would take as long as the store is large.
     options.set_blob_file_size(1);

@@ -3,28 +3,38 @@
 //! Pruning, deleting and every move in a listing leave tombstones, which cost nothing until they
 //! lie in a reader's way. RocksDB's own trigger sees only forward scans of the memtable, and acts
 //! only at the next write, so here the scans themselves report them.
+//!
+//! RocksDB also goes by the size of tables alone, so it leaves the files of deleted large values.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::thread::{self, JoinHandle};
 use std::time::Instant;
 
+use bytes::Bytes;
 use rocksdb::{DB, PerfContext, PerfMetric};
 
-use super::scrub;
+use super::settings::{Family, Settings};
+use super::{scrub, tables};
 use crate::backend::Scan;
 use crate::format::Row;
-use crate::format::key::KeyRange;
+use crate::format::key::{Key, KeyRange, Space};
 use crate::system::lock::Mutex;
 use crate::types::error::Result;
 
 /// Stepping over this many takes a few hundred microseconds.
 const TOMBSTONES_TOLERATED: u64 = 1000;
+/// So many of the smallest large values are worth no compaction, however small the tables are.
+const LARGE_TOLERATED: u64 = 256;
 /// A collection is followed by this many times its own duration without one.
 const REST_FACTOR: u32 = 9;
 
 pub(super) struct Collector {
     db: Arc<DB>,
     may_compact: bool,
+    large_bytes: usize,
+    /// The size of the large values that were written since the log was last compacted for them.
+    written_bytes: AtomicU64,
     state: Mutex<State>,
 }
 
@@ -35,10 +45,12 @@ struct State {
 }
 
 impl Collector {
-    pub fn new(db: Arc<DB>, may_compact: bool) -> Self {
+    pub fn new(db: Arc<DB>, settings: &Settings) -> Self {
         Self {
             db,
-            may_compact,
+            may_compact: !settings.is_damaged(),
+            large_bytes: settings.large_bytes,
+            written_bytes: AtomicU64::default(),
             state: Mutex::new(State { running: None, rests_until: Instant::now() }),
         }
     }
@@ -59,15 +71,31 @@ impl Collector {
         Ok(rows)
     }
 
-    /// Does nothing while busy or resting. A range that matters will be scanned again.
-    fn collect(&self, range: KeyRange) {
+    /// Has the log compacted once new large values outweigh its tables. That rewrites only the
+    /// tables, so it costs no more than writing those values did.
+    pub fn note(&self, writes: &[(Key, Option<Bytes>)]) {
+        let sizes = writes.iter().filter_map(|(_, value)| Some(value.as_ref()?.len()));
+        let added = sizes.filter(|size| *size >= self.large_bytes).sum::<usize>() as u64;
+        if added == 0 || !self.may_compact {
+            return;
+        }
+        let written = self.written_bytes.fetch_add(added, Ordering::Relaxed) + added;
+        let tables = tables::property(&self.db, Family::Log, "rocksdb.live-sst-files-size");
+        let log = Space::Checkpoint.range().start..Space::Attachment.range().end;
+        if written > tables.max(LARGE_TOLERATED * self.large_bytes as u64) && self.collect(log) {
+            self.written_bytes.store(0, Ordering::Relaxed);
+        }
+    }
+
+    /// Says whether it began. It does not while busy or resting, and is then asked again.
+    fn collect(&self, range: KeyRange) -> bool {
         let mut state = self.state.lock();
         if let Some(done) = state.running.take_if(|thread| thread.is_finished()) {
             state.rests_until = done.join().unwrap_or_else(|_| Instant::now());
         }
         let began = Instant::now();
         if state.running.is_some() || began < state.rests_until {
-            return;
+            return false;
         }
         let db = Arc::clone(&self.db);
         let thread =
@@ -76,6 +104,7 @@ impl Collector {
                 Instant::now() + began.elapsed() * REST_FACTOR
             });
         state.running = thread.ok();
+        state.running.is_some()
     }
 }
 
