@@ -49,7 +49,7 @@ test-rust:
 
 test-python:
 	scripts/setup.sh build postgres python chromium
-	python/test.sh -n 2
+	python/test.sh -n 2 --dist worksteal
 	PYTHONPATH=python .venv/bin/python -m mypy.stubtest longlog._native
 
 test-typescript:
