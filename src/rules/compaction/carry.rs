@@ -3,6 +3,7 @@
 //! Each summary stores this as of its end, so nothing ever looks behind the newest summary.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
+use std::ops::RangeInclusive;
 
 use crate::format::record::{CarriedCalls, Carry, Invocation, Task};
 use crate::ledger::Ledger;
@@ -103,8 +104,8 @@ impl Fold {
         self.calls.insert(carried.seq, carried);
     }
 
-    /// The carry of a summary that ends at `last_seq`. It drops only what no rewind can bring back.
-    pub fn finish(self, ledger: &Ledger, last_seq: u64) -> Result<Carry> {
+    /// The carry of the summary of a window. It drops only what no rewind can bring back.
+    pub fn finish(self, ledger: &Ledger, window: RangeInclusive<u64>) -> Result<Carry> {
         let mut carry = Carry {
             calls: self.calls.into_values().filter(|each| !each.open.is_empty()).collect(),
             anchors: self.anchors,
@@ -112,16 +113,33 @@ impl Fold {
             next_overlap: self.overlap.into(),
             invocations: Vec::new(),
         };
-        for id in self.invocations {
-            let goes_on = |run: Invocation| {
-                run.is_unfinished() || (run.is_begun() && run.last_seq > last_seq)
-            };
-            if invocation::stored::get(ledger, &id)?.is_some_and(goes_on) {
-                carry.invocations.push(id);
+        let (mut active, last_seq) = (self.invocations, *window.end());
+        let goes_on =
+            |run: &Invocation| run.is_unfinished() || (run.is_begun() && run.last_seq > last_seq);
+        carry.invocations.extend(picked(ledger, &active, goes_on)?);
+        // Old owners may be many. One without an event here has ended only if a checkpoint here says so.
+        if carry.owners().any(|id| !active.contains(id)) {
+            for found in invocation::stored::checkpoints_at(
+                ledger,
+                window.start().saturating_sub(1)..=last_seq,
+            ) {
+                active.insert(found?.1.invocation_id);
             }
         }
-        carry.let_go(ledger, |run| run.is_given_up() && run.last_seq <= last_seq)
+        let owners = carry.owners().filter(|id| active.contains(*id));
+        let over = picked(ledger, owners, |run| run.is_given_up() && run.last_seq <= last_seq)?;
+        Ok(carry.without(&over))
     }
+}
+
+/// Those of some invocations that pass a test, read in one round trip.
+fn picked<'a>(
+    ledger: &Ledger,
+    ids: impl IntoIterator<Item = &'a String>,
+    test: impl Fn(&Invocation) -> bool,
+) -> Result<BTreeSet<String>> {
+    let runs = invocation::stored::many(ledger, BTreeSet::from_iter(ids))?;
+    Ok(runs.into_iter().filter(test).map(|run| run.id).collect())
 }
 
 impl CarriedCalls {
@@ -143,19 +161,16 @@ impl Carry {
     /// The carry without the calls and tasks of invocations that have failed or been abandoned
     /// since its summary was written.
     pub fn in_force(self, ledger: &Ledger) -> Result<Self> {
-        self.let_go(ledger, Invocation::is_given_up)
+        let over = picked(ledger, self.owners(), Invocation::is_given_up)?;
+        Ok(self.without(&over))
     }
 
-    fn let_go(mut self, ledger: &Ledger, is_over: impl Fn(&Invocation) -> bool) -> Result<Self> {
+    fn owners(&self) -> impl Iterator<Item = &String> {
         let calls = self.calls.iter().map(|each| &each.invocation_id);
-        let owners: BTreeSet<_> =
-            calls.chain(self.tasks.values().map(|task| &task.invocation_id)).flatten().collect();
-        let mut over = BTreeSet::new();
-        for id in owners {
-            if invocation::stored::get(ledger, id)?.as_ref().is_some_and(&is_over) {
-                over.insert(id.clone());
-            }
-        }
+        calls.chain(self.tasks.values().map(|task| &task.invocation_id)).flatten()
+    }
+
+    fn without(mut self, over: &BTreeSet<String>) -> Self {
         let goes_on = |id: &Option<String>| id.as_ref().is_none_or(|id| !over.contains(id));
         self.tasks.retain(|_, task| goes_on(&task.invocation_id));
         self.calls.retain(|each| {
@@ -163,7 +178,7 @@ impl Carry {
                 |scope| self.tasks.get(scope).is_some_and(|task| task.first_seq <= each.seq);
             goes_on(&each.invocation_id) && each.scope.as_ref().is_none_or(is_in_open)
         });
-        Ok(self)
+        self
     }
 
     /// The carried calls, each with the latest answers to it and to the calls made beside it.

@@ -2,15 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use prost::Message;
-
 use super::refusal::{self, Refusal};
 use super::snapshot::{self, Snapshot};
 use super::summary::{self, Attachment};
 use super::ticket::{Terms, Ticket};
 use super::{attempts, plan, retention};
 use crate::format::key::Space;
-use crate::format::record::{self, Carry, NumberedEvent};
+use crate::format::record::{self, NumberedEvent};
 use crate::ledger::Ledger;
 use crate::render::tokens::BYTES_PER_TOKEN;
 use crate::rules::context::{opener, standing};
@@ -79,7 +77,8 @@ pub(crate) fn commit(
     }
 
     let (text, branches) = (text.to_owned(), branches.clone());
-    let mut summary = record::Summary { first_seq, text, branches, ..next_summary(ledger, terms)? };
+    let (next, snapshot) = next_summary(ledger, terms)?;
+    let mut summary = record::Summary { first_seq, text, branches, has_attachments: true, ..next };
     if terms.absorbs {
         let absorbed = summary::live(ledger)?;
         done.absorbed_summaries = absorbed.len() as u64;
@@ -93,7 +92,10 @@ pub(crate) fn commit(
             summary::delete(ledger, 0..=terms.first_seq - 1)?;
         }
     }
-    attach(ledger, &mut summary);
+    [Attachment::Overlap, Attachment::Openers]
+        .into_iter()
+        .for_each(|it| it.put(ledger, &mut summary));
+    snapshot.attach(ledger, &mut summary);
     attempts::succeed(ledger);
 
     if !terms.has_more {
@@ -122,13 +124,13 @@ pub(crate) fn holds(ledger: &Ledger, terms: &Terms) -> bool {
 }
 
 /// All of the summary that follows from the log: its overlap, its openers and its snapshot.
-fn next_summary(ledger: &Ledger, terms: &Terms) -> Result<record::Summary> {
-    let wanted = [Attachment::State, Attachment::Carry, Attachment::Openers];
+fn next_summary(ledger: &Ledger, terms: &Terms) -> Result<(record::Summary, Snapshot)> {
+    let wanted = [Attachment::Carry, Attachment::Openers];
     let previous = summary::newest(ledger)?.map(|newest| summary::with(ledger, newest, &wanted));
     let previous = previous.transpose()?;
     let overlap = plan::overlap(ledger, previous.as_ref(), terms.overlap_size)?;
     let openers = opener::to_keep(ledger, previous.as_ref(), terms.last_seq)?;
-    let mut summary = record::Summary {
+    let summary = record::Summary {
         window_from: terms.first_seq,
         last_seq: terms.last_seq,
         overlap: overlap.iter().map(NumberedEvent::from).collect(),
@@ -141,22 +143,11 @@ fn next_summary(ledger: &Ledger, terms: &Terms) -> Result<record::Summary> {
         last_timestamp: timestamp(ledger, terms.last_seq)?,
         ..record::Summary::default()
     };
-    let mut snapshot = Snapshot::of(previous);
+    let mut snapshot = Snapshot::of(ledger, previous)?;
     snapshot.advance(ledger, &summary)?;
-    snapshot.write_into(&mut summary);
-    Ok(summary)
+    Ok((summary, snapshot))
 }
 
 fn timestamp(ledger: &Ledger, seq: u64) -> Result<Option<f64>> {
     Ok(stored::get(ledger, seq)?.and_then(|event| event.timestamp))
-}
-
-/// Moves a summary's large fields into records of their own. What a turn needs of the carry stays.
-fn attach(ledger: &mut Ledger, summary: &mut record::Summary) {
-    let state_bytes: usize = summary.state.iter().map(Message::encoded_len).sum();
-    summary.snapshot_bytes =
-        (state_bytes + summary.carry.as_ref().map_or(0, Message::encoded_len)) as u64;
-    let newest = summary.carry.as_ref().map(Carry::for_a_turn);
-    Attachment::ALL.into_iter().for_each(|attachment| attachment.put(ledger, summary));
-    (summary.carry, summary.has_attachments) = (newest, true);
 }

@@ -172,7 +172,7 @@ pub(crate) fn whole(ledger: &Ledger, summary: record::Summary) -> Result<Summary
     with(ledger, summary, &[Attachment::Overlap, Attachment::State]).map(Summary::from_record)
 }
 
-fn attached_rows(
+pub(super) fn attached_rows(
     ledger: &Ledger,
     summary: &record::Summary,
     wanted: &[Attachment],
@@ -196,13 +196,17 @@ pub(crate) fn has_snapshot(ledger: &Ledger, summary: &record::Summary) -> Result
         || ledger.view.get_raw(&Attachment::Carry.key(ledger, summary))?.is_some())
 }
 
-/// The newest summary up to a position that has its state and its carry, with those.
-pub(crate) fn nearest_with_snapshot(ledger: &Ledger, seq: u64) -> Result<Option<record::Summary>> {
+/// The newest summary up to a position that has its state and its carry, with one of them filled in.
+pub(crate) fn nearest_with_snapshot(
+    ledger: &Ledger,
+    seq: u64,
+    wanted: Attachment,
+) -> Result<Option<record::Summary>> {
     let rows = ledger.view.rows(ledger.keys.span(Space::Summary, 0..=seq));
     for found in rows.backward(true).expecting(1).decoded() {
         let (_, summary) = found?;
         if has_snapshot(ledger, &summary)? {
-            return with(ledger, summary, &[Attachment::State, Attachment::Carry]).map(Some);
+            return with(ledger, summary, &[wanted]).map(Some);
         }
     }
     Ok(None)

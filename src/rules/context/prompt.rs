@@ -11,6 +11,7 @@ use crate::render::tokens;
 use crate::rules::compaction::summary::{self, Summary};
 use crate::rules::invocation::stored as invocations;
 use crate::rules::log::stored;
+use crate::rules::log::undone::Undone;
 use crate::types::error::Result;
 use crate::types::event::{LoggedEvent, Seq};
 use crate::types::meter::Usage;
@@ -224,7 +225,9 @@ fn given_up(ledger: &Ledger, events: &[LoggedEvent]) -> Result<HashSet<Seq>> {
 }
 
 fn fetch(ledger: &Ledger, seqs: BTreeSet<u64>) -> Result<Vec<LoggedEvent>> {
-    seqs.into_iter().filter_map(|seq| stored::get(ledger, seq).transpose()).collect()
+    let Some(first) = seqs.first() else { return Ok(Vec::new()) };
+    let undone = Undone::load(ledger, *first)?;
+    Ok(stored::many(ledger, &Vec::from_iter(seqs), &undone)?.into_iter().flatten().collect())
 }
 
 fn left_out<'a>(ledger: &Ledger, shown: impl Iterator<Item = &'a LoggedEvent>) -> Result<u64> {

@@ -4,6 +4,7 @@ use std::ops::RangeInclusive;
 
 use itertools::Itertools;
 
+use crate::format::frame::unframe;
 use crate::format::key::{Key, Space};
 use crate::format::record::{self, Invocation, Mark, Phase};
 use crate::ledger::Ledger;
@@ -64,6 +65,16 @@ impl Invocation {
 
 pub(crate) fn get(ledger: &Ledger, id: &str) -> Result<Option<Invocation>> {
     ledger.view.get(&ledger.keys.named(Space::Invocation, id))
+}
+
+/// Those that exist, in one round trip.
+pub(crate) fn many<'a>(
+    ledger: &Ledger,
+    ids: impl IntoIterator<Item = &'a String>,
+) -> Result<Vec<Invocation>> {
+    let keys = Vec::from_iter(ids.into_iter().map(|id| ledger.keys.named(Space::Invocation, id)));
+    let found = keys.iter().zip(ledger.view.get_many_raw(&keys)?);
+    found.filter_map(|(key, value)| Some(unframe(key, &value?))).collect()
 }
 
 pub(super) fn begun(ledger: &Ledger, id: &str) -> Result<Invocation> {

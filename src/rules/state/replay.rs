@@ -2,23 +2,27 @@
 //!
 //! Undone events take part, because a rewind's marker carries the delta that takes them back.
 
+use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
+
+use itertools::Itertools;
 
 use super::scope;
 use crate::format::key::Space;
 use crate::format::record::{self, Baseline};
 use crate::ledger::Ledger;
-use crate::rules::compaction::summary;
+use crate::rules::compaction::summary::{self, Attachment};
 use crate::rules::log::stored;
 use crate::types::error::{Error, Result};
 use crate::types::event::Seq;
+use crate::types::json::Json;
 use crate::types::state::{Scope, State, StateDelta};
 
 pub(crate) fn state_at(ledger: &Ledger, seq: u64) -> Result<State> {
     if seq > ledger.head.last_seq {
         return Err(stored::past_the_end(ledger, seq));
     }
-    let (mut state, first) = match summary::nearest_with_snapshot(ledger, seq)? {
+    let (mut state, first) = match summary::nearest_with_snapshot(ledger, seq, Attachment::State)? {
         Some(summary) => (snapshot(summary.state), summary.last_seq + 1),
         None => (State::new(), 0),
     };
@@ -33,20 +37,44 @@ pub(crate) fn state_at(ledger: &Ledger, seq: u64) -> Result<State> {
 
 /// Applies what happened at some positions. Position 0 holds the initial state.
 pub(crate) fn advance(ledger: &Ledger, state: &mut State, span: RangeInclusive<u64>) -> Result<()> {
+    each_delta(ledger, span, |delta| apply(state, delta))
+}
+
+/// The last change of each of the session's own keys at some positions.
+pub(crate) fn changes(
+    ledger: &Ledger,
+    span: RangeInclusive<u64>,
+) -> Result<BTreeMap<String, Option<String>>> {
+    let mut changes = BTreeMap::new();
+    each_delta(ledger, span, |delta| {
+        changes.extend(
+            own(delta).map(|(key, value)| (key.to_owned(), value.map(|it| it.as_str().to_owned()))),
+        );
+    })?;
+    Ok(changes)
+}
+
+fn each_delta(
+    ledger: &Ledger,
+    span: RangeInclusive<u64>,
+    mut take: impl FnMut(&StateDelta),
+) -> Result<()> {
     let mut next = (*span.start()).max(1);
-    let mut apply_events = |state: &mut State, last| -> Result<()> {
+    let baselines = ledger.view.records(ledger.keys.span(Space::Baseline, span.clone()));
+    let stops = baselines.map_ok(|(key, Baseline { delta })| (key.position(), delta));
+    for stop in stops.chain([Ok((*span.end(), Vec::new()))]) {
+        let (last, baseline) = stop?;
         for event in stored::unbroken(ledger, next..=last)? {
-            apply(state, &event?.state_delta);
+            take(&event?.state_delta);
         }
+        take(&StateDelta::from_record(baseline));
         next = last + 1;
-        Ok(())
-    };
-    for baseline in ledger.view.records(ledger.keys.span(Space::Baseline, span.clone())) {
-        let (key, Baseline { delta }) = baseline?;
-        apply_events(state, key.position())?;
-        apply(state, &StateDelta::from_record(delta));
     }
-    apply_events(state, *span.end())
+    Ok(())
+}
+
+fn own(delta: &StateDelta) -> impl Iterator<Item = (&str, Option<&Json>)> {
+    delta.iter().filter(|(key, _)| Scope::of(key) == Scope::Session)
 }
 
 pub(crate) fn snapshot(assignments: Vec<record::Assignment>) -> State {
@@ -56,7 +84,7 @@ pub(crate) fn snapshot(assignments: Vec<record::Assignment>) -> State {
 }
 
 fn apply(state: &mut State, delta: &StateDelta) {
-    for (key, value) in delta.iter().filter(|(key, _)| Scope::of(key) == Scope::Session) {
+    for (key, value) in own(delta) {
         match value {
             Some(value) => state.insert(key.to_owned(), value.clone()),
             None => state.remove(key),
