@@ -1,7 +1,10 @@
 import os
+import shutil
 import uuid
 
 import pytest
+from playwright.async_api import async_playwright, expect
+from pytest_asyncio import fixture
 
 import servers
 from longlog import aio
@@ -87,3 +90,40 @@ async def store(location):
 @pytest.fixture
 def app():
     return f"app_{uuid.uuid4().hex}"
+
+
+@pytest.fixture(scope="session")
+def inspector(server):
+    with servers.pages("ui", "--store", server) as url:
+        yield url
+
+
+@fixture(scope="session", loop_scope="session")
+async def browser():
+    expect.set_options(timeout=60_000)
+    async with async_playwright() as playwright:
+        yield await playwright.chromium.launch(executable_path=shutil.which("chromium"))
+
+
+@fixture(loop_scope="session")
+async def page(browser, inspector):
+    """Any error in a page, or any request elsewhere, fails the test."""
+    faults = []
+
+    def check_request(request):
+        if not request.url.startswith("http://127.0.0.1:"):
+            faults.append(request.url)
+
+    def check_message(message):
+        # Some tests ask for what is not there.
+        if message.type == "error" and "Failed to load resource" not in message.text:
+            faults.append(message.text)
+
+    permissions = ["clipboard-read", "clipboard-write"]
+    async with await browser.new_context(base_url=inspector, permissions=permissions) as context:
+        page = await context.new_page()
+        page.on("request", check_request)
+        page.on("console", check_message)
+        page.on("pageerror", lambda error: faults.append(error))
+        yield page
+    assert faults == []

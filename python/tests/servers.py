@@ -68,3 +68,15 @@ def postgres():
             yield f"postgres://longlog@127.0.0.1:{port}/postgres"
         finally:
             run("pg_ctl", "stop", "-m", "immediate")
+
+
+@contextlib.contextmanager
+def pages(*arguments):
+    """Runs `ui` or `serve --ui`, and gives the URL in the first line of its output."""
+    command = [BINARY, *arguments, "--listen", "127.0.0.1:0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            yield process.stdout.readline().split()[-1]
+        finally:
+            process.terminate()
+    assert process.returncode == 0

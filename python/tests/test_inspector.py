@@ -1,76 +1,25 @@
-"""The inspector, in Chromium. Any error in a page, or any request elsewhere, fails a test."""
+"""The inspector's pages, in Chromium."""
 
 import base64
-import contextlib
 import json
 import re
-import shutil
 import subprocess
 
 import pytest
-from playwright.async_api import async_playwright, expect
-from pytest_asyncio import fixture
+from playwright.async_api import expect
 
 import graphs
 import servers
-from longlog import Call, Event, Store, TokenUsage, steps
+from longlog import Call, Event, Store, TokenUsage, aio, steps
 from longlog.langgraph import LonglogSaver
 
-pytestmark = pytest.mark.asyncio(loop_scope="module")
-expect.set_options(timeout=60_000)
+pytestmark = pytest.mark.asyncio(loop_scope="session")
 
 TOKEN = "a-token-of-some-length"
 # Two pixels by one.
 PNG = base64.b64decode(
     "iVBORw0KGgoAAAANSUhEUgAAAAIAAAABCAIAAAB7QOjdAAAAD0lEQVR4nGP4z8DA8J8BAAf/Af8Bf4mnAAAAAElFTkSuQmCC"
 )
-
-
-@contextlib.contextmanager
-def longlog(*arguments):
-    """Gives the URL in the first line of the command's output."""
-    command = [servers.BINARY, *arguments, "--listen", "127.0.0.1:0"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
-        try:
-            yield process.stdout.readline().split()[-1]
-        finally:
-            process.terminate()
-    assert process.returncode == 0
-
-
-@pytest.fixture(scope="module")
-def inspector(server):
-    with longlog("ui", "--store", server) as url:
-        yield url
-
-
-@fixture(scope="module", loop_scope="module")
-async def browser():
-    async with async_playwright() as playwright:
-        yield await playwright.chromium.launch(executable_path=shutil.which("chromium"))
-
-
-@fixture(loop_scope="module")
-async def page(browser, inspector):
-    faults = []
-
-    def check_request(request):
-        if not request.url.startswith("http://127.0.0.1:"):
-            faults.append(request.url)
-
-    def check_message(message):
-        # Some tests ask for what is not there.
-        if message.type == "error" and "Failed to load resource" not in message.text:
-            faults.append(message.text)
-
-    permissions = ["clipboard-read", "clipboard-write"]
-    async with await browser.new_context(base_url=inspector, permissions=permissions) as context:
-        page = await context.new_page()
-        page.on("request", check_request)
-        page.on("console", check_message)
-        page.on("pageerror", lambda error: faults.append(error))
-        yield page
-    assert faults == []
 
 
 @pytest.fixture
@@ -120,7 +69,7 @@ async def test_sessions_are_filtered_and_searched(page, store, app, chat):
     await page.keyboard.press("/")
     await page.keyboard.type("where order\n")
     await page.get_by_role("link", name="Where is order 1?").click()
-    await expect(page.locator("#when")).to_have_text("After event 1")
+    await expect(page.locator("#when")).to_have_text("Event 1")
 
 
 async def test_the_timeline_shows_what_happened(page, chat, address):
@@ -167,6 +116,7 @@ async def test_an_adk_event_reads_as_a_conversation(page, chat, address):
         adk("agent", {"text": "A flag."}, usage=TokenUsage(1200, 34)),
     )
     await page.goto(address)
+    await expect(page.locator("#e2 .outcome")).to_have_text(["", ""])
     pairs = [re.compile(f'"in": "{n}".*"saw": "{n}"') for n in "ab"]
     await expect(page.locator("#e2 .call")).to_contain_text(pairs)
     await expect(page.locator("#timeline .event > .seq")).to_have_text(["1", "2", "3", "5"])
@@ -182,13 +132,14 @@ async def test_any_moment_is_reached_by_keys_and_has_its_own_address(page, chat,
     await expect(page.locator(".prompt .summary")).to_have_count(2)
 
     await page.get_by_text("Order 1 is in Leeds.").first.click()
-    await expect(page.locator("#when")).to_have_text("After event 4")
-    await expect(page.locator(".prompt .seq")).to_have_text(["1", "2", "3", "4"])
-    await page.keyboard.press("2")
+    await expect(page.locator("#when")).to_have_text("Event 4")
+    await expect(page.locator(".prompt .seq")).to_have_text(["1", "2", "3"])
+    await expect(page.locator(".usage")).to_contain_text(re.compile("Rebuilt.*No record"))
+    await page.keyboard.press("3")
     await expect(page.locator(".state")).to_contain_text(re.compile("order.*set here.*1"))
     await page.keyboard.press("k")
     await expect(page.locator("#view")).to_contain_text("No state")
-    await page.keyboard.press("3")
+    await page.keyboard.press("4")
     await expect(page.locator("#view")).to_contain_text('"seq": 3')
 
     await page.reload()
@@ -239,13 +190,14 @@ async def test_an_unfinished_invocation_offers_a_command_that_works(page, store,
     await expect(page.locator(".steps b")).to_have_text(["Began", "Call started", "Paused"])
     key = session.replay(app).pending_calls[0].idempotency_key
     await expect(page.locator(".call.open")).to_contain_text(key)
+    await expect(page.locator("main")).to_contain_text("Calls that wait")
+    await expect(page.locator("main")).not_to_contain_text("repeat")
 
     await page.locator(".command", has_text="Abandon").get_by_role("button").click()
     await expect(page.get_by_text("Copied")).to_be_visible()
     copied = await page.evaluate("navigator.clipboard.readText()")
     script = f'longlog() {{ "$0" "$@"; }}; {copied}'
     subprocess.run(["bash", "-c", script, servers.BINARY], check=True)
-    await page.reload()
     await expect(page.locator("h1 .status")).to_have_text("abandoned")
 
 
@@ -268,14 +220,15 @@ async def test_pages_fit_a_narrow_window_and_follow_the_dark(page, app, chat, ad
 async def test_a_server_asks_for_its_token(page, tmp_path):
     tokens = tmp_path / "tokens.json"
     tokens.write_text(json.dumps([{"name": "me", "token": TOKEN, "apps": "*", "access": "read"}]))
-    with longlog("serve", "--ui", "--store", "memory:", "--tokens", tokens) as url:
-        await page.goto(f"{url}/unfinished")
+    with servers.pages("serve", "--ui", "--store", "memory:", "--tokens", tokens) as url:
+        await page.goto(f"{url}/unfinished?user=o%27b%26c%3D")
         await page.get_by_label("Token").fill("wrong")
         await page.keyboard.press("Enter")
         await expect(page.get_by_role("alert")).to_be_visible()
         await page.get_by_label("Token").fill(TOKEN)
         await page.keyboard.press("Enter")
         await expect(page.get_by_text("Nothing is unfinished")).to_be_visible()
+        await expect(page.get_by_label("User")).to_have_value("o'b&c=")
         await page.get_by_role("link", name="All sessions").click()
         await expect(page.get_by_text("No sessions yet")).to_be_visible()
         await page.get_by_role("button", name="Sign out").click()
@@ -295,3 +248,115 @@ async def test_a_langgraph_thread_reads_as_its_conversation(page, store, app, ad
 
     await page.get_by_role("link", name="Bookkeeping").last.click()
     await expect(page.locator("#timeline .bookkeeping[aria-current]")).to_be_visible()
+
+
+async def test_markdown_is_rendered_and_html_stays_text(page, chat, address):
+    said = "**Two** ways:\n\n```sh\nls <a>\n```\n\n|a|b|\n|-:|-|\n|1|2|\n\n"
+    said += "<img src=x onerror=alert(1)> ![chart](https://example.com/chart.png)"
+    chat.append(Event("agent", said))
+    await page.goto(address)
+    await expect(page.locator("#e1 strong")).to_have_text("Two")
+    await expect(page.locator("#e1 pre")).to_have_text("ls <a>")
+    await expect(page.locator("#e1 td")).to_have_text(["1", "2"])
+    await expect(page.locator("#e1")).to_contain_text("<img src=x onerror=alert(1)> chart (https:")
+    await expect(page.locator(".prompt")).to_contain_text("**Two** ways")
+
+
+async def test_an_answer_shows_its_request_and_what_changed(page, server, app, address):
+    def tools(*names):
+        return [{"type": "function", "function": {"name": name}} for name in names]
+
+    call = {"id": "c", "type": "function", "function": {"name": "dump", "arguments": "{}"}}
+    async with aio.Store(server, max_prompt_tokens=3000) as store:
+        chat = aio.Chat(await store.create_session(app, "ada", "chat"), "openai")
+        async with chat.turn("first", "Dump it.") as turn:
+            await turn.messages(system="Be brief.\nIt is Monday.", tools=tools("dump"))
+            await turn.add({"role": "assistant", "tool_calls": [call]})
+            await turn.run(turn.calls[0], {"dump": lambda: "word " * 9000})
+            await turn.messages(system="Be brief.\nIt is Tuesday.", tools=tools("dump", "mail"))
+            await turn.add({"role": "assistant", "content": "Done."})
+    for chosen in ("", "&at=4", "&at=3"):
+        await page.goto(address + chosen)
+        facts = re.compile(r"Recorded.* at 4.*tokens, of a budget of 3,000.*to fit: event 3")
+        await expect(page.locator(".usage")).to_contain_text(facts)
+    await expect(page.locator("#instructions")).to_contain_text("Be brief.\nIt is Tuesday.")
+    await expect(page.locator("#tools summary")).to_contain_text("dump, mail")
+    await expect(page.locator(".since del")).to_have_text(["It is Monday."])
+    await expect(page.locator(".since ins")).to_have_text(["It is Tuesday.", "mail"])
+    sides = ["user", "assistant new", "tool new shortened"]
+    await expect(page.locator(".prompt .meta > span")).to_have_text(sides)
+
+
+async def test_a_hit_in_an_old_session_opens_deep_in_its_text(page, store, app, chat):
+    chat.append(Event("tool", "lorem é " * 9000 + "order ZX-48213 shipped " + "ipsum " * 9000))
+    for number in range(30):
+        store.create_session(app, f"user{number}", "newer").append(Event("user", "An order"))
+    await page.goto(f"/?app={app}&q=ZX-48213")
+    await page.locator(".hits a").click()
+    await expect(page.locator(".passage mark")).to_have_text(["ZX", "48213"])
+    await expect(page.locator(".passage mark").first).to_be_in_viewport()
+    await page.get_by_role("link", name="Earlier text").click()
+    await expect(page.locator(".passage mark")).to_have_count(0)
+
+
+async def test_a_search_finds_by_meaning(page, directory, monkeypatch):
+    monkeypatch.setenv("LONGLOG_EMBEDDER", "local")
+    with Store(directory) as store:
+        session = store.create_session("shop", "ada", "chat")
+        session.append(Event("user", "My dog is called Biscuit."), Event("user", "I like tea."))
+        session.reindex()
+    with servers.pages("ui", "--store", directory) as url:
+        await page.goto(f"{url}/?q=the+name+of+her+pet")
+        await expect(page.locator(".hits a").first).to_contain_text(re.compile("meaning.*Biscuit"))
+
+
+async def test_lists_keep_their_filters_both_ways_and_through_back(page, store, app):
+    for number in range(55):
+        session = store.create_session(app, "ada", f"s{number}")
+        session.begin("run")
+    store.create_session(app, "grace", "other").begin("run")
+    for path in ("/", "/unfinished"):
+        await page.goto(f"{path}?app={app}&user=ada")
+        await page.get_by_role("link", name="Older").click()
+        await expect(page.locator("tbody tr")).to_have_count(5)
+        await page.get_by_role("link", name="Newer").click()
+        await expect(page.locator("tbody tr").first).to_contain_text("s54")
+        await page.get_by_label("User").fill("grace")
+        await page.keyboard.press("Enter")
+        await expect(page.locator("tbody tr")).to_have_count(1)
+        await page.go_back()
+        await expect(page.locator("tbody tr")).to_have_count(50)
+        await expect(page.get_by_label("User")).to_have_value("ada")
+
+
+@pytest.mark.parametrize("width", [1280, 420])
+async def test_a_live_page_keeps_its_readers_place(page, chat, address, width):
+    def say(numbers):
+        said = [(f"turn-{n}", f"Line {n}" + " and on" * (700 * (n == 20))) for n in numbers]
+        chat.append(*(Event("user", text, invocation_id=turn) for turn, text in said))
+
+    say(range(1, 101))
+    await page.set_viewport_size({"width": width, "height": 700})
+    await page.goto(address)
+    await page.locator("#e20 summary").click()
+    line = page.locator("#e19 p")
+    await line.evaluate("it => { it.scrollIntoView(); getSelection().selectAllChildren(it) }")
+    top = (await line.bounding_box())["y"]
+
+    say(range(101, 161))
+    chat.compact(lambda plan: "A summary.\n\nIt has\n\nseveral lines.")
+    await expect(page.locator(".covered #e19")).to_be_attached()
+    await expect(page.locator("#e160")).to_be_attached()
+    assert (await line.bounding_box())["y"] == pytest.approx(top, abs=2)
+    assert (await page.evaluate("getSelection().toString()")).strip() == "Line 19"
+    await expect(page.locator("#e20 details")).to_have_attribute("open", "")
+
+
+async def test_a_page_whose_server_has_stopped_does_not_look_current(page):
+    with servers.pages("serve", "--ui", "--store", "memory:") as url:
+        with Store(url) as store:
+            store.create_session("shop", "ada", "chat").append(Event("user", "Hello"))
+        await page.goto(f"{url}/session?app=shop&user=ada&id=chat")
+        await expect(page.locator("#live")).to_have_text("Live")
+    await expect(page.get_by_role("status")).to_contain_text("may be out of date")
+    await expect(page.locator("main")).to_have_css("opacity", "0.55")

@@ -189,6 +189,13 @@ impl<'a> Gist<'a> {
     }
 }
 
+/// Whether a model wrote the event.
+pub(crate) fn is_response(event: &Event) -> bool {
+    let is_said = |part: &Part| !matches!(part, Part::Aside(_));
+    Role::of(event) == Role::Assistant
+        && (event.usage.is_some() || parts(event).iter().any(is_said))
+}
+
 /// The model's words, if the event is a message of the model's that calls no tool.
 pub(crate) fn reply(event: &Event) -> Option<String> {
     let is_reply = event.calls.is_empty()

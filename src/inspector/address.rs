@@ -44,9 +44,23 @@ addresses! {
         pub label: Option<String>,
         pub skip: Option<usize>,
     }
-    "/unfinished" => Unfinished { pub after: Option<String> }
+    "/unfinished" => Unfinished { pub app: Option<String>, pub user: Option<String>, pub skip: Option<usize> }
+    "/search" => Search {
+        pub q: Option<String>,
+        pub app: Option<String>,
+        pub user: Option<String>,
+        /// With it, only that session is searched.
+        pub id: Option<String>,
+        pub label: Option<String>,
+        /// In milliseconds since 1970.
+        pub since: Option<i64>,
+        pub until: Option<i64>,
+        pub from: Option<u64>,
+        pub to: Option<u64>,
+        pub skip: Option<usize>,
+    }
     "/session" => Timeline {
-        /// The first position to show, or the last. Without either, the events around `at`.
+        /// The first position to show, the last, or both. Without either, the events around `at`.
         pub from: Option<u64>,
         pub to: Option<u64>,
         /// The event that is looked at. Without one, the session as it is now.
@@ -54,15 +68,19 @@ addresses! {
         pub view: Option<View>,
         /// Whether to read however many events that takes.
         pub anyway: Option<bool>,
+        /// For [`View::Text`]: its first character, the words to mark, and whether the text is that
+        /// of the summary which ends at `at`.
+        pub offset: Option<usize>,
+        pub q: Option<String>,
+        pub summary: Option<bool>,
     }
     "/session/chart" => Chart { pub from: u64, pub to: u64 }
     "/session/changes" => Changes { pub seen: String }
     "/session/event" => RawEvent { pub seq: u64 }
     "/session/file" => File { pub seq: u64, pub part: usize }
-    "/session/search" => Search { pub q: Option<String> }
     "/session/invocation" => Invocation {
         pub invocation: String,
-        pub after: Option<String>,
+        pub skip: Option<usize>,
         pub anyway: Option<bool>,
     }
 }
@@ -73,6 +91,7 @@ addresses! {
 pub(super) enum View {
     #[default]
     Prompt,
+    Text,
     State,
     Json,
     Commands,
@@ -85,11 +104,26 @@ impl Timeline {
 
     /// Another event, with the same events around it and the same view beside them.
     pub fn moved_to(&self, seq: Seq) -> Self {
-        Self { at: Some(seq.0), anyway: None, ..*self }
+        Self { from: self.from, to: self.to, view: self.view, ..Self::at(seq) }
     }
 
     pub fn viewing(&self, view: View) -> Self {
-        Self { view: (view != View::default()).then_some(view), ..*self }
+        Self { view: (view != View::default()).then_some(view), ..self.clone() }
+    }
+}
+
+impl Search {
+    /// A form sends an empty app or user as none, and either may be a session's.
+    pub fn session(&self) -> Option<SessionKey> {
+        let name = |name: &Option<String>| name.clone().unwrap_or_default();
+        Some(SessionKey { id: self.id.clone()?, app: name(&self.app), user: name(&self.user) })
+    }
+
+    /// The same search, at any time and any position.
+    pub fn widened(&self) -> Self {
+        let is_part = self.since.or(self.until).is_some() || self.from.or(self.to).is_some();
+        let skip = self.skip.filter(|_| !is_part);
+        Self { since: None, until: None, from: None, to: None, skip, ..self.clone() }
     }
 }
 
@@ -101,7 +135,8 @@ impl Invocation {
 
 /// A form sends its empty fields too, and those count as absent.
 pub(super) fn parse<T: DeserializeOwned>(query: &str) -> Result<T> {
-    let given = Vec::from_iter(query.split('&').filter(|pair| !pair.ends_with('=')));
+    let has_value = |pair: &&str| pair.split_once('=').is_some_and(|(_, value)| !value.is_empty());
+    let given = Vec::from_iter(query.split('&').filter(has_value));
     serde_urlencoded::from_str(&given.join("&")).map_err(mistyped)
 }
 

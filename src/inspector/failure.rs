@@ -19,7 +19,7 @@ pub(super) fn page(visit: Option<&Visit>, error: &Error) -> Response {
         Error::SessionNotFound { .. } => (
             StatusCode::NOT_FOUND,
             "No such session",
-            "It may have been deleted, or have expired. Look for it among the sessions.",
+            "It may have been deleted or erased, or have expired. Look for it among the sessions.",
         ),
         Error::SessionReplaced { .. } => {
             (StatusCode::CONFLICT, "The session was replaced", "Reload to see the new one.")

@@ -6,42 +6,47 @@ use itertools::Itertools;
 use maud::{Markup, html};
 
 use super::address::{Address, Invocation, Timeline};
-use super::html::command::Command;
+use super::html::command::{self, Command};
 use super::html::layout::{self, Frame};
 use super::html::{json, text};
+use super::paging::Page;
+use super::session::changes::Standing;
 use super::visit::Visit;
 use super::{READ_MAX_EVENTS, failure, reply};
 use crate::api::session::Session;
 use crate::rules::invocation::listing::InvocationInfo;
 use crate::rules::invocation::replay::PendingCall;
 use crate::rules::invocation::trail::{CheckpointPage, LoggedCheckpoint};
+use crate::system::paging::paged;
 use crate::types::checkpoint::Step;
 use crate::types::error::{Error, Result};
+use crate::types::event::Seq;
 use crate::types::lease::Status;
+use crate::types::limits::PAGE_MAX_ENTRIES;
 use crate::types::session::SessionKey;
 
-const PAGE_CHECKPOINTS: usize = 200;
+const CALLS_MAX: usize = 200;
 const NAMED_TOOLS_MAX: usize = 3;
 
 pub(super) fn page(visit: &Visit, session: &Session, address: Invocation) -> Result<Response> {
     let (key, id) = (session.key(), &address.invocation);
-    let after = address.after.as_deref().map(str::parse).transpose()?;
-    let trail = match session.checkpoints(id, after, PAGE_CHECKPOINTS) {
+    // Read first, so that whatever the rest of the page misses counts as a change.
+    let standing = Standing::read(visit, session)?;
+    let trail = match session.checkpoints(id, None, 1) {
         Err(Error::InvocationNotFound { .. }) => return Ok(never_begun(visit, key, id)),
         trail => trail?,
     };
-    let info = &trail.invocation;
+    let (info, page) = (&trail.invocation, Page::of(checkpoints(session, id), address.skip)?);
     let replay = (is_short(&trail) || address.anyway == Some(true)).then(|| session.replay(id));
     let pending = replay.as_ref().and_then(|it| Some(&*it.as_ref().ok()?.pending_calls));
 
-    let starting = |after| Invocation { after, ..address.clone() }.link_in(key);
     let body = html! {
-        main #main .page {
+        main #main .page data-changes=(standing.link()) data-incarnation=(info.incarnation.0) {
             (layout::crumbs(key))
-            h1 { span { "Invocation " (id) } (layout::status(info.status)) }
+            h1 { span { "Invocation " (id) } (layout::status(info.status)) (layout::liveness()) }
             (facts(info, pending))
             @match &replay {
-                Some(Ok(replay)) => (unknown_outcomes(&replay.pending_calls)),
+                Some(Ok(replay)) => (open_calls(info.status, &replay.pending_calls)),
                 Some(Err(Error::Pruned { .. })) => {}
                 Some(Err(error)) => p.problem { (failure::sentence(error)) },
                 None => p.note {
@@ -52,27 +57,32 @@ pub(super) fn page(visit: &Visit, session: &Session, address: Invocation) -> Res
                 },
             }
             h2 { "Checkpoints" }
-            @if !trail.checkpoints.is_empty() {
+            @if !page.entries.is_empty() {
                 ol.card.steps {
-                    @for each in &trail.checkpoints { (checkpoint(key, each, pending)) }
+                    @for each in &page.entries { (checkpoint(key, each, pending)) }
                 }
-            } @else if trail.next.is_none() && address.after.is_none() {
+            } @else if page.skip == 0 {
                 p.note {
                     "Its checkpoints were pruned with its events. "
                     "A session that keeps its history keeps them too."
                 }
             }
-            (layout::pager(
-                address.after.is_some().then(|| (starting(None), "First page")),
-                trail.next.as_ref().map(|next| (starting(Some(next.to_string())), "Later")),
-            ))
-            (commands(visit, info))
+            (page.pager(["Earlier", "Later"], |skip| Invocation { skip, ..address.clone() }.link_in(key)))
+            (commands(visit, info, standing.info.reach()))
         }
     };
     Ok(reply::html(StatusCode::OK, Frame::new(Some(visit), id).around(body)))
 }
 
-/// Events may name an invocation that is not resumable, and the timeline links to those too.
+fn checkpoints(session: &Session, id: &str) -> impl Iterator<Item = Result<LoggedCheckpoint>> {
+    let mut after = None;
+    paged(move || {
+        let page = session.checkpoints(id, after.take(), PAGE_MAX_ENTRIES)?;
+        after = page.next;
+        Ok((page.checkpoints, after.is_some()))
+    })
+}
+
 fn never_begun(visit: &Visit, key: &SessionKey, id: &str) -> Response {
     let advice = html! {
         p { "No checkpoint began " bdi { (id) } ", so its events are all there is of it." }
@@ -135,24 +145,37 @@ fn facts(info: &InvocationInfo, pending: Option<&[PendingCall]>) -> Markup {
     }
 }
 
-fn unknown_outcomes(calls: &[PendingCall]) -> Markup {
+fn open_calls(status: Status, calls: &[PendingCall]) -> Markup {
+    let (title, advice) = match status {
+        Status::Running => {
+            ("Calls in progress", "Its owner is still at work, and has no result yet.")
+        }
+        Status::Paused => (
+            "Calls that wait",
+            "The invocation paused for an answer from outside, such as an approval. \
+             Give that through the application, which then resumes it.",
+        ),
+        Status::Interrupted => (
+            "Calls whose outcome is unknown",
+            "Each started and gave no result, so its tool may or may not have run. \
+             Whoever resumes the invocation repeats it under the same key.",
+        ),
+        _ => ("Calls without a result", "The invocation has ended, so nothing will run them."),
+    };
     html! {
         @if !calls.is_empty() {
-            h2 { "Calls whose outcome is unknown" }
-            p.note {
-                "Each started and gave no result, so its tool may or may not have run. "
-                "Repeat it under the same key."
-            }
-            @for call in calls.iter().take(PAGE_CHECKPOINTS) {
+            h2 { (title) }
+            p.note { (advice) }
+            @for call in calls.iter().take(CALLS_MAX) {
                 div.call.open {
                     div.head { b { (call.tool) } span.id { (call.id) } }
                     div.side { span.label { "Arguments" } (json::value(call.arguments.as_str())) }
                     div.side { span.label { "Key" } code { (call.idempotency_key) } }
                 }
             }
-            @if calls.len() > PAGE_CHECKPOINTS {
+            @if calls.len() > CALLS_MAX {
                 p.note {
-                    "There are " (calls.len() - PAGE_CHECKPOINTS) " more, which "
+                    "There are " (calls.len() - CALLS_MAX) " more, which "
                     code { "longlog resume" } " prints."
                 }
             }
@@ -199,19 +222,19 @@ fn checkpoint(
     }
 }
 
-fn commands(visit: &Visit, info: &InvocationInfo) -> Markup {
+/// `reach` is the first position that a rewind can go back to.
+fn commands(visit: &Visit, info: &InvocationInfo, reach: Seq) -> Markup {
     let command = |verb| Command::new(visit, verb, &info.session);
+    let start = info.first_seq.filter(|seq| *seq >= reach);
     html! {
-        @if info.status.is_resumable() || info.first_seq.is_some() { h2 { "Commands" } }
+        @if info.status.is_resumable() || start.is_some() { h2 { "Commands" } (command::needs(visit)) }
         @if info.status.is_resumable() {
             (command("resume").of(&info.id)
-                .offer("Resume", "Prints what its next owner needs in order to go on."))
-            (command("abandon").of(&info.id)
-                .offer("Abandon", "Gives it up, which frees the events that it pins."))
+                .offer("Print", "Prints what its next owner needs in order to go on, and changes nothing."))
+            (command("abandon").of(&info.id).offer("Abandon", "Gives it up, so that nobody can resume it."))
         }
-        @if let Some(seq) = info.first_seq {
-            (command("rewind").flag("--before", seq)
-                .offer("Rewind", "Undoes it, and all that came after it."))
+        @if let Some(seq) = start {
+            (command("rewind").flag("--before", seq).offer("Rewind", "Undoes it, and all that came after it."))
         }
     }
 }

@@ -5,8 +5,10 @@
 
 mod address;
 mod failure;
+mod filters;
 mod html;
 mod invocation;
+mod paging;
 mod reply;
 mod search;
 mod session;
@@ -45,8 +47,10 @@ pub(crate) fn answer(visit: &Visit, uri: &Uri) -> Response {
         Changes::PATH => of_session(visit, query, session::changes::wait),
         RawEvent::PATH => of_session(visit, query, session::download::event),
         File::PATH => of_session(visit, query, session::download::file),
-        Search::PATH => of_session(visit, query, search::page),
+        Search::PATH => of_store(visit, query, search::page),
         Invocation::PATH => of_session(visit, query, invocation::page),
+        // Back or a reload may ask for the form again, once the visitor is in.
+        sign_in::PATH => Ok(sign_in::go_on("/")),
         _ => Ok(failure::no_such_page(visit)),
     };
     page.unwrap_or_else(|error| failure::page(Some(visit), &error))

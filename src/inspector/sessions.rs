@@ -1,74 +1,46 @@
 //! The list of sessions, with its filters and its search.
 
-use std::collections::BTreeSet;
-
 use axum::http::StatusCode;
 use axum::response::Response;
 use itertools::Itertools;
 use maud::{Markup, html};
 
-use super::address::{Address, Sessions, Timeline};
+use super::address::{Address, Search, Sessions, Timeline};
 use super::html::layout::{self, Frame};
-use super::html::{command, text};
+use super::html::text;
+use super::paging::{self, Page};
 use super::visit::Visit;
-use super::{reply, search};
+use super::{filters, reply, search};
 use crate::rules::session::listing::SessionQuery;
-use crate::types::error::{Error, Result};
+use crate::types::error::Result;
+use crate::types::limits::PAGE_MAX_ENTRIES;
 use crate::types::session::SessionInfo;
 
-const PAGE_SESSIONS: usize = 50;
-/// How far down the listings a page goes, to skip or to compare names.
-const SCANNED_MAX: usize = 10_000;
-/// Each has a listing of its own to read.
-const APPS_MAX: usize = 100;
-
 pub(super) fn page(visit: &Visit, address: Sessions) -> Result<Response> {
-    let apps = visit.apps(APPS_MAX)?;
-    let (skip, words) = (address.skip.unwrap_or(0), address.q.as_deref().map(str::to_lowercase));
-    let mut scanned = 0;
-    let mut found: Vec<_> = newest_first(visit, &address, &apps)?
-        .take(SCANNED_MAX)
-        .inspect(|_| scanned += 1)
-        .filter_ok(|info| words.as_ref().is_none_or(|words| is_named(info, words)))
-        .process_results(|found| found.skip(skip).take(PAGE_SESSIONS + 1).collect())?;
-    let has_older = found.len() > PAGE_SESSIONS;
-    found.truncate(PAGE_SESSIONS);
-
-    let events = match (address.q.as_deref().filter(|_| skip == 0), &address) {
-        (None, _) => None,
-        (Some(words), Sessions { app: Some(app), user: Some(user), label: None, .. }) => {
-            Some(search::of_user(visit, app, user, words)?)
-        }
-        (Some(words), _) => {
-            Some(search::of_newest(visit, newest_first(visit, &address, &apps)?, words)?)
-        }
-    };
-    let skipping = |skip| Sessions { skip: (skip > 0).then_some(skip), ..address.clone() }.link();
+    let Sessions { q, app, user, label, skip } = address.clone();
+    let words = q.as_deref().map(str::to_lowercase);
+    // A search of the names may go through every session, so it ends with its visitor.
+    let found = (newest_first(visit, &address)?.take_while(|_| visit.is_wanted()))
+        .filter_ok(|info| words.as_ref().is_none_or(|words| is_named(info, words)));
+    let page = Page::of(found, skip)?;
+    let search = Search { q, app, user, label, ..Search::default() };
+    let hits =
+        (words.is_some() && page.skip == 0).then(|| search::results(visit, &search)).transpose()?;
     let body = html! {
         main #main .page {
             h1 { "Sessions" }
-            (filters(&address, &apps))
-            @if !found.is_empty() {
-                (table(&found))
-            } @else if events.is_none() {
-                (nothing(&address))
+            (filters::form(Sessions::PATH, html! {
+                (filters::words(&address.q, "A session's name, or words that were said"))
+                (filters::owner(visit, &address.app, &address.user)?)
+                (filters::label(&address.label))
+            }))
+            @if !page.entries.is_empty() {
+                (table(&page.entries, &address))
+            } @else if hits.is_none() {
+                (nothing(visit, &address))
             }
-            @if scanned == SCANNED_MAX {
-                p.note {
-                    "This list ends after the newest " (text::number(SCANNED_MAX as u64))
-                    " sessions. Name a user or a label to find older ones."
-                }
-            }
-            @if apps.len() == APPS_MAX && address.app.is_none() {
-                p.note {
-                    "Only " (APPS_MAX) " apps are listed together. Name one to see any other."
-                }
-            }
-            (layout::pager(
-                (skip > 0).then(|| (skipping(skip.saturating_sub(PAGE_SESSIONS)), "Newer")),
-                has_older.then(|| (skipping(skip + PAGE_SESSIONS), "Older")),
-            ))
-            @if let Some(events) = events { (events) }
+            (page.pager(["Newer", "Older"], |skip| Sessions { skip, ..address.clone() }.link()))
+            @if let Some(hits) = hits { h2 { "In events" } (hits) }
         }
     };
     let frame = Frame::new(Some(visit), "Sessions").section(Sessions::PATH);
@@ -79,17 +51,17 @@ pub(super) fn page(visit: &Visit, address: Sessions) -> Result<Response> {
 fn newest_first(
     visit: &Visit,
     address: &Sessions,
-    apps: &BTreeSet<String>,
 ) -> Result<impl Iterator<Item = Result<SessionInfo>>> {
-    let mut query = SessionQuery { user: address.user.clone(), ..SessionQuery::default() };
-    if let Some(label) = &address.label {
-        let wrong = || Error::invalid(format!("write the label {label:?} as NAME=VALUE"));
-        let (name, value) = label.split_once('=').ok_or_else(wrong)?;
+    let apps =
+        address.app.clone().map_or_else(|| visit.apps(usize::MAX), |app| Ok([app].into()))?;
+    let share = paging::reach(address.skip).div_ceil(apps.len().max(1)).clamp(4, PAGE_MAX_ENTRIES);
+    let mut query =
+        SessionQuery { user: address.user.clone(), ..SessionQuery::default() }.page_size(share);
+    if let Some((name, value)) = filters::parse_label(&address.label)? {
         query = query.label(name, value);
     }
-    let apps = address.app.as_ref().map_or_else(|| Vec::from_iter(apps), |app| vec![app]);
     let listings: Vec<_> =
-        apps.into_iter().map(|app| visit.sessions(app, query.clone())).try_collect()?;
+        apps.iter().map(|app| visit.sessions(app, query.clone())).try_collect()?;
     Ok(listings.into_iter().kmerge_by(|a: &Result<SessionInfo>, b: &Result<SessionInfo>| {
         match (a, b) {
             (Ok(a), Ok(b)) => a.updated_at > b.updated_at,
@@ -103,29 +75,7 @@ fn is_named(info: &SessionInfo, lowercase: &str) -> bool {
     names.any(|name| name.to_lowercase().contains(lowercase))
 }
 
-fn filters(address: &Sessions, apps: &BTreeSet<String>) -> Markup {
-    html! {
-        form.filters role="search" action=(Sessions::PATH) {
-            label.wide {
-                "Search"
-                input type="search" name="q" value=[&address.q] data-key="/"
-                    placeholder="A session's name, or words that were said";
-            }
-            label { "App" input name="app" value=[&address.app] list="apps" placeholder="Any"; }
-            datalist #apps { @for app in apps { option value=(app) {} } }
-            label { "User" input name="user" value=[&address.user] placeholder="Any"; }
-            label {
-                "Label"
-                input name="label" value=[&address.label] placeholder="name=value" pattern=".*=.*"
-                    title="name=value";
-            }
-            button.primary { "Find" }
-            @if *address != Sessions::default() { a.button href=(Sessions::PATH) { "Clear" } }
-        }
-    }
-}
-
-fn table(sessions: &[SessionInfo]) -> Markup {
+fn table(sessions: &[SessionInfo], address: &Sessions) -> Markup {
     html! {
         table.card.list {
             thead {
@@ -134,13 +84,15 @@ fn table(sessions: &[SessionInfo]) -> Markup {
                     th.number { "Written" }
                 }
             }
-            tbody { @for info in sessions { (row(info)) } }
+            tbody { @for info in sessions { (row(info, address)) } }
         }
     }
 }
 
-fn row(info: &SessionInfo) -> Markup {
-    let of_app = Sessions { app: Some(info.key.app.clone()), ..Sessions::default() };
+/// Its links narrow the list, and keep the filters that it has.
+fn row(info: &SessionInfo, address: &Sessions) -> Markup {
+    let list = Sessions { skip: None, ..address.clone() };
+    let of_app = Sessions { app: Some(info.key.app.clone()), ..list.clone() };
     let of_user = Sessions { user: Some(info.key.user.clone()), ..of_app.clone() };
     html! {
         tr {
@@ -152,7 +104,7 @@ fn row(info: &SessionInfo) -> Markup {
                 @if info.unfinished_invocations > 0 {
                     span.tag.paused { (text::number(info.unfinished_invocations)) " unfinished" }
                 }
-                (labels(info))
+                (labels(info, &list))
             }
             td { a href=(of_app.link()) { (info.key.app) } }
             td { a href=(of_user.link()) { (info.key.user) } }
@@ -162,32 +114,27 @@ fn row(info: &SessionInfo) -> Markup {
     }
 }
 
-/// Each leads to the sessions that have it.
-pub(super) fn labels(info: &SessionInfo) -> Markup {
+/// Each leads to the sessions of a list that have it.
+pub(super) fn labels(info: &SessionInfo, list: &Sessions) -> Markup {
     html! {
         @for (name, value) in &info.labels {
             @let label = format!("{name}={value}");
-            a.tag href=(Sessions { label: Some(label.clone()), ..Sessions::default() }.link()) {
+            a.tag href=(Sessions { label: Some(label.clone()), ..list.clone() }.link()) {
                 (label)
             }
         }
     }
 }
 
-fn nothing(address: &Sessions) -> Markup {
-    const FIRST: &str =
-        r#"echo '{"author": "user", "content": "Hello"}' | longlog append shop ada chat-1"#;
+fn nothing(visit: &Visit, address: &Sessions) -> Markup {
     if *address != Sessions::default() {
         let advice =
             html! { p { "An app, a user and a label must match exactly. Try with fewer." } };
         return layout::blank("No session matches", advice);
     }
     let advice = html! {
-        p {
-            "Point an agent at this store, or set " code { "LONGLOG_STORE" }
-            " and write a first event. Then reload."
-        }
-        (command::copyable(FIRST))
+        p { "Point an agent at this store, and then reload." }
+        @if let Some(location) = &visit.location { p { code { (location) } } }
     };
     layout::blank("No sessions yet", advice)
 }

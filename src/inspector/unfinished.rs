@@ -1,44 +1,37 @@
 //! The invocations that have not ended, across the store, and what each waits for.
 
-use std::cmp::Reverse;
-
 use axum::http::StatusCode;
 use axum::response::Response;
+use itertools::Itertools;
 use maud::{Markup, html};
 
 use super::address::{Address, Invocation, Timeline, Unfinished};
 use super::html::layout::{self, Frame};
 use super::html::text;
+use super::paging::{self, Page};
 use super::visit::Visit;
-use super::{invocation, reply};
+use super::{filters, invocation, reply};
 use crate::rules::invocation::listing::{InvocationInfo, InvocationQuery};
 use crate::rules::invocation::replay::PendingCall;
 use crate::types::error::Result;
-
-const PAGE_INVOCATIONS: usize = 50;
-/// A page of the store's may hold only other apps' invocations.
-const TRIES_MAX: usize = 100;
+use crate::types::limits::PAGE_MAX_ENTRIES;
 
 pub(super) fn page(visit: &Visit, address: Unfinished) -> Result<Response> {
-    let after = address.after.as_deref().map(str::parse).transpose()?;
-    let mut query =
-        InvocationQuery { after, page_size: PAGE_INVOCATIONS, ..InvocationQuery::unfinished() };
-    let mut found = Vec::new();
-    for _ in 0..TRIES_MAX {
-        let page = visit.invocations(&query)?;
-        found.extend(page.invocations);
-        query.after = page.next;
-        if query.after.is_none() || found.len() >= PAGE_INVOCATIONS {
-            break;
-        }
-    }
-    found.sort_by_key(|info| Reverse(info.updated_at));
-
-    let next = query.after.map(|next| Unfinished { after: Some(next.to_string()) }.link());
+    let Unfinished { app, user, skip } = address.clone();
+    let query =
+        InvocationQuery { app, user, page_size: PAGE_MAX_ENTRIES, ..InvocationQuery::unfinished() };
+    // The store has them in no order, so all are read to find the newest.
+    let newest = visit.invocations(query)?.process_results(|all| {
+        all.k_largest_by(paging::reach(skip), |a, b| {
+            (a.updated_at, a.incarnation.0, &a.id).cmp(&(b.updated_at, b.incarnation.0, &b.id))
+        })
+    })?;
+    let page = Page::of(newest.map(Ok), skip)?;
     let body = html! {
         main #main .page {
             h1 { "Unfinished invocations" }
-            @if !found.is_empty() {
+            (filters::form(Unfinished::PATH, filters::owner(visit, &address.app, &address.user)?))
+            @if !page.entries.is_empty() {
                 table.card.list {
                     thead {
                         tr {
@@ -47,10 +40,10 @@ pub(super) fn page(visit: &Visit, address: Unfinished) -> Result<Response> {
                         }
                     }
                     tbody {
-                        @for info in &found { (row(info, pending_calls(visit, info).as_deref())) }
+                        @for info in &page.entries { (row(info, pending_calls(visit, info).as_deref())) }
                     }
                 }
-            } @else if next.is_none() {
+            } @else {
                 (layout::blank("Nothing is unfinished", html! {
                     p {
                         "An invocation is listed here while it runs, is paused, or has lost its "
@@ -59,10 +52,7 @@ pub(super) fn page(visit: &Visit, address: Unfinished) -> Result<Response> {
                     a.button href="/" { "All sessions" }
                 }))
             }
-            (layout::pager(
-                address.after.is_some().then(|| (Unfinished::default().link(), "First page")),
-                next.map(|link| (link, "More")),
-            ))
+            (page.pager(["Newer", "Older"], |skip| Unfinished { skip, ..address.clone() }.link()))
         }
     };
     let frame = Frame::new(Some(visit), "Unfinished invocations").section(Unfinished::PATH);

@@ -2,12 +2,15 @@
 
 use std::collections::BTreeSet;
 
+use itertools::Itertools;
+
 use crate::api::session::Session;
 use crate::api::store::Store;
-use crate::rules::invocation::listing::{InvocationPage, InvocationQuery};
+use crate::rules::invocation::listing::{InvocationInfo, InvocationQuery};
 use crate::rules::recall::hit::Hit;
-use crate::rules::recall::request::Search;
+use crate::rules::recall::request::{Asked, Search};
 use crate::rules::session::listing::SessionQuery;
+use crate::service::operations::FindAll;
 use crate::types::error::{Error, Result};
 use crate::types::session::{SessionInfo, SessionKey};
 
@@ -80,20 +83,59 @@ impl Visit {
         Ok(self.store.sessions(SessionQuery { app: Some(app.to_owned()), user, ..query }))
     }
 
-    pub(super) fn invocations(&self, query: &InvocationQuery) -> Result<InvocationPage> {
-        let mut query = query.clone();
+    pub(super) fn invocations(
+        &self,
+        mut query: InvocationQuery,
+    ) -> Result<impl Iterator<Item = Result<InvocationInfo>>> {
         if self.user.is_some() {
             query.app = query.app.or_else(|| self.apps.as_ref()?.first().cloned());
             query.user = query.user.or_else(|| self.user.clone());
         }
-        let mut page = self.store.invocation_page(&query)?;
-        page.invocations.retain(|it| self.check(&it.session.app, Some(&it.session.user)).is_ok());
-        Ok(page)
+        query.app.iter().try_for_each(|app| self.check(app, query.user.as_deref()))?;
+        let found = self.store.invocations(query);
+        Ok(found.filter_ok(|it| self.check(&it.session.app, Some(&it.session.user)).is_ok()))
     }
 
-    pub(super) fn search(&self, app: &str, user: &str, search: &Search) -> Result<Vec<Hit>> {
-        self.check(app, Some(user))?;
-        self.store.search(app, user, search)
+    /// In all that the visitor may see of an app, of a user, or of both.
+    pub(super) fn search(
+        &self,
+        app: Option<&str>,
+        user: Option<&str>,
+        search: &Search,
+    ) -> Result<Vec<Hit>> {
+        let (named, user) =
+            (app.map(|app| BTreeSet::from([app.to_owned()])), user.or(self.user.as_deref()));
+        app.into_iter().try_for_each(|app| self.check(app, user))?;
+        let Some(user) = user else {
+            return match named.or_else(|| self.apps.clone()) {
+                // To the store, a search of no apps is one of all.
+                Some(apps) if apps.is_empty() => Ok(Vec::new()),
+                apps => self.store.find_all(FindAll {
+                    apps: apps.unwrap_or_default(),
+                    asked: Asked::new(search),
+                }),
+            };
+        };
+        let mut hits = Vec::new();
+        for app in named.map_or_else(|| self.apps(usize::MAX), Ok)? {
+            self.check(&app, Some(user))?;
+            hits.extend(self.store.search(&app, user, search)?);
+            hits.sort_by(|a, b| b.score.total_cmp(&a.score));
+            hits.truncate(search.limit);
+        }
+        Ok(hits)
+    }
+
+    /// The variables that a shell needs for the commands that the pages offer.
+    pub(super) fn variables(&self) -> Vec<&'static str> {
+        let options = self.store.options();
+        let is_served = self.location.as_ref().is_some_and(|it| it.starts_with("http"));
+        let needs = [
+            ("LONGLOG_STORE", self.location.is_none()),
+            ("LONGLOG_TOKEN", self.token.is_some() || (is_served && options.token.is_some())),
+            ("LONGLOG_ENCRYPTION_KEY", !is_served && options.encryption_key.is_some()),
+        ];
+        needs.into_iter().filter_map(|(name, is_needed)| is_needed.then_some(name)).collect()
     }
 
     fn check(&self, app: &str, user: Option<&str>) -> Result<()> {

@@ -181,6 +181,17 @@ pub struct SessionInfo {
     pub(crate) budgets: BTreeMap<String, u64>,
 }
 
+impl SessionInfo {
+    /// The first position that a rewind or a fork can go back to.
+    pub(crate) fn reach(&self) -> Seq {
+        if self.keep_history {
+            self.kept_from.unwrap_or(Seq(1))
+        } else {
+            Seq(self.covered_seq.0 + 1)
+        }
+    }
+}
+
 /// Where an imported session came from.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]

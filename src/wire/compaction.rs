@@ -36,17 +36,19 @@ message!(Prompt = api::Prompt { session, items, usage, bridges, summary_ends });
 
 impl Wire<api::GetSentResponse> for Option<Sent> {
     fn to_wire(&self) -> api::GetSentResponse {
-        let Some(Sent { system, tools, messages }) = self else { return Default::default() };
+        let Some(Sent { system, tools, messages, shortened }) = self else {
+            return Default::default();
+        };
         api::GetSentResponse {
             is_recorded: true,
-            ..fill!(api::GetSentResponse { system, tools, messages })
+            ..fill!(api::GetSentResponse { system, tools, messages, shortened })
         }
     }
 
     fn from_wire(wire: api::GetSentResponse) -> Result<Self> {
-        let (system, tools, messages) =
-            (take!(wire.system), take!(wire.tools), take!(wire.messages));
-        Ok(wire.is_recorded.then_some(Sent { system, tools, messages }))
+        let (system, tools) = (take!(wire.system), take!(wire.tools));
+        let (messages, shortened) = (take!(wire.messages), take!(wire.shortened));
+        Ok(wire.is_recorded.then_some(Sent { system, tools, messages, shortened }))
     }
 }
 

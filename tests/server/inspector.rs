@@ -84,17 +84,18 @@ fn views_of(session: &str) -> Vec<String> {
     let views = [
         ("", ""),
         ("", "&at=1"),
+        ("", "&at=1&view=text&q=needle"),
         ("", "&at=1&view=state"),
         ("", "&at=1&view=json"),
         ("", "&at=1&view=commands"),
         ("/chart", "&from=1&to=40"),
-        ("/search", "&q=needle"),
         ("/invocation", "&invocation=run"),
         ("/event", "&seq=1"),
         ("/file", "&seq=2&part=0"),
         ("/changes", "&seen=nothing"),
     ];
-    views.map(|(path, rest)| format!("/session{path}?{session}{rest}")).into()
+    let views = views.map(|(path, rest)| format!("/session{path}?{session}{rest}"));
+    views.into_iter().chain([format!("/search?{session}&q=needle")]).collect()
 }
 
 /// Puts a text in every place that takes one.
@@ -177,7 +178,13 @@ fn a_mistyped_address_is_explained() {
         ("/nowhere".to_owned(), 404),
         ("/session".to_owned(), 400),
         ("/?label=bare".to_owned(), 400),
-        ("/unfinished?after=AAAA".to_owned(), 400),
+        ("/unfinished?skip=-1".to_owned(), 400),
+        (format!("/unfinished?skip={huge}"), 200),
+        (format!("/search?q=a&skip={huge}&from={huge}&to=0"), 200),
+        (format!("/search?q=a&since={}", i64::MAX), 400),
+        (format!("/session?{SESSION}&at=1&view=text&offset={huge}"), 200),
+        (format!("/session?{SESSION}&from=9&to=1"), 200),
+        (format!("/session?{SESSION}&from=0&to={huge}"), 200),
         (format!("/?skip={huge}"), 200),
         (format!("/session?{SESSION}&at=0"), 400),
         (format!("/session?{SESSION}&at=%FF"), 400),
@@ -484,4 +491,28 @@ fn the_pages_of_a_long_list_have_each_entry_once() {
         }
         assert_eq!((entries.len(), BTreeSet::from_iter(&entries).len()), (count, count), "{first}");
     }
+}
+
+#[test]
+fn every_hit_can_be_reached_past_the_end_of_one_search() {
+    let served = inspected(|_, _| {});
+    // The first session's hits have one time, and the second's have two.
+    for (id, count) in [("first", 1100), ("second", 30), ("second", 30)] {
+        let session = served.store.session_or_create(("shop", "ada", id)).unwrap();
+        let events = (0..count).map(|n| Event::text("user", &format!("needle {n}")));
+        session.append(Vec::from_iter(events)).unwrap();
+    }
+    let (mut due, mut hits) = (vec!["/search?q=needle".to_owned()], BTreeSet::new());
+    while let Some(page) = due.pop().map(|path| get(&served, &path, &[]).body) {
+        hits.extend(
+            page.split("data-stop href=\"")
+                .skip(1)
+                .map(|it| it.split('"').next().unwrap().to_owned()),
+        );
+        for end in ["\" data-key=\"]", "\">the earlier events", "\">the later ones"] {
+            let link = page.split_once(end).and_then(|it| it.0.rsplit('"').next());
+            due.extend(link.map(|link| link.replace("&amp;", "&")));
+        }
+    }
+    assert_eq!(hits.len(), 1160);
 }

@@ -9,7 +9,11 @@ const succeeds = (promise) => promise?.then(() => true, () => false);
 // The least time between two updates of a busy session, and between two tries of a lost server.
 const UPDATE_MS = 250;
 const RETRY_MS = 2000;
-const LOST = "The inspector or its store does not answer. This page goes on once they are back.";
+// The server answers a wait within 25 seconds, so one that is silent for longer is lost.
+const SILENCE_MS = 30_000;
+const GROWN_EVENTS = 500;
+const LOST = "The inspector or its store does not answer, so this page may be out of date.";
+const REPLACED = "This session was deleted, and another has its name. Reload to see that one.";
 
 // Times
 
@@ -44,8 +48,8 @@ async function fetchPage(address, signal) {
   return { response, page };
 }
 
-// Nodes that stay keep their focus, their selection, their scroll and whether they are open.
-function morph(node, fresh) {
+// Nodes that stay keep whether they are open. One with an id stays wherever in the page it moves to.
+function morph(node, fresh, byId) {
   if (node.nodeType !== Node.ELEMENT_NODE) {
     if (node.data !== fresh.data) node.data = fresh.data;
     return;
@@ -57,21 +61,48 @@ function morph(node, fresh) {
   for (const { name, value } of fresh.attributes) {
     if (node.getAttribute(name) !== value) node.setAttribute(name, value);
   }
-  if (node.id !== "chart") morphChildren(node, fresh);
+  if (node.id !== "chart") morphChildren(node, fresh, byId);
 }
 
-function morphChildren(parent, fresh) {
-  const kind = (node) => `${node.nodeName}#${node.id}`;
-  const spare = Map.groupBy(parent.childNodes, kind);
+function morphChildren(parent, fresh, byId = new Map()) {
+  const unnamed = Map.groupBy([...parent.childNodes].filter((node) => !node.id), (node) => node.nodeName);
   const children = [...fresh.childNodes].map((child) => {
-    const kept = spare.get(kind(child))?.shift();
-    if (kept) morph(kept, child);
-    return kept ?? child;
+    let kept = child.id ? byId.get(child.id) : unnamed.get(child.nodeName)?.shift();
+    byId.delete(child.id);
+    if (kept?.nodeName !== child.nodeName) kept = child.cloneNode(false);
+    morph(kept, child, byId);
+    return kept;
   });
-  for (const node of [...spare.values()].flat()) node.remove();
+  const staying = new Set(children);
+  for (const node of [...parent.childNodes]) if (!staying.has(node)) node.remove();
   children.forEach((child, at) => {
     if (parent.childNodes[at] !== child) parent.insertBefore(child, parent.childNodes[at] ?? null);
   });
+}
+
+// Notes which row of a list the reader sees first, and returns what scrolls it back to its place.
+function holdScroll(list) {
+  const scroller = getComputedStyle(list).overflowY === "auto" && list.scrollHeight > list.clientHeight ? list : document.scrollingElement;
+  const edge = scroller === list ? list.getBoundingClientRect().top : 0;
+  const row = $$("li[id]", list).find((each) => each.getBoundingClientRect().bottom > edge);
+  const top = row?.getBoundingClientRect().top;
+  return () => {
+    if (row?.isConnected && top < innerHeight) scroller.scrollTop += row.getBoundingClientRect().top - top;
+  };
+}
+
+// A node that is moved loses the focus and its part in the selection, so both are put back.
+function keepingPlace(change) {
+  const { anchorNode, anchorOffset, focusNode, focusOffset, isCollapsed } = getSelection();
+  const focused = document.activeElement;
+  const scrolls = $$("#view, #timeline").map(holdScroll);
+  change();
+  if (focused.isConnected && focused !== document.activeElement) focused.focus({ preventScroll: true });
+  const isThere = (node, offset) => node.isConnected && offset <= (node.length ?? node.childNodes.length);
+  if (!isCollapsed && isThere(anchorNode, anchorOffset) && isThere(focusNode, focusOffset)) {
+    getSelection().setBaseAndExtent(anchorNode, anchorOffset, focusNode, focusOffset);
+  }
+  for (const restore of scrolls) restore();
 }
 
 function setBusy(isBusy) {
@@ -110,19 +141,25 @@ function reveal(block) {
   else $("#end").scrollIntoView({ block: "nearest" });
 }
 
-// Shows the page at the present address. A later call overtakes an earlier one.
-async function show() {
+// Shows the page at an address. A later call overtakes an earlier one.
+async function show(address) {
   showing?.abort();
   showing = new AbortController();
-  const { response, page } = await fetchPage(location.href, showing.signal);
+  const { response, page } = await fetchPage(address, within(showing));
   if (response.status >= 500) throw new Error(response.statusText);
   if (!response.ok) return location.reload();
+  const [main, fresh] = [$("main"), $("main", page)];
+  if (main.dataset.incarnation !== fresh.dataset.incarnation) return setLive("gone", "Deleted", REPLACED);
   document.title = page.title;
   // A prompt changes at its end, so whoever has scrolled there stays there.
   const view = $("#view");
-  const follows = view.scrollTop > 0 && view.scrollTop + view.clientHeight >= view.scrollHeight - 2;
-  morph($("main"), $("main", page));
+  const follows = view?.scrollTop > 0 && view.scrollTop + view.clientHeight >= view.scrollHeight - 2;
+  keepingPlace(() => morph(main, fresh, new Map($$("[id]", main).map((node) => [node.id, node]))));
   if (follows && $(".prompt")) view.scrollTop = view.scrollHeight;
+}
+
+function within(controller) {
+  return AbortSignal.any([controller.signal, AbortSignal.timeout(SILENCE_MS)]);
 }
 
 async function go(address) {
@@ -130,8 +167,9 @@ async function go(address) {
   isGoing = true;
   setBusy(true);
   try {
-    await show();
+    await show(location.href);
     reveal("nearest");
+    if ($(".passage")) $("#view").scrollTop = 0;
     drawChart();
   } catch (error) {
     if (error.name === "AbortError") return;
@@ -141,14 +179,25 @@ async function go(address) {
   setBusy(false);
 }
 
-function setLive(state, words) {
+function setLive(state, words, notice = "") {
   Object.assign($("#live"), { className: state, textContent: words });
-  $("#notice").textContent = state === "lost" ? LOST : "";
+  $("#notice").textContent = notice;
+  document.body.classList.toggle("stale", state !== "on");
 }
 
+// The newest page moves on with the log, unless someone is reading it. Then it keeps its first event.
 async function update() {
-  const follows = isAtEnd() && !$("#timeline [aria-current]");
-  await show();
+  const address = new URL(location.href);
+  const timeline = $("#timeline");
+  const isMarked = !getSelection().isCollapsed || $("#timeline [aria-current]");
+  const follows = timeline && isAtEnd() && !isMarked;
+  const isRead = timeline && (!follows || $("details[open]", timeline));
+  if (isRead && !address.searchParams.has("from") && !address.searchParams.has("to")) {
+    const first = Number(timeline.dataset.first);
+    address.searchParams.set("from", first);
+    address.searchParams.set("to", first + GROWN_EVENTS - 1);
+  }
+  await show(address);
   if (follows) $("#end").scrollIntoView({ block: "nearest" });
   await drawChart();
 }
@@ -156,19 +205,19 @@ async function update() {
 // A hidden tab lets go of its connection, since a browser has only six for one server.
 async function stayLive() {
   document.addEventListener("visibilitychange", () => listening?.abort());
-  for (setLive("on", "Live"); ; await pause(UPDATE_MS)) {
+  for (setLive("on", "Live"); !$("#live.gone"); await pause(UPDATE_MS)) {
     if (document.hidden) continue;
     try {
       listening = new AbortController();
-      const { status } = await fetch($("main").dataset.changes, { signal: listening.signal });
+      const { status } = await fetch($("main").dataset.changes, { signal: within(listening) });
       if (status >= 500) throw new Error(status);
       if (status !== 204 && !isGoing) await update();
     } catch (error) {
       if (error.name === "AbortError") continue;
-      setLive("lost", "Reconnecting");
+      setLive("lost", "Reconnecting", LOST);
       do await pause(RETRY_MS);
       while (!(await succeeds(update())));
-      setLive("on", "Live");
+      if ($("#live.lost")) setLive("on", "Live");
     }
   }
 }
@@ -194,8 +243,8 @@ function onClick(event) {
   const link = point ? $(":scope > [data-stop]", point) : target.closest("a[href]:not([download])");
   if (!link) return;
   const address = new URL(link.getAttribute("href"), location.href);
-  if (address.hash) return;
-  if (!$("main[data-changes]") || address.pathname !== location.pathname) return setBusy(true);
+  if (address.hash || address.origin !== location.origin) return;
+  if (!$("#timeline") || $("#live.gone") || address.pathname !== location.pathname) return setBusy(true);
   event.preventDefault();
   // The keys go on from the event that was chosen last, however it was chosen.
   if (link.matches("[data-stop]")) link.focus({ preventScroll: true });
@@ -228,15 +277,19 @@ function onKey(event) {
 document.addEventListener("click", onClick);
 document.addEventListener("keydown", onKey);
 document.addEventListener("submit", () => setBusy(true));
-addEventListener("pageshow", () => setBusy(false));
+addEventListener("pageshow", () => {
+  setBusy(false);
+  // After Back, a form may still hold the filters with which it was left.
+  for (const form of $$("form.filters")) form.reset();
+});
 localize(document);
 setInterval(() => localize(document), 30_000);
 
-if ($("main[data-changes]")) {
+if ($("#timeline")) {
   addEventListener("popstate", () => go());
   history.scrollRestoration = "manual";
   // In a narrow window the whole page scrolls, and it opens at its title unless an event is chosen.
   if (matchMedia("(width > 860px)").matches || $("#timeline [aria-current]")) reveal("center");
   drawChart();
-  stayLive();
 }
+if ($("main[data-changes]")) stayLive();

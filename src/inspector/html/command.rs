@@ -61,7 +61,23 @@ impl Command {
     }
 }
 
-pub fn copyable(line: &str) -> Markup {
+/// What stands above a page's commands.
+pub fn needs(visit: &Visit) -> Markup {
+    let variables = visit.variables();
+    html! {
+        p.note {
+            "The inspector only reads. These do the rest, from a shell"
+            @for (at, name) in variables.iter().enumerate() {
+                @if at == 0 { " that has " } @else { " and " }
+                @if *name == "LONGLOG_TOKEN" { "a token that may write in " }
+                code { (name) }
+            }
+            "."
+        }
+    }
+}
+
+fn copyable(line: &str) -> Markup {
     html! { div.copyable { code { (line) } button data-copy { "Copy" } } }
 }
 

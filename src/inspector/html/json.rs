@@ -19,6 +19,11 @@ pub fn value(value: &str) -> Markup {
     }
 }
 
+/// Text as it was written, unless it is a JSON object or array.
+pub fn text(words: &str) -> Markup {
+    if is_structure(words) { value(words) } else { text::prose(words) }
+}
+
 /// Valid JSON, with a line for each member.
 pub fn block(json: &str) -> Markup {
     html! { pre.json { (laid_out(text::start(json), true)) (text::rest(json)) } }

@@ -11,7 +11,7 @@ use crate::types::session::SessionKey;
 const KEYS: [(&[&str], &str); 7] = [
     (&["j", "k"], "The next or the previous row"),
     (&["[", "]"], "The page before or after"),
-    (&["1", "2", "3", "4"], "Prompt, state, JSON, commands"),
+    (&["1", "2", "3", "4", "5"], "Prompt, text, state, JSON, commands"),
     (&["n"], "Back to now"),
     (&["/"], "Search"),
     (&["s", "u"], "Sessions, unfinished invocations"),
@@ -117,18 +117,7 @@ pub fn status(status: Status) -> Markup {
     html! { span class={ "tag status " (status) } { (status) } }
 }
 
-/// Links to the pages on either side, each with its words.
-pub fn pager(before: Option<(String, &str)>, after: Option<(String, &str)>) -> Markup {
-    html! {
-        @if before.is_some() || after.is_some() {
-            nav.pager aria-label="Pages" {
-                @if let Some((link, words)) = before {
-                    a.button href=(link) data-key="[" { (words) }
-                }
-                @if let Some((link, words)) = after {
-                    a.button href=(link) data-key="]" { (words) }
-                }
-            }
-        }
-    }
+/// Where the script says whether the page is current.
+pub fn liveness() -> Markup {
+    html! { span #live {} }
 }

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use maud::{Markup, html};
 
 use crate::render::clip;
+use crate::rules::recall::hit::matches;
 use crate::types::event::Seq;
 
 /// Longer text is folded.
@@ -23,6 +24,16 @@ pub fn prose(text: &str) -> Markup {
     folded(text, html! { div.prose { (start(text)) (rest(text)) } })
 }
 
+/// A text with the words of a query marked in it.
+pub fn marked(text: &str, query: &str) -> Markup {
+    let matches = matches(text, query);
+    let ends = [0].into_iter().chain(matches.iter().map(|found| found.end));
+    html! {
+        @for (end, found) in ends.zip(&matches) { (text[end..found.start]) mark { (text[found.clone()]) } }
+        (text[matches.last().map_or(0, |found| found.end)..])
+    }
+}
+
 /// The first words of a text, which open into all of it.
 pub fn folded(text: &str, whole: Markup) -> Markup {
     html! { details.folded { summary { span { (clip(start(text), PREVIEW_CHARS)) } } (whole) } }
@@ -36,7 +47,7 @@ pub fn start(text: &str) -> &str {
 /// Says what [`start`] leaves out, if anything.
 pub fn rest(text: &str) -> Markup {
     let left = text.len() - start(text).len();
-    html! { @if left > 0 { span.cut { "… and " (count(left as u64, "more byte")) } } }
+    html! { @if left > 0 { span.cut { "… and " (count(left as u64, "more byte")) ". An event's Text tab has all of it." } } }
 }
 
 /// "1,200".
@@ -81,8 +92,12 @@ pub fn age(time: SystemTime) -> Markup {
 
 /// An event's timestamp, if it is a date at all. The script puts it in the visitor's zone.
 pub fn timestamp(seconds: Option<f64>) -> Markup {
-    let time = seconds.and_then(|seconds| Timestamp::from_millisecond((seconds * 1e3) as i64).ok());
-    html! { @if let Some(time) = time { (stamp(time, "clock")) } }
+    html! { @if let Some(time) = seconds.and_then(time) { (stamp(time, "clock")) } }
+}
+
+/// To the millisecond.
+pub fn time(seconds: f64) -> Option<Timestamp> {
+    Timestamp::from_millisecond((seconds * 1e3).floor() as i64).ok()
 }
 
 fn stamp(time: Timestamp, style: &str) -> Markup {

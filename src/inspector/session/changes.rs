@@ -7,7 +7,7 @@ use axum::http::StatusCode;
 use axum::response::Response;
 
 use crate::api::session::Session;
-use crate::inspector::address::Changes;
+use crate::inspector::address::{Address, Changes};
 use crate::inspector::reply;
 use crate::inspector::visit::Visit;
 use crate::rules::invocation::listing::{InvocationInfo, InvocationQuery};
@@ -37,9 +37,17 @@ impl Standing {
         let query = InvocationQuery { page_size: UNFINISHED_MAX, ..InvocationQuery::unfinished() };
         let unfinished = match info.unfinished_invocations {
             0 => Vec::new(),
-            _ => visit.invocations(&query.session(&info.key))?.invocations,
+            _ => visit
+                .invocations(query.session(&info.key))?
+                .take(UNFINISHED_MAX)
+                .collect::<Result<_>>()?,
         };
         Ok(Self { info, unfinished })
+    }
+
+    /// The address that answers once this is out of date.
+    pub fn link(&self) -> String {
+        Changes { seen: self.version() }.link_in(&self.info.key)
     }
 
     pub fn version(&self) -> String {

@@ -17,6 +17,7 @@ use crate::inspector::html::text;
 use crate::inspector::visit::Visit;
 use crate::inspector::{READ_MAX_EVENTS, reply};
 use crate::rules::compaction::history::LoggedSummary;
+use crate::rules::request::rebuild::Outline;
 use crate::types::error::{Error, Result};
 use crate::types::event::{LoggedEvent, Seq};
 use crate::types::session::{SessionInfo, SessionKey};
@@ -40,7 +41,13 @@ pub fn page(visit: &Visit, session: &Session, address: Chart) -> Result<Response
     let counts = stretch.events.iter().filter_map(|it| Some((it.seq, it.usage.as_ref()?.total())));
     let mut plot = Plot { first, last, compactions, tokens: counts.collect(), is_estimated: false };
     if plot.tokens.len() < 2 {
-        (plot.tokens, plot.is_estimated) = (plot.estimates(session, &info, &summaries)?, true);
+        let recorded =
+            stretch.events.iter().filter_map(|it| Some((it.seq, Outline::of(it)?.tokens)));
+        (plot.tokens, plot.is_estimated) = (recorded.collect(), true);
+    }
+    // A verbatim session's framework picks what to send, so the log's own size says nothing.
+    if plot.tokens.len() < 2 && !info.verbatim {
+        plot.tokens = plot.estimates(session, &info, &summaries)?;
     }
     let drawn = match plot.tokens.len() {
         ..2 => nothing(&info),
@@ -55,7 +62,7 @@ pub fn page(visit: &Visit, session: &Session, address: Chart) -> Result<Response
 fn nothing(info: &SessionInfo) -> Markup {
     html! {
         p.note {
-            @if info.last_seq.0.saturating_sub(info.covered_seq.0) > READ_MAX_EVENTS {
+            @if !info.verbatim && info.last_seq.0.saturating_sub(info.covered_seq.0) > READ_MAX_EVENTS {
                 "No chart: these events have no token counts, and too many are unsummarized to "
                 "estimate any. Store the model's "
                 code { "usage" } " with its events."

@@ -7,15 +7,30 @@ use super::download::image_type;
 use super::exchange::Piece;
 use crate::dialect::part::{Data, File, Part};
 use crate::inspector::address::{self, Address};
-use crate::inspector::html::{json, text};
+use crate::inspector::html::{json, markdown, text};
 use crate::render::clip;
-use crate::types::event::LoggedEvent;
+use crate::types::event::{LoggedEvent, Seq};
 use crate::types::session::SessionKey;
 
 const GLIMPSE_CHARS: usize = 160;
 
-/// A piece by itself, with no call paired to any result.
-pub fn piece(key: &SessionKey, event: &LoggedEvent, piece: &Piece) -> Markup {
+/// The event that holds a piece's file.
+type Source<'a> = Option<(&'a SessionKey, Seq)>;
+
+/// A piece of a conversation, with no call paired to any result.
+pub fn as_said(key: &SessionKey, event: &LoggedEvent, said: &Piece) -> Markup {
+    piece(Some((key, event.seq)), said, markdown::message)
+}
+
+/// The pieces of a message to a model, which reads Markdown as it is written.
+pub fn as_sent(source: Source, pieces: &[Piece]) -> Markup {
+    html! {
+        @for sent in pieces.iter().take(SHOWN_MAX) { (piece(source, sent, text::prose)) }
+        (overflow(pieces.len(), "more part"))
+    }
+}
+
+fn piece(source: Source, piece: &Piece, prose: fn(&str) -> Markup) -> Markup {
     html! {
         @match piece {
             Piece::Call { tool, arguments, .. } => div.call {
@@ -27,12 +42,12 @@ pub fn piece(key: &SessionKey, event: &LoggedEvent, piece: &Piece) -> Markup {
                 (side("Result", value))
             },
             Piece::Part(_, Part::Text(words)) if json::is_structure(words) => (json::value(words)),
-            Piece::Part(_, Part::Text(words)) => (text::prose(words)),
+            Piece::Part(_, Part::Text(words)) => (prose(words)),
             Piece::Part(_, Part::Note(words)) => div.remark { (text::prose(words)) },
-            Piece::Part(_, Part::Thought(words)) => (quiet("Thought", words, text::prose(words))),
+            Piece::Part(_, Part::Thought(words)) => (quiet("Thought", words, prose(words))),
             Piece::Part(_, Part::Aside(words)) => (quiet("", words, json::value(words))),
             Piece::Part(part, Part::File(found)) => {
-                (file(found, &address::File { seq: event.seq.0, part: *part }.link_in(key)))
+                (file(found, source.map(|(key, Seq(seq))| address::File { seq, part: *part }.link_in(key))))
             }
             Piece::Part(_, Part::Call { .. } | Part::Result { .. } | Part::Hidden(_)) => {}
         }
@@ -65,16 +80,16 @@ pub fn overflow(count: usize, noun: &str) -> Markup {
 }
 
 /// A file that lies elsewhere is only named: the page loads nothing from there, nor links to it.
-fn file(file: &File, link: &str) -> Markup {
+fn file(file: &File, link: Option<String>) -> Markup {
     let name = file.to_string();
     let name = glimpse(name.trim_matches(['[', ']']));
     html! {
-        @if matches!(file.data, Data::Elsewhere) {
-            span.file { (name) }
-        } @else if image_type(&file.media_type).is_some() {
-            a.image href=(link) { img src=(link) alt=(name) title=(name) loading="lazy"; }
-        } @else {
-            a.file href=(link) download { (name) }
+        @match link.filter(|_| !matches!(file.data, Data::Elsewhere)) {
+            None => span.file { (name) },
+            Some(link) if image_type(&file.media_type).is_some() => {
+                a.image href=(link) { img src=(link) alt=(name) title=(name) loading="lazy"; }
+            }
+            Some(link) => a.file href=(link) download { (name) },
         }
     }
 }

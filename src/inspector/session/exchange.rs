@@ -7,7 +7,7 @@ use crate::dialect::part::Part;
 use crate::dialect::parts;
 use crate::inspector::html::json;
 use crate::rules::log::answer::is_final;
-use crate::types::event::{Call, LoggedEvent, Seq};
+use crate::types::event::{Call, Event, LoggedEvent, Seq};
 
 /// What an event says, in the pieces that a conversation shows.
 pub enum Piece<'a> {
@@ -25,7 +25,7 @@ pub enum Piece<'a> {
     },
 }
 
-pub fn pieces(event: &LoggedEvent) -> Vec<Piece<'_>> {
+pub fn pieces(event: &Event) -> Vec<Piece<'_>> {
     let mut calls = Vec::from_iter(&event.calls);
     let piece = |(place, part)| match part {
         Part::Call { id, tool, arguments } => {
@@ -57,6 +57,13 @@ pub fn pieces(event: &LoggedEvent) -> Vec<Piece<'_>> {
     pieces
 }
 
+/// What a model gets of an event: neither thoughts nor a framework's bookkeeping.
+pub fn told(event: &Event) -> Vec<Piece<'_>> {
+    let mut pieces = pieces(event);
+    pieces.retain(|piece| !matches!(piece, Piece::Part(_, Part::Thought(_) | Part::Aside(_))));
+    pieces
+}
+
 /// A call, and the results that it has had.
 pub struct Exchange<'a> {
     pub caller: &'a LoggedEvent,
@@ -71,9 +78,10 @@ pub struct Answer<'a> {
 }
 
 impl Exchange<'_> {
-    /// In seconds.
+    /// In seconds. It is unknown for a call and a result that were stored together, since one commit
+    /// gives its events one time.
     pub fn time_until(&self, answer: &LoggedEvent) -> Option<f64> {
-        Some(answer.timestamp? - self.caller.timestamp?)
+        Some(answer.timestamp? - self.caller.timestamp?).filter(|seconds| *seconds > 0.0)
     }
 }
 

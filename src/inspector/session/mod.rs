@@ -15,7 +15,7 @@ use maud::{Markup, html};
 
 use self::changes::Standing;
 use self::stretch::{Bound, Stretch};
-use super::address::{Address, Changes, Chart, Invocation, Timeline};
+use super::address::{Address, Chart, Invocation, Sessions, Timeline};
 use super::html::layout::{self, Frame};
 use super::html::text;
 use super::visit::Visit;
@@ -25,6 +25,8 @@ use crate::types::error::{Error, Result};
 use crate::types::event::Seq;
 
 const PAGE_EVENTS: u64 = 100;
+/// A live page keeps its first event while someone reads it, and grows up to this.
+const GROWN_EVENTS: u64 = 500;
 /// Of one event's pieces or state keys.
 const SHOWN_MAX: usize = 50;
 
@@ -41,7 +43,7 @@ pub(super) fn page(visit: &Visit, session: &Session, mut address: Timeline) -> R
 
     let body = html! {
         main #main .session .chosen[address.at.is_some()]
-            data-changes=(Changes { seen: version.clone() }.link_in(key))
+            data-changes=(standing.link()) data-incarnation=(info.incarnation.0)
         {
             (heading(&standing))
             div.columns {
@@ -68,7 +70,11 @@ fn settle(session: &Session, address: &mut Timeline, last_seq: Seq) -> Result<St
             (Some(from), _) => Bound::From(Seq(from.min(last_seq.0).max(1))),
             (None, to) => Bound::To(to.map_or(last_seq, |to| Seq(to.max(1)).min(last_seq))),
         };
-        Stretch::read(session, bound, PAGE_EVENTS)
+        let span = address
+            .from
+            .zip(address.to)
+            .map(|(from, to)| to.saturating_sub(from).saturating_add(1));
+        Stretch::read(session, bound, span.map_or(PAGE_EVENTS, |span| span.min(GROWN_EVENTS)))
     };
     let mut stretch = read(address)?;
     let Some(at) = address.at else { return Ok(stretch) };
@@ -87,7 +93,7 @@ fn heading(Standing { info, unfinished }: &Standing) -> Markup {
         header.heading {
             div {
                 (layout::crumbs(&info.key))
-                h1 { span { (info.title.as_ref().unwrap_or(&info.key.id)) } span #live {} }
+                h1 { span { (info.title.as_ref().unwrap_or(&info.key.id)) } (layout::liveness()) }
                 p.meta {
                     span { (text::count(info.last_seq.0, "event")) }
                     @if info.covered_seq.0 > 0 {
@@ -98,7 +104,7 @@ fn heading(Standing { info, unfinished }: &Standing) -> Markup {
                     }
                     @if info.keep_history { span { "history kept" } }
                     span { "written " (text::age(info.updated_at)) }
-                    (sessions::labels(info))
+                    (sessions::labels(info, &Sessions::default()))
                     @for run in unfinished {
                         @let link = Invocation::named(&run.id).link_in(&info.key);
                         a class={ "tag status " (run.status) } href=(link) {

@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use itertools::Itertools;
 use maud::{Markup, html};
 
 use super::exchange::{Answer, Exchange, Exchanges, Piece, pieces};
@@ -10,11 +11,12 @@ use super::{SHOWN_MAX, content};
 use crate::api::session::Session;
 use crate::dialect::part::Part;
 use crate::inspector::address::{Address, Invocation, Timeline, View};
-use crate::inspector::html::{json, layout, text};
+use crate::inspector::html::{json, layout, markdown, text};
 use crate::render::speaker;
 use crate::rules::compaction::history::LoggedSummary;
-use crate::types::error::Result;
+use crate::types::error::{Error, Result};
 use crate::types::event::{LoggedEvent, Seq};
+use crate::types::lease::Status;
 use crate::types::session::{SessionInfo, SessionKey};
 
 /// How far past either end of the page the other half of a call is looked for.
@@ -42,6 +44,7 @@ pub fn render(
         stretch,
         rowless: rowless(stretch, &exchanges),
         folded: if info.verbatim { folded(stretch, address.at) } else { HashMap::new() },
+        begun: begun(session, stretch)?,
         exchanges,
         overlap: overlap.collect(),
         sees_the_end: after.last >= info.last_seq,
@@ -51,7 +54,7 @@ pub fn render(
     let page =
         |from, to| Timeline { from, to, view: address.view, ..Timeline::default() }.link_in(key);
     Ok(html! {
-        section #timeline aria-label="Timeline" {
+        section #timeline aria-label="Timeline" data-first=(first) {
             @if first.0 > 1 {
                 nav #earlier .pager aria-label="Earlier events" {
                     a.button href=(page(Some(1), None)) { "Start" }
@@ -85,6 +88,15 @@ pub fn render(
     })
 }
 
+fn begun<'a>(session: &Session, stretch: &'a Stretch) -> Result<HashMap<&'a str, Status>> {
+    let ids = stretch.events.iter().filter_map(|event| event.invocation_id.as_deref()).unique();
+    let found = ids.filter_map(|id| match session.checkpoints(id, None, 1) {
+        Err(Error::InvocationNotFound { .. }) => None,
+        trail => Some(trail.map(|trail| (id, trail.invocation.status))),
+    });
+    found.collect()
+}
+
 fn summary(LoggedSummary { summary, window_from, absorbed, .. }: &LoggedSummary) -> Markup {
     html! {
         header.summary {
@@ -98,7 +110,7 @@ fn summary(LoggedSummary { summary, window_from, absorbed, .. }: &LoggedSummary)
                 }
                 @if *absorbed { span.tag { "since rolled up" } }
             }
-            (text::prose(&summary.text))
+            (markdown::message(&summary.text))
             @if let (Some(first), Some(last)) = (summary.overlap.first(), summary.overlap.last()) {
                 @let span = text::span(first.seq, last.seq);
                 (content::quiet("Overlap", &format!("written with {span} in view"), html! {
@@ -154,6 +166,8 @@ struct Rows<'a> {
     exchanges: Exchanges<'a>,
     rowless: HashSet<Seq>,
     folded: HashMap<Seq, (Seq, Seq)>,
+    /// The invocations that have checkpoints, and so a page.
+    begun: HashMap<&'a str, Status>,
     /// The events that a later summary was also given.
     overlap: HashSet<Seq>,
     /// Whether a call without a result here has none at all.
@@ -171,8 +185,14 @@ impl<'a> Rows<'a> {
                     (self.pruned(after(previous), event.seq.0 - 1))
                     @if !self.rowless.contains(&event.seq) {
                         @if let Some(id) = new_invocation(previous, event) {
-                            @let link = Invocation::named(id).link_in(self.key);
-                            li.invocation { a href=(link) title="Its checkpoints" { (id) } }
+                            @let link = self.begun.get(id).map(|_| Invocation::named(id).link_in(self.key));
+                            li.invocation id={ "i" (event.seq) } {
+                                @if let Some(link) = link {
+                                    a href=(link) title="Its checkpoints" { (id) }
+                                } @else {
+                                    span { (id) }
+                                }
+                            }
                         }
                         @match self.folded.get(&event.seq) {
                             None => (self.row(event)),
@@ -281,11 +301,14 @@ impl<'a> Rows<'a> {
                 .map(|exchange| self.late_result(exchange, event, value)),
             Piece::Part(..) => None,
         };
-        paired.unwrap_or_else(|| content::piece(self.key, event, piece))
+        paired.unwrap_or_else(|| content::as_said(self.key, event, piece))
     }
 
     fn call(&self, exchange: &Exchange, tool: &str, arguments: &str) -> Markup {
         let last = exchange.answers.iter().rfind(|answer| answer.is_final);
+        let invocation =
+            exchange.caller.invocation_id.as_deref().filter(|_| !exchange.caller.rewound);
+        let status = invocation.and_then(|id| self.begun.get(id));
         html! {
             div.call .open[last.is_none() && self.sees_the_end] {
                 div.head {
@@ -295,7 +318,8 @@ impl<'a> Rows<'a> {
                         @match last {
                             Some(answer) => (took(exchange, answer.event)),
                             None if !self.sees_the_end => "no result nearby",
-                            None if exchange.call.long_running => "awaited",
+                            None if status == Some(&Status::Running) => "running",
+                            None if status == Some(&Status::Paused) || exchange.call.long_running => "awaited",
                             None => "no result",
                         }
                     }
@@ -324,6 +348,7 @@ impl<'a> Rows<'a> {
     /// A result in its own row. If its call is on the page, that has its value.
     fn late_result(&self, exchange: &Exchange, event: &LoggedEvent, value: &str) -> Markup {
         let (caller, call) = (exchange.caller.seq, exchange.call);
+        let is_final = exchange.answers.iter().any(|it| it.event.seq == event.seq && it.is_final);
         html! {
             div.call {
                 div.head {
@@ -331,7 +356,7 @@ impl<'a> Rows<'a> {
                     a.id href=(self.address.moved_to(caller).link_in(self.key)) {
                         "answers " (text::span(caller, caller))
                     }
-                    span.outcome { (took(exchange, event)) }
+                    span.outcome { @if is_final { (took(exchange, event)) } @else { "interim result" } }
                 }
                 @if caller < self.stretch.first { (content::side("Result", value)) }
             }
@@ -361,8 +386,10 @@ fn new_invocation<'a>(previous: Option<&LoggedEvent>, event: &'a LoggedEvent) ->
     event.invocation_id.as_deref().filter(|id| !goes_on && !id.is_empty())
 }
 
+/// The log does not know how long a tool ran: the time may include an approval, a restart, or other calls.
 fn took(exchange: &Exchange, answer: &LoggedEvent) -> String {
-    exchange.time_until(answer).and_then(text::duration).unwrap_or_default()
+    let time = exchange.time_until(answer).and_then(text::duration);
+    time.map(|time| format!("result after {time}")).unwrap_or_default()
 }
 
 /// Whether it says nothing to anyone.

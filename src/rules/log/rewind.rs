@@ -69,11 +69,7 @@ fn locate(ledger: &Ledger, point: &Point) -> Result<Option<u64>> {
 }
 
 fn check_reach(ledger: &Ledger, target: u64) -> Result<()> {
-    let oldest = if ledger.head.keep_history {
-        ledger.head.kept_from.max(1)
-    } else {
-        *ledger.uncovered().start()
-    };
+    let Seq(oldest) = ledger.head.info().reach();
     if target < oldest {
         return Err(Error::Pruned { requested: Seq(target), oldest: Seq(oldest) });
     }

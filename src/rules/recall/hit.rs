@@ -168,3 +168,22 @@ impl Match {
         Some(Self { exact, at: matches[best].0.saturating_sub(skipped) })
     }
 }
+
+/// Where a text has a query's words, in order and apart.
+#[cfg(feature = "server")]
+pub(crate) fn matches(text: &str, query: &str) -> Vec<std::ops::Range<usize>> {
+    use itertools::Itertools;
+
+    let mut terms = Terms::new();
+    let query = Query::parse(query, &mut terms);
+    let is_wanted = |term| {
+        query.words_with(term).next().is_some()
+            || query.exact.iter().any(|it| it.terms.contains(&term))
+    };
+    let found =
+        terms.of_document(&words(text), 0).0.into_iter().filter(|(term, _)| is_wanted(*term));
+    let spans = found.map(|(_, word)| word.at..word.end()).sorted_by_key(|span| span.start);
+    spans
+        .coalesce(|a, b| if b.start <= a.end { Ok(a.start..a.end.max(b.end)) } else { Err((a, b)) })
+        .collect()
+}

@@ -76,6 +76,7 @@ pub(crate) fn compose(
         has_recall: budget.has_recall,
         checksum: Some(gathered.checksum()),
         tokens: fit.tokens,
+        budget: budget.tokens,
         system: number(system),
         tools: number(tools),
         runs,

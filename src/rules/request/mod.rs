@@ -11,6 +11,7 @@ pub(crate) mod texts;
 
 use crate::dialect::message::Message;
 use crate::dialect::shape::Shape;
+use crate::types::event::Seq;
 use crate::types::json::Json;
 
 /// What an agent knows of its next request, for [`Turn::prepare`](crate::Turn::prepare). Start from
@@ -51,4 +52,6 @@ pub struct Sent {
     pub tools: Option<Json>,
     /// In the request's shape.
     pub messages: Vec<Message>,
+    /// The events that were sent shorter than they are.
+    pub(crate) shortened: Vec<Seq>,
 }

@@ -20,6 +20,28 @@ use crate::types::limits;
 /// What stands for summaries that a redaction or a rewind has removed.
 const WITHDRAWN: &str = "[withdrawn summary]";
 
+/// What a record says by itself, without the events and the texts that it names.
+#[cfg(feature = "server")]
+pub(crate) struct Outline {
+    pub shape: Shape,
+    /// The store's estimate.
+    pub tokens: u64,
+    pub budget: u64,
+}
+
+#[cfg(feature = "server")]
+impl Outline {
+    pub fn of(response: &crate::types::event::LoggedEvent) -> Option<Self> {
+        let record =
+            (!response.sent.is_empty()).then(|| record::Sent::decode(&*response.sent))?.ok()?;
+        Some(Self {
+            shape: Shape::numbered(record.shape)?,
+            tokens: record.tokens,
+            budget: record.budget,
+        })
+    }
+}
+
 /// `None` if the event has no record.
 pub(crate) fn sent(ledger: &Ledger, seq: u64) -> Result<Option<Sent>> {
     if !(1..=ledger.head.last_seq).contains(&seq) {
@@ -37,7 +59,14 @@ pub(crate) fn sent(ledger: &Ledger, seq: u64) -> Result<Option<Sent>> {
     let json = |number| (number > 0).then(|| Json::parse(&text(ledger, number, seq)?)).transpose();
     let (system, tools) = (json(record.system)?, json(record.tools)?);
     let gathered = Gathered::new(shape, record.has_recall, system.as_ref(), tools.as_ref());
-    let mut request = Rebuilding { ledger, response: seq, gathered, bytes: 0, is_exact: true };
+    let mut request = Rebuilding {
+        ledger,
+        response: seq,
+        gathered,
+        shortened: Vec::new(),
+        bytes: 0,
+        is_exact: true,
+    };
     for run in &record.runs {
         match (run.text, run.count) {
             (0, _) => request.events(run)?,
@@ -45,11 +74,11 @@ pub(crate) fn sent(ledger: &Ledger, seq: u64) -> Result<Option<Sent>> {
             _ => request.summaries(run)?,
         }
     }
-    let Rebuilding { gathered, is_exact, .. } = request;
+    let Rebuilding { gathered, shortened, is_exact, .. } = request;
     if is_exact && record.checksum.is_some_and(|checksum| checksum != gathered.checksum()) {
         return Err(unknown("its messages do not come out as they were"));
     }
-    Ok(Some(Sent { system, tools, messages: gathered.finish(record.is_given) }))
+    Ok(Some(Sent { system, tools, messages: gathered.finish(record.is_given), shortened }))
 }
 
 fn text(ledger: &Ledger, number: u64, response: u64) -> Result<String> {
@@ -66,6 +95,7 @@ struct Rebuilding<'a, 'r> {
     ledger: &'a Ledger<'a, 'r>,
     response: u64,
     gathered: Gathered,
+    shortened: Vec<Seq>,
     bytes: usize,
     /// Whether every summary was there as it had been sent.
     is_exact: bool,
@@ -77,6 +107,7 @@ impl Rebuilding<'_, '_> {
         for event in stored::unbroken(self.ledger, run.seq.max(1)..=last)? {
             let (event, gathered) = (event?, &self.gathered);
             let shortened = gathered.shortened(&event, Cut::numbered(run.cut));
+            self.shortened.extend(shortened.is_some().then_some(event.seq));
             let messages = shortened.unwrap_or_else(|| gathered.shape.of_event(&event));
             let without = run.without_thinking.then(|| gathered.without_thinking(&messages));
             for message in without.flatten().unwrap_or(messages) {

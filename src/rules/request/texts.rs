@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::budget;
 use crate::dialect::json::has;
-use crate::dialect::message::Role;
+use crate::dialect::message::is_response;
 use crate::dialect::part::Part;
 use crate::dialect::{JSON_MARKER, parts};
 use crate::format::key::{Key, Space, digest};
@@ -34,10 +34,7 @@ impl PendingSent {
     }
 
     pub(crate) fn is_answered_by(&self, event: &Event) -> bool {
-        let is_said = |part: &Part| !matches!(part, Part::Aside(_));
-        (self.agent.is_empty() || self.agent == event.author)
-            && Role::of(event) == Role::Assistant
-            && (event.usage.is_some() || parts(event).iter().any(is_said))
+        (self.agent.is_empty() || self.agent == event.author) && is_response(event)
     }
 }
 
