@@ -11,9 +11,17 @@ use crate::types::error::{Error, Result};
 const CRC_BYTES: usize = 4;
 
 pub(crate) fn frame(key: &Key, message: &impl Message) -> Bytes {
-    let mut value = Vec::with_capacity(CRC_BYTES + message.encoded_len());
+    frame_merged(key, &[message])
+}
+
+/// One record with the fields of several messages, as protobuf reads them when they follow each other.
+pub(crate) fn frame_merged(key: &Key, messages: &[&impl Message]) -> Bytes {
+    let bytes: usize = messages.iter().map(|message| message.encoded_len()).sum();
+    let mut value = Vec::with_capacity(CRC_BYTES + bytes);
     value.extend([0; CRC_BYTES]);
-    message.encode(&mut value).expect("a Vec has room for any message");
+    for message in messages {
+        message.encode(&mut value).expect("a Vec has room for any message");
+    }
     seal(key, value)
 }
 

@@ -122,7 +122,7 @@ impl Append {
 
 impl From<Event> for Append {
     fn from(event: Event) -> Self {
-        Self::new().event(event)
+        Self { entries: vec![Entry::Event(event)], ..Self::default() }
     }
 }
 

@@ -9,7 +9,7 @@ use std::sync::{Arc, OnceLock};
 use std::thread::available_parallelism;
 
 use bytes::Bytes;
-use rocksdb::DB;
+use rocksdb::{DB, ReadOptions};
 
 use super::directory::{self, Directory};
 use super::group::{Groups, Lead};
@@ -39,6 +39,8 @@ pub(super) struct Database {
     reserve: Arc<Reserve>,
     pub db: Arc<DB>,
     pub collector: Collector,
+    /// For reads of the latest commit, which would otherwise each allocate their own.
+    pub latest: ReadOptions,
     /// Held to read from the log, since a value is in memory several times over while it is loaded.
     pub loading: Semaphore,
     /// Only if it is open for reading alone: the journal's writes, which the tables could not take.
@@ -108,6 +110,7 @@ impl Database {
             reserve: Arc::clone(&directory.reserve),
             collector: Collector::new(Arc::clone(&db), settings),
             loading: Semaphore::new(available_parallelism().map_or(0, usize::from).max(LOADS_MIN)),
+            latest: ReadOptions::default(),
             db,
             unapplied: None,
             failure: OnceLock::new(),

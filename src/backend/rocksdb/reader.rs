@@ -40,14 +40,14 @@ impl<'a> View<'a> {
 
 impl Reader for View<'_> {
     fn get(&self, key: &Key) -> Result<Option<Bytes>> {
-        let Database { db, unapplied, .. } = &**self.borrow_owner();
+        let Database { db, unapplied, latest, .. } = &**self.borrow_owner();
         if let Some(value) = unapplied.as_ref().and_then(|writes| writes.get(key)) {
             return Ok(value.clone());
         }
         let (family, _loading) = self.enter(key);
         let value = match self.borrow_dependent() {
             Some(snapshot) => snapshot.get_pinned_cf(family, key.as_bytes()),
-            None => db.get_pinned_cf(family, key.as_bytes()),
+            None => db.get_pinned_cf_opt(family, key.as_bytes(), latest),
         };
         Ok(value.map_err(storage_error)?.map(|value| Bytes::copy_from_slice(&value)))
     }

@@ -29,12 +29,12 @@ pub(super) struct Fold {
 
 impl Fold {
     pub fn new(carry: Carry, overlap_size: u64) -> Self {
-        let callers = carry
-            .calls
-            .iter()
-            .flat_map(|each| each.open.iter().map(|call| (call.id.clone(), each.seq)));
+        let mut callers = HashMap::with_capacity(carry.calls.len() + 64);
+        for each in &carry.calls {
+            callers.extend(each.open.iter().map(|call| (call.id.clone(), each.seq)));
+        }
         Self {
-            callers: callers.collect(),
+            callers,
             calls: carry.calls.into_iter().map(|each| (each.seq, each)).collect(),
             anchors: carry.anchors,
             tasks: carry.tasks,

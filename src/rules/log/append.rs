@@ -2,9 +2,12 @@
 
 use std::collections::BTreeSet;
 
+use itertools::Itertools;
+
 use super::receipt::{Borrowed, Identity};
 use super::undone::Undone;
 use super::{filing, rewind};
+use crate::format::frame::frame_merged;
 use crate::format::key::{Key, Space};
 use crate::format::record::{self, PendingSent};
 use crate::ledger::{Keys, Ledger};
@@ -91,12 +94,11 @@ impl<'a> Prepared<'a> {
     /// The records that the rule is sure to look up.
     pub fn lookups(&self, keys: Keys) -> Vec<Key> {
         let leased = self.append.lease.iter().map(|lease| lease.invocation.as_str());
-        let invocations: BTreeSet<_> =
-            self.items.iter().filter_map(Item::invocation).chain(leased).collect();
+        let invocations = self.items.iter().filter_map(Item::invocation).chain(leased).dedup();
         let receipts =
             self.items.iter().filter_map(Item::identity).map(|identity| identity.key(keys));
         receipts
-            .chain(invocations.into_iter().map(|id| keys.named(Space::Invocation, id)))
+            .chain(invocations.map(|id| keys.named(Space::Invocation, id)))
             .chain((!self.append.sent.is_empty()).then(|| texts::recent_key(keys)))
             .collect()
     }
@@ -135,11 +137,8 @@ impl<'a> Prepared<'a> {
                         .map(|it| texts::store(ledger, it))
                         .transpose()?
                         .unwrap_or_default();
-                    let seq = push(
-                        ledger,
-                        record::Event { rewinds_to, sent, ..event.clone() },
-                        identity,
-                    )?;
+                    let added = record::Event { rewinds_to, sent, ..record::Event::default() };
+                    let seq = push(ledger, event, added, identity)?;
                     standing::note(ledger, given, standing_keys)?;
                     writer.note_event(ledger, event.invocation_id.as_deref())?;
                     positions.push(Position { id: event.id.clone(), seq, retried: false });
@@ -216,23 +215,28 @@ impl<'a> Prepared<'a> {
     }
 }
 
-/// Puts a new event at the end of the log, with its receipt and its changes of state.
+/// Puts a new event at the end of the log, with its receipt and its changes of state. `added` has
+/// the fields that the store fills in. It is written behind the event, which spares a copy of that.
 pub(super) fn push(
     ledger: &mut Ledger,
-    mut event: record::Event,
+    event: &record::Event,
+    mut added: record::Event,
     identity: &Identity,
 ) -> Result<Seq> {
     let (head, now) = (&mut ledger.head, ledger.present.now as f64 / 1e6);
-    head.last_timestamp = Some(*event.timestamp.get_or_insert(now));
+    added.timestamp = event.timestamp.is_none().then_some(now);
+    head.last_timestamp = event.timestamp.or(added.timestamp);
     head.last_seq += 1;
     head.payload_bytes += event.payload.len() as u64;
 
     let seq = head.last_seq;
-    if let Some(first_seq) = event.rewinds_to {
+    if let Some(first_seq) = added.rewinds_to {
         head.last_rewind = seq;
         ledger.view.put(ledger.keys.at(Space::Rewind, seq), &record::Rewind { first_seq });
     }
-    ledger.view.put(ledger.keys.at(Space::Event, seq), &event);
+    let key = ledger.keys.at(Space::Event, seq);
+    let value = frame_merged(&key, &[event, &added]);
+    ledger.view.put_raw((key, value));
     if let Some(key) = &event.key {
         filing::add(ledger.view, ledger.keys, filing::entry(ledger.keys, key, seq))?;
     }

@@ -27,8 +27,8 @@ pub(crate) fn rewind(ledger: &mut Ledger, before: &Point, id: &str) -> Result<Po
     let target = live_target(ledger, before)?;
     let state_delta = state_change(ledger, target)?;
     undo(ledger, target)?;
-    let marker = record::Event { state_delta, rewinds_to: Some(target), ..marker };
-    let seq = append::push(ledger, marker, &identity)?;
+    let added = record::Event { rewinds_to: Some(target), ..record::Event::default() };
+    let seq = append::push(ledger, &record::Event { state_delta, ..marker }, added, &identity)?;
     ledger.touched = true;
     Ok(Position { id: id.to_owned(), seq, retried: false })
 }
