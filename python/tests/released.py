@@ -8,6 +8,8 @@ Each adapter has its own app, and in it these sessions, as far as the framework 
     waiting  a turn that awaits an approval
     raised   a turn whose first tool finished, and whose second raised
     killed   the same, but its process was killed in the second tool
+
+From format 3 on there is also what `remember` describes.
 """
 
 import dataclasses
@@ -16,6 +18,8 @@ import json
 from agents.tool_context import ToolContext
 from google.adk.tools import FunctionTool
 from google.genai import types
+from langchain.agents import create_agent
+from langchain_core.language_models import FakeListChatModel
 from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
 
 import graphs
@@ -24,9 +28,10 @@ import scripted
 from agents import function_tool
 from longlog import adk, aio, openai_agents
 from longlog.claude_agent import LonglogSessionStore
-from longlog.langgraph import LonglogSaver
+from longlog.langgraph import LongHorizonMiddleware, LonglogSaver, LonglogStore
 
 FACT, SECRET, SUMMARY = "The gate code is marmalade", "swordfish", "small talk"
+KEY = "3" * 64
 TOOLS = ["look", "charge", "refund"]
 SHAPES = ["openai", "anthropic"]
 THREADS = ["long", "fork", "delta", "encrypted", "waiting", "raised", "killed"]
@@ -86,6 +91,34 @@ def graph(store, thread, ran=lambda node: None):
     return graphs.chat(saver, graphs.DeltaState if thread == "delta" else graphs.State, ran)
 
 
+class Noting(FakeListChatModel):
+    def bind_tools(self, tools, **settings):
+        return self
+
+
+def remember(store, *texts):
+    """Talks in Ada's thread under LangGraph's middleware, and gives its messages."""
+    saver = LonglogSaver(store)
+    horizon = LongHorizonMiddleware(saver, lambda _: SUMMARY)
+    agent = create_agent(Noting(responses=["Noted."]), checkpointer=saver, middleware=[horizon])
+    config = graphs.on("remembered", user_id="ada")
+    for text in texts:
+        agent.invoke({"messages": [text]}, config, durability="sync")
+    return agent.get_state(config).values["messages"]
+
+
+def read_remembered(store):
+    """Each record of a request, a long-term memory, and the thread of `remember`."""
+    sent = {}
+    for info in store.sessions():
+        session = store.session(*info.key)
+        for event in session.events() if info.keep_history or info.verbatim else ():
+            if record := session.sent(event.seq):
+                sent["/".join([*info.key, str(event.seq)])] = record
+    items = LonglogStore(store).search(("users",))
+    return plain({"sent": sent, "items": [it.dict() for it in items], "thread": remember(store)})
+
+
 async def open_chat(store, shape, id):
     session = await store.session(f"chat-{shape}", "ada", id, create=True)
     return aio.Chat(session, shape, summarizer=lambda _: SUMMARY)
@@ -113,6 +146,7 @@ async def take_turn(chat, shape, bank, id, text, tools=(), approved=False):
                 return await turn.pause("approval")
             await turn.run(call, functions)
         if turn.reply is None:
+            await turn.messages(system="Be brief.")
             await turn.add(response(shape, f"Done with {id}"))
     return turn.reply
 

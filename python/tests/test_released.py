@@ -18,63 +18,90 @@ from answers import as_far_as
 from longlog import Store, adk, aio, openai_agents
 from released import Bank
 
-FIXTURE = Path(__file__).parents[2] / "tests/fixtures/format-2"
+FIXTURES = Path(__file__).parents[2] / "tests/fixtures"
 CUT_SHORT = ["raised", "killed"]
+PLAIN = ["directory", "backup", "postgres"]
+CONTAINERS = [f"format-{number}/{it}" for number in (2, 3) for it in PLAIN]
+CONTAINERS += [f"format-3/encrypted-{it}" for it in PLAIN]
 
 
 def unpacked(name):
-    return gzip.decompress((FIXTURE / f"{name}.gz").read_bytes())
-
-
-SEEN = json.loads(unpacked("seen.json"))
+    return gzip.decompress((FIXTURES / f"{name}.gz").read_bytes())
 
 
 def longlog(location, *arguments):
     subprocess.run([servers.BINARY, "--store", location, *arguments], check=True)
 
 
-@pytest.fixture(params=["directory", "backup", "postgres"])
-def location(request, directory, tmp_path, app):
-    if request.param == "postgres":
+# Once every container is read alike, the runs need not go on in each.
+@pytest.fixture(params=[*CONTAINERS[:4], CONTAINERS[-1]])
+def container(request):
+    return request.param
+
+
+@pytest.fixture
+def seen(container):
+    return json.loads(unpacked(Path(container).with_name("seen.json")))
+
+
+@pytest.fixture
+def location(request, container, directory, tmp_path, app, monkeypatch):
+    if "encrypted" in container:
+        monkeypatch.setenv("LONGLOG_ENCRYPTION_KEY", released.KEY)
+    if container.endswith("postgres"):
         url = request.getfixturevalue("postgres")
-        tables = unpacked("postgres.sql").replace(b" released", f" {app}".encode())
+        tables = unpacked(f"{container}.sql").replace(b" released", f" {app}".encode())
         psql = ["psql", "--quiet", "--set=ON_ERROR_STOP=1", url]
         subprocess.run(psql, input=tables, check=True, stdout=subprocess.DEVNULL)
         return f"{url}?schema={app}"
-    if request.param == "backup":
-        (tmp_path / "backup").write_bytes(unpacked("backup"))
+    if container.endswith("backup"):
+        (tmp_path / "backup").write_bytes(unpacked(container))
         longlog(directory, "restore", tmp_path / "backup")
     else:
-        with tarfile.open(FIXTURE / "directory.tar.gz") as archive:
+        with tarfile.open(FIXTURES / f"{container}.tar.gz") as archive:
             archive.extractall(directory, filter="data")
     return directory
 
 
 @pytest.fixture
 def store(location):
-    with Store(location) as store:
+    with Store.from_env(location) as store:
         yield store
     longlog(location, "verify")
 
 
-async def test_all_is_read_as_the_release_read_it(store):
-    assert as_far_as(SEEN["native"], released.read_natively(store)) == SEEN["native"]
-    assert released.search(store) == SEEN["found"]
+@pytest.mark.parametrize("container", CONTAINERS)
+async def test_all_is_read_as_the_release_read_it(store, seen):
+    assert as_far_as(seen["native"], released.read_natively(store)) == seen["native"]
+    assert released.search(store) == seen["found"]
     adapters = await released.read_through_adapters(store)
-    assert as_far_as(SEEN["adapters"], adapters) == SEEN["adapters"]
+    assert as_far_as(seen["adapters"], adapters) == seen["adapters"]
+    if then := seen.get("remembered"):
+        assert as_far_as(then, released.read_remembered(store)) == then
 
 
-def assert_only_the_charge_ran_again(bank, name):
+@pytest.mark.parametrize("container", [CONTAINERS[3], CONTAINERS[-1]])
+def test_stored_summaries_and_vectors_still_serve(store, location):
+    released.remember(store, "Hello again")
+    thread = store.session("langgraph", "ada", "remembered")
+    [answer] = thread.conversation(1).messages
+    assert released.SUMMARY in str(thread.sent(answer.seq)["messages"][0])
+    with Store.from_env(location, embedder="local") as embedding:
+        [hit, *_] = embedding.session("native", "ada", "embedded").search("password for a door")
+        assert (hit.snippet, hit.by_meaning) == (released.FACT, True)
+
+
+def assert_only_the_charge_ran_again(bank, seen, name):
     """It has the idempotency key that the release gave it."""
-    assert bank.runs == SEEN["runs"][name][1:]
+    assert bank.runs == seen["runs"][name][1:]
 
 
-async def test_adks_runs_go_on(store):
+async def test_adks_runs_go_on(store, seen):
     waiting = {it.session.id: it for it in store.invocations(scripted.APP, unfinished=True)}
     for id in CUT_SHORT:
         chat = released.adk_chat(store, bank := Bank(), recall=True)
         assert [each async for each in adk.resume(chat.runner, waiting[id])]
-        assert_only_the_charge_ran_again(bank, f"adk/{id}")
+        assert_only_the_charge_ran_again(bank, seen, f"adk/{id}")
 
     chat = released.adk_chat(store, bank := Bank(), recall=True)
     session = await chat.service.get_session(**scripted.WHERE | {"session_id": "waiting"})
@@ -90,12 +117,12 @@ async def test_adks_runs_go_on(store):
     await chat.runner.close()
 
 
-async def test_the_openai_sdks_runs_go_on(store):
+async def test_the_openai_sdks_runs_go_on(store, seen):
     for id in CUT_SHORT:
         session = openai_agents.LonglogSession(id, store)
         result = await openai_agents.resume(released.openai_agent(bank := Bank()), session=session)
         assert result.final_output == "did look, did charge"
-        assert_only_the_charge_ran_again(bank, f"openai-agents/{id}")
+        assert_only_the_charge_ran_again(bank, seen, f"openai-agents/{id}")
 
     session = openai_agents.LonglogSession("waiting", store)
     agent = released.openai_agent(bank := Bank())
@@ -111,15 +138,15 @@ async def test_the_openai_sdks_runs_go_on(store):
 
 
 @pytest.mark.parametrize("shape", released.SHAPES)
-async def test_a_chats_turns_go_on(location, shape):
-    async with aio.Store(location) as store:
+async def test_a_chats_turns_go_on(location, seen, shape):
+    async with aio.Store.from_env(location) as store:
         for id in [*CUT_SHORT, "waiting"]:
             chat, bank = await released.open_chat(store, shape, id), Bank()
             assert await released.take_turn(chat, shape, bank, "t1", "Order it", approved=True)
             if id == "waiting":
                 assert [tool for tool, _ in bank.runs] == ["refund"]
             else:
-                assert_only_the_charge_ran_again(bank, f"chat-{shape}/{id}")
+                assert_only_the_charge_ran_again(bank, seen, f"chat-{shape}/{id}")
         chat = await released.open_chat(store, shape, "long")
         assert await released.take_turn(chat, shape, Bank(), "later", "Hello", ["look"])
 
