@@ -16,7 +16,96 @@ use tokio::signal::unix::{SignalKind, signal};
 use crate::cli::commands::arguments::duration;
 use crate::cli::commands::summarizer;
 
+/// What `--help` prints after the options, and `-h` leaves out.
+const DETAILS: &str = r#"Tokens:
+  A token has 16 or more ASCII characters. The server keeps only hashes,
+  compares them in constant time, and logs a token by its name. A token needs:
+
+  - read on an app, to read its sessions or shared state, subscribe, export, or
+    plan a compaction;
+  - write on an app, which includes read, to change or erase anything in it;
+  - read on "*", for stats, verify, backup, copy and a dry run of expiry;
+  - write on "*", to expire or vacuum.
+
+  A listing or a search that names no app covers the token's apps. Such a
+  listing passes over other apps' entries, so its pages can be short or empty,
+  and its cursor can hold hashes of their names. gRPC's health and reflection
+  need no token. No request can name a command or a path on the server.
+
+  In place of "token", an entry may have a key for JWTs: "jwt_secret", of 32 or
+  more characters, or "jwt_public_key", the path of an RSA, ECDSA or Ed25519 key
+  in PEM, relative to the file of tokens. A JWT needs the claims app, sub,
+  access and exp (in seconds), and an aud must include longlog. It opens one
+  user's data. A write under it that has any app: state is refused whole.
+
+  SIGHUP reads the tokens and the certificate again. If either is invalid, that
+  is logged and its old version stays. A subscription whose token has changed is
+  checked again.
+
+  Without tokens, the server asks the system whose each connection is. It
+  refuses other users, a proxy that names itself in a header, and a Connect call
+  whose Host is not localhost or a loopback address. A call with an Origin
+  header always needs --allow-origin, even from the server's own origin, so a
+  site gains nothing by pointing its name at the server.
+
+Sizes and memory:
+  A request is measured as it was sent, before it is decoded. One that carries
+  payloads (Append, CreateSession, CreateDraft, LoadDraft, PublishDraft,
+  StartCall, Prepare, SeedSharedState, CommitCompaction) may have
+  --max-request-mib, and 1,000,000 items in all its lists and maps, of which
+  100,000 may be entries. Any other may have 256 KiB and 1,000 items. A write
+  under a read-only token is refused unread.
+
+  Each item takes tens to hundreds of bytes once decoded, so an append of a few
+  megabytes can take a few hundred. Requests of over 256 KiB or 1,000 items
+  therefore share --max-in-flight-mib. One that does not fit waits unread, and
+  one that is larger by itself goes alone. An item in JSON counts 16 times, and
+  a large body that states no length counts as the largest. Once 128 are
+  waiting, the next is refused. A client that sends nothing of its request for
+  60 s loses its place.
+
+  Answers of over 2 MiB share a second --max-in-flight-mib, and so do
+  subscriptions. One that does not fit waits, but reads are refused once a
+  quarter of the calls are waiting. An answer that its client has not taken in
+  10 s stays in memory, and is no longer counted. Backups and exports are not
+  counted.
+
+Threads, files and snapshots:
+  Each call and subscription has a thread. The server raises its soft limit on
+  open files to the hard one. The store gets a quarter of that, up to 512, and
+  connections get most of the rest. Further connections wait to be accepted, and
+  one that asks for nothing in 10 s is closed.
+
+  At most four verifications, exports, backups and copies run at once, since
+  each holds a snapshot. One whose client takes no message for 60 s ends with
+  UNAVAILABLE.
+
+  A lease outlives a restart of the server. A stop ends subscriptions with
+  UNAVAILABLE, and the exit status is 0.
+
+Metrics:
+  longlog_calls_total{method,code}   Calls; a stream counts by how it began
+  longlog_call_seconds{method}       The time until an answer began
+  longlog_calls_in_progress          To compare with --max-calls
+  longlog_subscriptions              To compare with --max-subscriptions
+  longlog_healthy                    1 while the store can take writes
+  longlog_appended_events_total      Events stored, without retries
+  longlog_summaries_total            Summaries written in the background
+  longlog_compaction_failures_total  Background compactions that failed
+  longlog_expired_sessions_total     Sessions that sweeps deleted
+  longlog_expiry_failures_total      Sweeps that failed
+  longlog_interrupted_invocations    Invocations whose owner is gone
+  longlog_overdue_compactions        Sessions that are due for compaction
+  longlog_unembedded_events          Events that have no vectors yet
+  longlog_store_bytes                The size of the store on disk
+
+  Health is checked every second. The last four metrics are counted in the
+  background, in at most a hundredth of the time, and are absent while unknown.
+  A compaction that only the token threshold makes due counts as overdue once an
+  attempt has failed."#;
+
 #[derive(clap::Args)]
+#[command(after_long_help = DETAILS)]
 pub struct Args {
     /// Where to listen. Port 0 picks a free one
     #[arg(long, value_name = "ADDRESS", value_parser = address, default_value = "127.0.0.1:7464")]
@@ -24,7 +113,8 @@ pub struct Args {
     /// Serve Prometheus metrics at http://ADDRESS/metrics, and /healthz, without a token
     #[arg(long, value_name = "ADDRESS", value_parser = address)]
     metrics_listen: Option<SocketAddr>,
-    /// Also serve the inspector's pages, on the same port and under the same tokens
+    /// Also serve the inspector's pages, on the same port and under the same tokens. Without
+    /// tokens, only on loopback
     #[arg(long)]
     ui: bool,
     #[command(flatten)]

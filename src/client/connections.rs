@@ -1,4 +1,7 @@
 //! Sends requests over as many connections as their number takes, and past whatever proxy is there.
+//!
+//! A connection carries at most 100 streams. What a proxy answers by itself, such as a 413, is
+//! explained to the caller.
 
 use std::sync::Arc;
 use std::task::{Context, Poll};

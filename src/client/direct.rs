@@ -1,4 +1,8 @@
 //! The client's [direct connections](crate::wire::direct): one for each thread that is appending.
+//!
+//! They carry appends of up to 256 KiB. An append goes by gRPC instead if the server has no room
+//! for another such connection, or if a proxy passes no upgrade. One that is not answered in 20 s
+//! counts as lost, and is repeated by gRPC.
 
 use std::io::{self, BufRead, ErrorKind, Read};
 use std::net::{TcpStream, ToSocketAddrs};

@@ -9,6 +9,14 @@
 //! hash of that key and the plaintext. So no counter or generator can be made to repeat one, by a
 //! fork or a restored backup, and a commit can name the value that it expects. The checksum needs no
 //! key, so that a backup can tell damage without one.
+//!
+//! The keys for values, nonces and names are derived from the data key by BLAKE3, with the contexts
+//! `longlog 3 values`, `longlog 3 nonces` and `longlog 3 names`. A nonce is the start of a keyed
+//! BLAKE3 hash. The data key is encrypted under the user's key as a value is.
+//!
+//! Each digest in a key is encrypted as one block of AES-256, and so are the last 16 bytes of a
+//! `Bucket`'s key. A listing's partition is encrypted twice. The space `f` holds no event's key: it
+//! has `FilingPage` records, which make a B-tree.
 
 use std::cell::RefCell;
 

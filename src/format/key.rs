@@ -16,10 +16,12 @@ pub(crate) enum Space {
     /// `Assignment`: digest of the state key. The partition is the app's.
     AppState = b'A',
     /// `Mark`: `[app digest]`, inverted time, session. The partition is the listing's.
+    /// A user's listing has no app digest. If the head says `filed_ahead`, the time has its low
+    /// 20 bits set.
     Listing = b'L',
     /// `Assignment`: digest of the state key. The partition is the user's.
     UserState = b'U',
-    /// `Erasure`: a token. The partition is the session's or the user's.
+    /// `Erasure`: a token. The partition is the session's or the user's, or zeros for a redaction.
     Erasure = b'X',
     /// `Baseline`: inc, position.
     Baseline = b'b',
@@ -27,7 +29,8 @@ pub(crate) enum Space {
     Checkpoint = b'c',
     /// `Head` of an unpublished or retired incarnation: inc.
     Draft = b'd',
-    /// `Event`: inc, position.
+    /// `Event`: inc, position. A verbatim session's summaries are events too, filed under
+    /// `summary/COUNT/DIGEST` of the positions that they cover.
     Event = b'e',
     /// `Mark`: inc, an event's key, a zero, its position. If encrypted, `FilingPage`: inc, its number.
     Filed = b'f',
@@ -35,11 +38,13 @@ pub(crate) enum Space {
     Head = b'h',
     /// `Invocation`: inc, digest of its id.
     Invocation = b'i',
-    /// `Receipt`: inc, digest of the event's or checkpoint's id.
+    /// `Receipt`: inc, digest of the event's or checkpoint's id. It outlives its event.
     Receipt = b'k',
-    /// `Summary`: inc, its last position.
+    /// `Summary`: inc, its last position. One that format 1 wrote holds its large fields itself.
     Summary = b'm',
-    /// `Summary` with one of its large fields: inc, its last position, which field.
+    /// `Summary` with one of its large fields: inc, its last position, which field. The fields are
+    /// its overlap, state, carry and openers. An absorbed summary mostly gives up its state and
+    /// carry, which a rewind works out again.
     Attachment = b'n',
     /// `Pins`: inc.
     Pins = b'p',
@@ -52,9 +57,10 @@ pub(crate) enum Space {
     /// `Mark`: as the `Invocation` that has not ended.
     Unfinished = b'u',
     /// `VectorCatalog`: inc, 0. `Outline` and `Rows`: inc, its shelf's number, its piece's first position,
-    /// its number.
+    /// its number. Number 0 is the `Outline`.
     Vectors = b'v',
-    /// `Catalog`: inc, 0. `Bucket`: inc, its piece's first position, 16 bytes that number it.
+    /// `Catalog`: inc, 0. `Bucket`: inc, its piece's first position, 16 bytes that number it:
+    /// the piece's bytes (8), its buckets (4), and the bucket's number (4).
     Search = b'x',
 }
 

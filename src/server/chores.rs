@@ -1,4 +1,7 @@
 //! What a server does unasked: watching the store's health, counting, expiring, embedding and compacting.
+//!
+//! A slow summary holds up only its own session and one of the compaction workers. Each session is
+//! compacted by the policy that it stores.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};

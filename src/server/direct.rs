@@ -1,4 +1,7 @@
 //! The server's end of a [direct connection](crate::wire::direct), which has a thread of its own.
+//!
+//! A direct append passes the same checks as any call. These connections are at most half of the
+//! limit on calls, and an eighth of that on open files. One that is idle for 10 s is closed.
 
 use std::io;
 use std::net::Shutdown;

@@ -1,4 +1,7 @@
 //! The answers that are produced as the client takes them: subscriptions, verifications and dumps.
+//!
+//! A paused subscriber holds a few pages here and 1 MiB in its client, and holds no writer up. If
+//! retention overtakes it, it gets `Pruned`.
 
 use std::marker::PhantomData;
 use std::time::{Duration, Instant};

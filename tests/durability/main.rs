@@ -1,4 +1,39 @@
 //! The promises of `docs/durability.md`, on real RocksDB over a disk that fails on demand.
+//!
+//! These tests replace `fsync`, `fdatasync`, `write`, `pwrite` and `fallocate` in their own
+//! process, record what each sync made durable, and build the files that a power cut could leave:
+//!
+//! - Each file, on its own, keeps none, part or all of what was appended since its last sync, with
+//!   any 512-byte sector of that zeroed or garbage.
+//! - Each sector that was overwritten is old, new or garbage.
+//! - Each directory, on its own, goes back to some moment since its last sync.
+//!
+//! The recovered store must equal the reference model before or after the call in flight, and then
+//! goes on to be cut again.
+//!
+//! | Claim | Where |
+//! |---|---|
+//! | Promises 1 and 2, for every operation | `crash.rs`, and the `power_loss` fuzzer |
+//! | A sync precedes each acknowledgement and each reader | `power.rs` |
+//! | A cut at any sync of creation, recovery or a summary is safe | `power.rs` |
+//! | The harness reports a loss when syncs do nothing | `seeded.rs` |
+//! | The journal's recycling, size and frames | `journal.rs` |
+//! | A cut at any step of an upgrade from format 1 is safe | `upgrading.rs` |
+//! | Promise 3, the guard and repair | `damage.rs`, `rot.rs`, and the `bit_rot` fuzzer |
+//! | Promise 4 | `failures.rs` |
+//! | No file holds what was erased or redacted | `erasure.rs` |
+//! | The lock, a newer format and a clean close | `opening.rs` |
+//! | `fork()` | `forking.rs` |
+//! | A displaced directory | `tests/cli/displacement.rs` |
+//! | Other users cannot read a store | `tests/cli/privacy.rs` |
+//! | No bytes make a reader panic or hoard memory | The `records` and `import` fuzzers |
+//! | A request fits its budget, and comes back from its record | The `requests` fuzzer |
+//! | The rules themselves | The `model` fuzzer, and `tests/model` |
+//!
+//! `fuzz/run SECONDS FUZZER` runs one fuzzer, and prints its `FUZZ_SEED`. Set that, with
+//! `fuzz/corpus` removed, to draw the same inputs again. A failing input is saved under
+//! `fuzz/artifacts`. RocksDB's background threads can shift which sync the cut falls on, so a
+//! failure may take a few replays to show again.
 
 #![cfg(target_os = "linux")]
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]

@@ -21,7 +21,14 @@ import { parse, stringify } from "./json.js";
 import { type Fields, fields, given } from "./messages.js";
 import { fromInteger, fromPoint, fromState, type Integer } from "./requests.js";
 
-/** Something to append. */
+/**
+ * Something to append.
+ *
+ * In content, state and checkpoints, an integer beyond ±(2⁵³ − 1) comes back as a `bigint`, and a
+ * `bigint` is stored as its digits. A `number` always comes back as one. NaN, an infinity, a cycle,
+ * a function, a built-in object such as a `Map`, or bytes within a value throw `InvalidError`, and
+ * nothing is stored.
+ */
 export interface Event {
   author?: string;
   /** Any JSON value, or bytes, which come back as `payload`. Under a `text/` type, a string. */

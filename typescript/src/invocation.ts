@@ -50,6 +50,9 @@ type Claim = Pick<Request<"renewLease">, "session"> & {
 /**
  * From `Session.begin` or `Session.resume`. It renews its lease until it is paused, ended or
  * released, or the process exits. `await using` releases it.
+ *
+ * The renewals keep no process alive. Pass `signal` to models and tools, so that they stop once
+ * another owner has claimed the invocation.
  */
 export class Invocation implements AsyncDisposable {
   readonly id: string;

@@ -122,6 +122,8 @@ const PLAN = object<Plan>({
  *
  * It caches nothing. Once the session is deleted, every call throws `SessionNotFoundError`, or
  * `SessionReplacedError` if its name was used again.
+ *
+ * Unlike Python's, it has no `observe` and no shared lease.
  */
 export class Session {
   readonly key: SessionKey;
@@ -200,6 +202,9 @@ export class Session {
    *
    * An event whose id and content are already stored is a retry, and gets its first position.
    * Throws `ConflictError` if the log does not end at `expected`.
+   *
+   * `{ shape, messages }` stands for the events of some messages. Checkpoints go through an
+   * `Invocation`.
    */
   async append(
     events: Event | Messages | readonly (Event | Messages)[],
@@ -256,6 +261,8 @@ export class Session {
    * Catches up, yields one `CaughtUp`, and then follows the log live, across lost connections.
    *
    * It ends when the loop is left, or by throwing the reason of `signal`.
+   *
+   * It reconnects after 45 s of silence too, and misses and repeats nothing.
    */
   subscribe(
     options: { fromSeq?: Integer; signal?: AbortSignal } = {},
@@ -378,6 +385,9 @@ export class Session {
    * Compacts, if that is due, until the backlog is gone. Appends go on meanwhile.
    *
    * On `SummarizerError`, the windows committed before it stay.
+   *
+   * `summarize` takes a `Plan`, whose `text` is ready for a model, and returns text. For a
+   * summarizer that comes with longlog, let the server compact.
    */
   async compact(
     summarize: (plan: Plan) => string | Promise<string>,

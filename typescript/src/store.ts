@@ -115,6 +115,12 @@ const checkOpening = signature("new Store", {
  *
  * A write returns once it is durable, and is atomic under any crash. A call whose answer is lost is
  * repeated, and stores nothing twice.
+ *
+ * A session that it makes, or begins a turn in, stores the server's settings of compaction. A
+ * server that is older than this client is refused with `InvalidError`.
+ *
+ * Every method checks its arguments, in plain JavaScript too. A wrong type, an unknown key or an
+ * argument too many throws `InvalidError`, so `store.sessions("shop")` never lists other apps.
  */
 export class Store {
   readonly #link: Link;

@@ -1,4 +1,21 @@
 //! A backend on PostgreSQL, which any number of processes may share.
+//!
+//! - Any number of processes may make the tables at once. Each new connection and each commit
+//!   checks that `fsync` is on.
+//! - An append takes two round trips: one read, and one statement that commits if the session's
+//!   head is unchanged. No lock is held between them. A request that gives no incarnation takes a
+//!   third, to find it.
+//! - A writer that has lost a race waits in line for a lock on the session, so a large append gets
+//!   through beside any stream of small ones. If it freezes in its turn, the database ends that
+//!   turn after 20 s.
+//! - Subscriptions see another process's commit within 200 ms. A process asks five times a second
+//!   whether anything has committed, however many subscriptions it has, and if so reads their heads
+//!   in one statement.
+//! - A call waits for as long as a live server takes. A connection whose server has vanished is
+//!   given up in about 30 s.
+//! - A backup or a verification holds one snapshot, which vacuum waits for.
+//! - All of a session's own records share one partition key. A commit also writes listings and
+//!   shared state, which lie in other partitions.
 
 mod address;
 mod clock;

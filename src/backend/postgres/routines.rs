@@ -3,6 +3,8 @@
 //! Planning is half of a statement's cost. A prepared statement would save that too, but it belongs
 //! to one connection, which a pooler may swap. The functions are no part of the format: where they
 //! are missing, their statements are sent as text.
+//!
+//! They are made with the tables, or else at the first write by the tables' owner.
 
 use std::collections::HashMap;
 use std::sync::LazyLock;

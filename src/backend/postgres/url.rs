@@ -1,5 +1,26 @@
 //! Reading a `postgres://` URL as libpq and SQLAlchemy do, with the `PG…` variables for what it
 //! leaves out. No part of it but the hosts and names reaches a message.
+//!
+//! The scheme is `postgres`, `postgresql` or `postgresql+DRIVER`. Hosts stand before the path or in
+//! `host=`, and a Unix socket is `postgres://longlog@/agents?host=/run/postgresql`.
+//!
+//! - `schema` is made if it is missing, so one database can hold many stores.
+//! - `pool_size` bounds the connections, which are opened as they are needed. A call waits up to 30
+//!   s for one. A fork, a backup or a verification takes one more.
+//! - `sslmode` may be `disable`. `allow`, `prefer` and `require` encrypt without checking the
+//!   certificate. `verify-full` and `verify-ca` both check the certificate and the host's name.
+//! - `sslrootcert` is a PEM file of authorities, which are trusted beside the system's, or else
+//!   `system`, which always means `verify-full`. With a file the certificate is always checked, and
+//!   `sslmode` defaults to `verify-full`. Without one, `verify-full` also trusts those in
+//!   `LONGLOG_TLS_CA`, which never changes the mode.
+//! - `sslcert` and `sslkey` are a client certificate and its key, in PEM, without a password.
+//! - `connect_timeout` is the seconds for each host to connect and to answer, 10 by default.
+//! - `target_session_attrs` is as in libpq, but `read-write` by default.
+//! - `passfile`, `application_name`, `options`, `channel_binding`, `sslnegotiation`, `sslsni`,
+//!   `hostaddr`, `load_balance_hosts` and the TCP settings work as in libpq.
+//!
+//! Parameters that concern another driver, such as `pgbouncer=true`, are ignored. Service files,
+//! GSSAPI, OAuth, revocation lists, `require_auth` and `requirepeer` are refused by name.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;

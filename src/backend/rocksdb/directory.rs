@@ -13,6 +13,9 @@
 //! db/          RocksDB's files
 //! damaged-N/   what a repair kept aside
 //! ```
+//!
+//! In `db/`, a value of 256 KiB or more lies in a blob file, from format 3 on. A small memory
+//! budget lowers that size. Format 1 has RocksDB's own log in place of the journal.
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read, Write};

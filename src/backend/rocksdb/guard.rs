@@ -6,6 +6,10 @@
 //! A slot is `commits (8, little-endian) | CRC32 of that (4)`. There are two, in blocks of their
 //! own, and only one is written between two syncs: a power cut that garbles it leaves the other.
 //! Format 1 has one slot, and no padding.
+//!
+//! The slots are at offsets 0 and 4,096. The file is synced twice a second and on close. So damage
+//! to the newest frames goes unnoticed if a power cut has also lost the count of them, or if the
+//! newer slot is damaged too.
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};

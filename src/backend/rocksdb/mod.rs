@@ -1,6 +1,11 @@
 //! The embedded backend: a directory, which one process at a time owns.
 //!
 //! `docs/durability.md` states what it promises, and under which faults.
+//!
+//! A failed sync fails the writes that shared it, and all later ones. The next write or check of
+//! health reopens the database, after waiting for any backup or fork in progress. While the disk
+//! still fails, a store opens for reading alone, unless its journal holds a write that was never
+//! acknowledged.
 
 mod anchor;
 mod database;

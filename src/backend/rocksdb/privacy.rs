@@ -1,4 +1,6 @@
 //! Sessions are people's conversations, so only a store's own user may read its files.
+//!
+//! Each opening also closes the files of an older store to other users.
 
 use std::ffi::CStr;
 use std::fs::{self, File};

@@ -1,4 +1,9 @@
 //! Opening an existing store, unless that would lose an acknowledged commit.
+//!
+//! Every opening, even for a command that only reads, first opens the database read-only and checks
+//! the guard's count and the tables' own. Damage to the journal, the manifest or the guard, and a
+//! missing or short table, are found then. Damage inside a table, or to a large value's file, is
+//! found when it is read.
 
 use std::path::Path;
 

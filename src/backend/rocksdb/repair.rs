@@ -1,4 +1,7 @@
 //! Bringing back a store whose journal or guard file is damaged.
+//!
+//! A repair is tried on a copy, of which every table is read. It then keeps all the files as they
+//! were in `damaged-N/`, the tables as hard links, and cuts the journal at the damage.
 
 use std::path::{Path, PathBuf};
 

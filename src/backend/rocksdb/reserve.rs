@@ -2,6 +2,9 @@
 //!
 //! The file is empty, and the room is allocated past its end, so no copy carries it. A file system
 //! that cannot do that has no reserve.
+//!
+//! It is 256 KiB, plus twice the journal, plus the tables' first 512 KiB and a 64th of all of them,
+//! up to 256 MiB. A deletion on a full disk spends it, and takes it back afterwards.
 
 use std::fs::{self, File};
 use std::os::unix::fs::MetadataExt;

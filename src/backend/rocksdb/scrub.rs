@@ -1,4 +1,7 @@
 //! Removing deleted records from every file.
+//!
+//! That removes the journal's files, rewrites each table that holds one of the records, and waits
+//! until the old files are unlinked, including those of large values.
 
 use std::collections::HashSet;
 use std::path::PathBuf;

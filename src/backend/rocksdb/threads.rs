@@ -3,6 +3,8 @@
 //! Left alone, a child that opened a store would wait for ever on its first flush, and one that
 //! merely exited would crash while RocksDB's static destructor joined the threads. So a fork with
 //! no store open stops them first, and any other child is refused a store and spared the join.
+//!
+//! Without glibc, a child is refused a store if its parent has ever opened one.
 
 use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::SeqCst};
 

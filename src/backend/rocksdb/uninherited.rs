@@ -2,6 +2,8 @@
 //!
 //! Other processes learn that this one has died from its locks and sockets, which the kernel closes.
 //! A pool's worker that held copies of them would keep a dead owner in place.
+//!
+//! Without glibc the child does keep them, so a killed parent's lock lasts until its children exit.
 
 use std::os::fd::{AsFd, AsRawFd};
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::SeqCst};

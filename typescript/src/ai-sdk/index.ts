@@ -26,19 +26,37 @@ type Options<Theirs> = Omit<Theirs, "prompt" | "messages"> & {
   summarizer?: LanguageModel;
 };
 
-/** One chat. It holds nothing, so make one for each request. */
+/**
+ * One chat. It holds nothing, so make one for each request.
+ *
+ * Each prompt fits its budget, the model has the recall tools, and each response is stored before
+ * its tools run. Without `stopWhen`, steps that only recall go on, up to ten. `prepareStep` may not
+ * return messages.
+ *
+ * An assistant's message that answers approvals, or has the results of a page's own tools, must
+ * answer all open approvals. Each answer counts once.
+ */
 export class LonglogChat {
   readonly key: SessionKey;
   /** The native API, for search, redaction, forks, expiry and erasure. */
   readonly store: Store;
 
-  /** `store` is a server's URL, or a `Store`, which keeps its own options. */
+  /**
+   * `store` is a server's URL, or a `Store`, which keeps its own options.
+   *
+   * The default `app` is `ai-sdk`, and the default `user` is `default`.
+   */
   constructor(...given: Opening) {
     checkOpening("LonglogChat", given);
     ({ key: this.key, store: this.store } = opened(given, "ai-sdk"));
   }
 
-  /** All of its messages, as `useChat` takes them. */
+  /**
+   * All of its messages, as `useChat` takes them.
+   *
+   * A tool's output is as its model was sent it, and a dynamic tool comes as a static one. A
+   * reply's data parts, sources and metadata are not stored.
+   */
   async messages(): Promise<UIMessage[]> {
     try {
       const session = await this.store.session(this.key.app, this.key.user, this.key.id);

@@ -41,6 +41,11 @@ const RESUMED_ITEMS = 256;
  * agent's model writes summaries, and it can search its history.
  *
  * After a crash, give the next message as usual, or `[]` to go on from what was stored.
+ *
+ * An input that a guardrail refuses is undone, or redacted if another run has written meanwhile.
+ * This puts its own `getResponse` and `getStreamedResponse` on your model objects, which pass all
+ * other requests on unchanged. With an input filter, a session's input callback or a handoff's
+ * filter, it is the SDK's own `run`, without a budget, summaries or recall.
  */
 export function run<A extends AnyAgent, C = undefined>(
   agent: A,

@@ -39,7 +39,13 @@ const OURS = { keepHistory: true, labels: { format: FORMAT } } as const;
 const nextMeasured = new Map<string, number>();
 const MEASURED_MAX = 100_000;
 
-/** Each change is one commit, and is on disk when it returns. The first makes the session. */
+/**
+ * Each change is one commit, and is on disk when it returns. The first makes the session.
+ *
+ * A model's consecutive items share an event, and every other item has its own. Under the SDK's own
+ * `run`, which sends all history, a session that outgrows the budget logs one warning. A session
+ * that has events and lacks the label `format=openai-agents-js` is refused.
+ */
 export class LonglogSession implements SessionHistoryTransactionAwareSession {
   readonly key: SessionKey;
   /** The native API, for search, redaction, forks, expiry and erasure. */
@@ -69,7 +75,11 @@ export class LonglogSession implements SessionHistoryTransactionAwareSession {
     });
   }
 
-  /** `store` is a server's URL, or a `Store`, which keeps its own options. */
+  /**
+   * `store` is a server's URL, or a `Store`, which keeps its own options.
+   *
+   * The default `app` is `openai-agents-js`, and the default `user` is `default`.
+   */
   constructor(...given: Opening) {
     checkOpening("LonglogSession", given);
     ({ key: this.key, store: this.store } = opened(given, "openai-agents-js"));
@@ -84,7 +94,13 @@ export class LonglogSession implements SessionHistoryTransactionAwareSession {
     return this.key.id;
   }
 
-  /** The newest `limit` items, oldest first. */
+  /**
+   * The newest `limit` items, oldest first.
+   *
+   * They are from one moment and word for word, whether or not they have been summarized. Bytes
+   * come back in base64. A redacted item comes back as `[redacted]`, and its call still pairs with
+   * its result.
+   */
   async getItems(limit = Infinity): Promise<Item[]> {
     if (!(limit > 0)) return [];
     const tail = await this.#ifExists((session) => Tail.read(session, Math.ceil(limit)));

@@ -3,6 +3,16 @@
 //! Syncing an overwrite takes half as long as syncing an append, so the journal's files are filled
 //! with zeros beforehand, and then used again and again. Each frame says how many commits came
 //! before it. What a recycled file held earlier is below the tables' count, and so is never replayed.
+//!
+//! - A group of commits is one frame. It begins a block of 4 KiB and shares none, so no write
+//!   touches acknowledged bytes.
+//! - Recovery replays the frames that follow on from the tables' count. A file is recycled only
+//!   once the tables durably hold all of it.
+//! - Groups are synced one after another, so only the last can be torn. A whole frame beyond a gap
+//!   proves damage.
+//! - The first file has 64 KiB. The journal grows to 4 MiB plus four times the tables, and to no
+//!   more than a quarter of the memory budget. A clean close removes it.
+//! - It uses direct I/O where the file system has that.
 
 mod frame;
 mod segment;
