@@ -112,3 +112,7 @@ pub use types::state::{State, StateDelta};
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
 struct Readme;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/invocations.md")]
+struct Invocations;

@@ -60,6 +60,11 @@ impl Session {
 
     /// The next window to summarize, if a compaction is due. It changes and locks nothing.
     ///
+    /// The window runs from the first uncovered event to the last before the retained tail, in
+    /// which undone events do not count. The cut moves earlier, by at most `event_retention_size`
+    /// events, rather than part a call from its result. A backlog drains in windows of at most 256
+    /// events, 1 MiB and `window_tokens`.
+    ///
     /// # Errors
     /// [`Error::Invalid`] for a policy that makes no sense.
     pub fn plan_compaction(&self, policy: &CompactionPolicy) -> Result<Option<Plan>> {
@@ -71,6 +76,9 @@ impl Session {
 
     /// Stores a plan's summary. A session that keeps no history loses what that covers, in the same
     /// commit.
+    ///
+    /// The text is one part that every branch of agents may read. It is checked as a
+    /// [`Summarizer`]'s answer is.
     ///
     /// # Errors
     /// [`Error::StalePlan`]; [`Error::Summarizer`] if the text is empty, far longer than what it
@@ -92,6 +100,24 @@ impl Session {
     /// Stops keeping history, and removes the covered events that nothing needs. Returns how many.
     ///
     /// It works in batches, and the next call goes on after a crash.
+    ///
+    /// These covered events are spared, here and by every compaction of a session that keeps no
+    /// history:
+    ///
+    /// - The next summary's overlap stays until that summary is written.
+    /// - An unfinished invocation's events and checkpoints stay until it fails or is abandoned, or
+    ///   until it completes and its end is covered. Before that, a rewind can reopen it.
+    /// - A call with no final answer stays, with the latest answers to it and to the calls beside
+    ///   it. It is *carried*: it stays in the context, and never holds a compaction up. It goes
+    ///   once its final answer is covered, its id is used again, or its invocation fails or is
+    ///   abandoned.
+    /// - The newest event under each anchor key or standing key stays until a newer one is covered.
+    /// - Events with a scope belong to an isolated task, and are given to no summary. They stay
+    ///   until a final result whose id is that scope is covered, or the task's invocation fails or
+    ///   is abandoned.
+    ///
+    /// An answer is final unless it is marked interim, or comes from the author of a long-running
+    /// call and reports no error.
     pub fn prune(&self) -> Result<u64> {
         self.run(op::Prune)
     }
@@ -111,6 +137,20 @@ pub enum When {
 
 /// The loop of [`Session::compact`], for a caller who drives it: call [`Compaction::next_plan`],
 /// summarize, and [`Compaction::conclude`], until there is no plan.
+///
+/// Unless a caller asked for it, a compaction keeps its progress in the session, for all workers to
+/// see:
+///
+/// - One worker at a time claims a session's next window, for up to two minutes.
+/// - From the second failure in a row, each failure makes the next window and its pieces smaller,
+///   so that a model with a small context still drains a backlog. Each success lets them grow by
+///   half.
+/// - From the third, it pauses for 2 invocations or 2 seconds, whichever comes first. Each further
+///   pause is twice as long, up to 16 invocations or two minutes.
+/// - Where the retained tail alone is over `token_threshold`, it waits until a window is half of
+///   what would remain.
+///
+/// None of this holds back [`Session::compact`].
 pub struct Compaction {
     session: Session,
     policy: Overrides,

@@ -52,6 +52,34 @@ impl Turn {
     /// The messages to send: within the budget, in a form that the provider accepts, and with only the
     /// thinking that is still valid. The turn records the request with the next response that it stores.
     ///
+    /// The last message is this turn's, even if other turns ran while it was paused.
+    ///
+    /// # The budget
+    ///
+    /// The instructions and the tools count against the budget, but the messages always get at
+    /// least a tenth of it. Four letters are estimated as one token, and digits, punctuation and
+    /// other scripts count more. Each response's own count then corrects the estimate, by a factor
+    /// of up to three.
+    ///
+    /// When the conversation does not fit, these steps are taken in order. None changes the log.
+    ///
+    /// 1. Old results are shortened, oldest first, until a third of the room is used, so that the
+    ///    prompt's start seldom moves. A result keeps its first 300 characters or so, its size, and
+    ///    the `read_history` call that gives all of it. A file keeps its name and type, and a
+    ///    user's old message keeps about 2,000 tokens.
+    /// 2. A summary is due once the shortened conversation takes three quarters of the room, or the
+    ///    whole one takes four times the room. The retained events then get a fifth of the room.
+    /// 3. One huge result, many parallel ones or a pasted book share half of the room. Each keeps
+    ///    its start and its end, with the call that reads on. Of results that are images, the
+    ///    newest stay. A message that is cut loses all its files.
+    /// 4. If there is no summarizer, or it fails or is not yet done, the oldest steps are left out,
+    ///    and a note gives their positions. The newest step goes only if it has too many calls to
+    ///    name.
+    ///
+    /// The running turn's request, the summaries, standing events and the newest results stay whole
+    /// for as long as they fit. Without recall, the notes name no tool. With no summarizer, each
+    /// request reads all of a long turn's events, so it takes longer as the turn grows.
+    ///
     /// # Errors
     /// [`Error::Invalid`](crate::Error::Invalid) if a message that is given is not in the request's shape.
     pub fn prepare(&self, request: &Request) -> Result<Vec<Message>> {

@@ -7,6 +7,16 @@ use crate::dialect::shape::Shape;
 use crate::types::json::Json;
 
 /// What a model is told of a recall tool. It never changes, so that a provider's cache stays warm.
+///
+/// `search_history` gives eight hits, each with its `seq`, `time`, `author`, snippet, `offset`, and
+/// the events before and after. `next_page` is set while there are more, up to ten pages. A hit
+/// from another session has its `session`.
+///
+/// `read_history` gives events word for word with their times, up to 8,000 characters. A hit's
+/// `offset` leads to its place in a long event, and `next` has the arguments for the rest.
+///
+/// The calls and answers of these tools are never hits themselves. Those of your own tool of the
+/// same name are, unless they have the same form.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct RecallTool {

@@ -58,6 +58,14 @@ impl Session {
     /// What the model was sent for its response at a position, exactly, but for what has been redacted
     /// since. It is `None` if the event has no record, as one from outside [`Turn::prepare`](crate::Turn::prepare).
     ///
+    /// Under ADK, it is the request after the last callback, before ADK translates it for a
+    /// provider. A summary that a redaction or a rewind has removed reads `[withdrawn summary]`.
+    ///
+    /// The record is committed with the response. It names events and summaries by position, and
+    /// stores any other text once. A response has none if a bare append stored it, if something was
+    /// redacted during its framework's run, or if the OpenAI adapter restored it after a kill. A
+    /// response that a handoff's filter keeps out of the session takes its record with it.
+    ///
     /// # Errors
     /// [`Error::Pruned`](crate::Error::Pruned) if some of it has been deleted.
     pub fn sent(&self, response: Seq) -> Result<Option<Sent>> {
@@ -76,6 +84,13 @@ impl Session {
 
     /// The context as it stood right after the event at a position, with the summaries of that time.
     /// It is trimmed by the session's present policy, and has no text that has been redacted since.
+    ///
+    /// It refuses a position:
+    ///
+    /// - before the last compaction, unless history is kept, and names the oldest position that
+    ///   works;
+    /// - at which a summary was live that a rewind or a redaction has since removed;
+    /// - between summaries written in format 1, which did not note when they were committed.
     ///
     /// # Errors
     /// [`Error::Pruned`](crate::Error::Pruned) if that history was not kept;

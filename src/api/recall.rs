@@ -24,6 +24,12 @@ impl Session {
     ///
     /// The first search of a long session builds its index, and takes as long as reading all of it.
     ///
+    /// The index affects only speed, since a search scans what the index lacks. A search first
+    /// indexes what has come since the last, if that is 32 events or more. It only scans where
+    /// writes fail, and in a store of an earlier format, which it does not upgrade. The index names
+    /// the version of the code that built it, and another version builds it again. Indexing is no
+    /// change to the session: conflicts, listings, expiry and a repeated import do not see it.
+    ///
     /// # Errors
     /// [`Error::LimitExceeded`](crate::Error::LimitExceeded).
     pub fn search(&self, search: &Search) -> Result<Vec<Hit>> {
@@ -70,6 +76,19 @@ impl Session {
     /// Answers of the recall tools that quote them are redacted too, in any of the user's sessions.
     /// Forks and backups keep the secret. So do other events that repeat it, unless it is given as
     /// [`Redaction::containing`].
+    ///
+    /// It takes a pass over the session. Beside the events, it changes these:
+    ///
+    /// - State values that came from them are replaced, in the present state, snapshots and
+    ///   rewinds.
+    /// - So are their calls' arguments and results in checkpoints. Under ADK's plugins, a resumed
+    ///   call without its arguments is answered with an error, and is not run.
+    /// - In a record of what was sent, messages that were in no event and came after a redacted one
+    ///   are wiped. So are instructions and tools that quote it.
+    /// - An event's receipt loses its hash, since a short secret could be guessed from that. Any
+    ///   append under its id is then a retry, and stores nothing.
+    /// - Where history is kept, the first summary that was given one of them is withdrawn with all
+    ///   later ones, and a summary in progress is refused.
     ///
     /// # Errors
     /// [`Error::Invalid`](crate::Error::Invalid) for a position that the log has not reached, or at

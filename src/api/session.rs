@@ -107,6 +107,14 @@ impl Session {
     ///
     /// An event whose id and content are already stored is a retry, and gets its first position.
     ///
+    /// A retry applies nothing, whatever position it expects, for the life of the session, pruned
+    /// or not. A batch may mix retries with new events. Content is what the caller gave, without
+    /// the defaults that the store filled in. A checkpoint's id is unique in its session too.
+    ///
+    /// No reader sees the entries before they are durable. There is no unsynced mode: speed comes
+    /// from batches, and from writers that share a sync. An append costs the size of its state
+    /// delta, not that of the state.
+    ///
     /// # Errors
     /// [`Error::Conflict`] if the log does not end where expected; [`Error::IdReused`] or
     /// [`Error::Rewound`] for an id that is not a retry; [`Error::Fenced`] or
@@ -141,6 +149,9 @@ impl Session {
     }
 
     /// The events of a read, fetched a page at a time, up to where the log ended at the first page.
+    ///
+    /// A page has at most 1,000 events or about 1 MiB. In a long read without a limit or a filter,
+    /// two threads fetch up to six pages ahead.
     pub fn events(&self, read: Read) -> Events {
         Events::new(self.clone(), read)
     }
@@ -161,6 +172,8 @@ impl Session {
 
     /// The session's own keys as they were after the event at `seq`, by replay.
     ///
+    /// That works from the newest summary's end on, or at any position if history is kept.
+    ///
     /// # Errors
     /// [`Error::Pruned`] names the oldest position that can still be replayed.
     pub fn state_at(&self, seq: Seq) -> Result<State> {
@@ -169,6 +182,15 @@ impl Session {
 
     /// Undoes everything from a point on, by appending a marker, whose position is returned.
     /// State, summaries and checkpoints are as they were before the point. Shared keys stay.
+    ///
+    /// The oldest possible point is the first event that no summary covers, or if the session keeps
+    /// its history, the first that it has kept. Summaries that reach the point go, which makes a
+    /// compaction due.
+    ///
+    /// Undone checkpoints can be made again under the same ids, with any content. An invocation
+    /// whose first event is undone is gone. One that is cut short is as it was at that point, under
+    /// a new epoch that fences its earlier owner out. A failed or abandoned one whose records were
+    /// already pruned stays ended.
     ///
     /// # Errors
     /// [`Error::Pruned`] names the oldest possible point; [`Error::Rewound`] if it is already
@@ -179,6 +201,9 @@ impl Session {
 
     /// Copies the session, whole or up to a point, into a new one of the same app and user that
     /// shares nothing with it. An empty id is replaced by a UUID.
+    ///
+    /// The copy has the same title, labels and time to live. Invocations that were running are
+    /// interrupted in it.
     ///
     /// # Errors
     /// [`Error::SessionExists`], and those of [`Session::rewind`].
@@ -193,6 +218,9 @@ impl Session {
 impl Session {
     /// Begins an invocation. Every write under the lease renews it.
     ///
+    /// Only this, or a `Step::Began`, begins one. An invocation id on an event counts toward the
+    /// compaction interval, but by itself pins and leases nothing.
+    ///
     /// # Errors
     /// [`Error::InvocationStatus`] if it has begun before.
     pub fn begin(&self, invocation: &str) -> Result<Lease> {
@@ -203,6 +231,10 @@ impl Session {
 
     /// What the checkpoints say of an invocation, without claiming it.
     ///
+    /// Compaction never changes the replay of an unfinished invocation. A call is among its pending
+    /// calls, with its idempotency key, from the moment that `CallStarted` is stored. Give the tool
+    /// that key on the first attempt too.
+    ///
     /// # Errors
     /// [`Error::InvocationNotFound`]; [`Error::Pruned`] for an ended one whose records are gone;
     /// [`Error::ResumabilityOff`].
@@ -211,6 +243,11 @@ impl Session {
     }
 
     /// Claims a paused or interrupted invocation, and fences its earlier owner out.
+    ///
+    /// A claim raises the epoch, and every later write under an older lease fails with
+    /// [`Error::Fenced`]. While the successor is running, so does an event that names the
+    /// invocation and comes without its lease. An owner whose lease ran out, and from whom nobody
+    /// has claimed, may simply go on.
     ///
     /// # Errors
     /// [`Error::InvocationStatus`] if it is running, as it is for the loser of two claimants, or

@@ -166,6 +166,9 @@ impl Store {
     }
 
     /// All the sessions of a query, fetched a page at a time.
+    ///
+    /// A listing costs its pages, and not the store. A session that is not written to meanwhile
+    /// appears exactly once.
     pub fn sessions(
         &self,
         mut query: SessionQuery,
@@ -193,6 +196,8 @@ impl Store {
     }
 
     /// All the invocations of a query, fetched a page at a time.
+    ///
+    /// The unfinished ones come from an index, so no session is loaded for them.
     pub fn invocations(
         &self,
         mut query: InvocationQuery,
@@ -227,6 +232,10 @@ impl Store {
 
     /// Deletes a session, and rewrites the files that held it, even if it was deleted before.
     /// Returns whether it existed. After a crash, the next opening or sweep finishes the job.
+    ///
+    /// No file of an embedded store then holds the content: not the journal, a table, a summary or
+    /// an overlap. Names are hashed in keys, so RocksDB's own metadata holds none. Backups and
+    /// forks remain.
     pub fn erase_session(&self, key: impl Into<SessionKey>) -> Result<bool> {
         let SessionKey { app, user, id } = key.into();
         Ok(self.run(&App(app), op::Erase { user, session: Some(id) })? > 0)
@@ -242,11 +251,20 @@ impl Store {
     /// invocation, and sweeps away what crashed imports and deletions left.
     ///
     /// Each session is deleted atomically.
+    ///
+    /// A time to live counts by the store's clock from the last append, edit, rewind or import. A
+    /// compaction or a lease's renewal does not restart it. A damaged session is passed over, and
+    /// reported.
     pub fn expire(&self, expiry: &Expiry) -> Result<Expired> {
         self.run(&WholeStore, expiry.clone())
     }
 
     /// Where the space goes, with the `largest` sessions. It reads the whole store.
+    ///
+    /// For as long as it lives, a session keeps a receipt of about 70 bytes for every event id and
+    /// checkpoint id, a small record for each invocation and each rewind, and the latest event of
+    /// each anchor key. Beside those and its state, a pruned session grows only by calls that never
+    /// get a final answer, scopes that never end, and invocations that nobody finishes or abandons.
     pub fn stats(&self, largest: usize) -> Result<Stats> {
         self.run(&WholeStore, op::GetStats { largest })
     }

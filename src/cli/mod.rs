@@ -29,6 +29,7 @@ const STOPPED_BY_PIPE: u8 = 141;
 /// Session storage for long-running AI agents: a durable log, compaction and resumable invocations
 #[derive(Parser)]
 #[command(name = "longlog", bin_name = "longlog", version, max_term_width = 100, after_help = EXAMPLES)]
+#[command(after_long_help = format!("{EXAMPLES}\n\n{RULES}"))]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -42,6 +43,18 @@ const EXAMPLES: &str = r#"Examples:
   longlog context shop ada chat-1
   longlog import .adk/session.db
   longlog invocations --unfinished"#;
+
+const RULES: &str = "For every command:
+- --store and --json may stand before or after the command.
+- A duration is written 90s, 15m, 12h, 30d or 2w. In JSON, times are seconds since
+  the Unix epoch.
+- The exit status is 0 for success, 1 for a failure, and 2 for wrong arguments.
+- A closed pipe ends a command without a message. The status is 0 if it only
+  prints, and 141 if it writes or backs up, as work may be left undone.
+- Control characters and direction overrides are printed as escapes, in stored
+  text, names, errors, logs, a summarizer's stderr and JSON.
+- On a terminal, lines are cut to fit unless --full is given.
+- LONGLOG_LOG takes a `tracing` filter, such as debug. NO_COLOR turns colour off.";
 
 /// Runs a command, whose arguments begin with the program's name. Returns its exit status.
 pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {

@@ -1,6 +1,10 @@
 //! Importing other stores' sessions, and exporting ours.
 //!
 //! Each session is built as a draft and published by one commit, so none is ever half there.
+//!
+//! `import_file` needs the cargo feature `import`, and `import_postgres` the feature `postgres`.
+//! `longlog::adk` has the three importers too, and `export_adk` as `export`. The formats are described
+//! by `longlog import --help` and `longlog export --help`.
 
 mod adk;
 mod log;

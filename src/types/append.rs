@@ -21,7 +21,8 @@ pub struct Append {
     /// The claim under which this is written. Checkpoints need one, unless they follow their
     /// invocation's [`Step::Began`] in the same append.
     pub lease: Option<Lease>,
-    /// If the lease's invocation has ended by then, removes its saved states and its calls.
+    /// If the lease's invocation has ended by then, removes its saved states and its calls, which may
+    /// hold what the log was never meant to.
     pub discard_steps: bool,
     /// The writer's settings, which the store fills in from its options.
     pub(crate) policy: Option<Overrides>,

@@ -11,6 +11,18 @@ type Embed = dyn Fn(&[String]) -> Result<Vec<Vec<f32>>, EmbedderError> + Send + 
 
 /// The model by which a search finds events by their meaning. Vectors are stored under its name, and
 /// those of two names are never compared.
+///
+/// A thread embeds what was appended, and what a search finds to be missing. A server also goes
+/// through its store from time to time. Closing a store waits three seconds at most, and the rest
+/// is done later. [`Store::stats`](crate::Store::stats) and the server's metric
+/// `longlog_unembedded_events` show the lag. After a failure the events are tried again, ever less
+/// often.
+///
+/// An event is embedded in up to 64 chunks of 512 bytes. Past those 32 KiB, only its words find it.
+///
+/// Vectors are records of the session. Forks, copies and backups take them along, and a
+/// verification checks them. Redaction, pruning and erasure remove them. An export and a salvage
+/// leave them out.
 #[derive(Clone)]
 pub struct Embedder {
     model: String,
@@ -28,6 +40,9 @@ pub(crate) enum Source {
 impl Embedder {
     /// all-MiniLM-L6-v2, in this process. Its 24 MB are fetched from Hugging Face when they are first
     /// needed, into that hub's usual cache. This needs the cargo feature `local-embedder`.
+    ///
+    /// It runs on one core, and knows English. The files are checked against pinned hashes.
+    /// `HF_HOME`, `HF_HUB_CACHE`, `HF_ENDPOINT` and `HF_HUB_OFFLINE` apply.
     pub fn local() -> Self {
         Self { model: "all-MiniLM-L6-v2".to_owned(), source: Source::Local { directory: None } }
     }

@@ -26,6 +26,9 @@ pub struct Usage {
     /// an estimate.
     pub tokens: u64,
     /// Whether `tokens` is an estimate, at four bytes a token of text.
+    ///
+    /// An image counts a token for 750 pixels, from 85 to 1,600 tokens. Audio, video and PDF count
+    /// a token for 1,000 bytes.
     pub estimated: bool,
     /// The model that counted.
     pub model: Option<String>,

@@ -18,6 +18,8 @@ use super::policy::{CompactionPolicy, Overrides, Policy};
 /// A session stores the `compaction`, `context_filter_…`, `recall…` and `max_prompt_tokens` of whoever
 /// made it, or last began a turn in it. A read or a compaction follows those, except where its own options differ
 /// from the defaults or were set by a variable.
+///
+/// A bare append that names no setting leaves the session's as they are.
 #[derive(Clone)]
 #[non_exhaustive]
 pub struct Options {
@@ -44,12 +46,20 @@ pub struct Options {
     /// A context holds the raw events of this many invocations; 0 means all. The default is 10.
     pub context_filter_keep: usize,
     /// Whether the filter waits for compaction, and hides nothing until that is long overdue.
+    ///
+    /// It then hides in steps of `context_filter_keep` invocations, so a summarizer's outage cannot
+    /// overflow the window. Between two summaries each prompt begins with the whole of the one
+    /// before, which keeps a provider's cache warm, unless a stand-in was answered or the
+    /// summarizer has fallen that far behind.
     pub context_filter_waits: bool,
     /// Whether plugins and adapters summarize beside a turn, rather than at its end.
     pub background: bool,
     /// The sizes of models' context windows.
     pub meter: Meter,
     /// Whether checkpoints are stored. On by default.
+    ///
+    /// Its variable is `RESUMABILITY`, which takes `true`, `1`, `yes`, `false`, `0` or `no` in any
+    /// letter case. With it on, opening a `memory:` store warns that nothing will survive.
     pub resumability: bool,
     /// How long an invocation counts as running after its owner's last write. 30 s by default.
     pub lease: Duration,

@@ -11,7 +11,7 @@ pub struct CompactionPolicy {
     /// Events from the end of the previous window that a summary is written with, and keeps.
     /// 2 by default. ADK's setting of this name counts invocations; this one counts events.
     pub overlap_size: usize,
-    /// The newest events, which are never summarized. 20 by default.
+    /// The newest events, which are summarized only if the budget needs their room. 20 by default.
     pub event_retention_size: usize,
     /// Context tokens that also make a compaction due. Off by default.
     pub token_threshold: Option<u64>,

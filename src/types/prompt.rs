@@ -20,9 +20,11 @@ pub enum PromptItem {
     /// Excerpts of what the filter hides, to send in the user's role. Where nothing else would open
     /// the prompt on the user's side, it is a line that does only that.
     Bridge { text: String },
-    /// An event, whose header has only the calls and results that belong at this place.
+    /// An event, whose header has only the calls and results that belong at this place. If it is
+    /// shortened, its payload is a JSON string.
     Event { event: LoggedEvent },
-    /// What to send as the result of the call with this id, which has none.
+    /// What to send as the result of the call with this id, which has none. The text says that its
+    /// outcome is unknown, or that it is still awaited.
     NoResult { call: String, text: String },
 }
 

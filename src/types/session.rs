@@ -59,7 +59,9 @@ pub struct NewSession {
     pub state: StateDelta,
     /// Whether covered events stay on disk. Unset, the store's options decide.
     pub keep_history: Option<bool>,
-    /// Never compacts it, for a log whose events refer to each other.
+    /// Never prunes it, for a log whose events refer to each other. It is summarized only along the
+    /// messages that [`Session::along`](crate::Session::along) names, and its writer removes events
+    /// with [`Session::replace`](crate::Session::replace).
     pub verbatim: bool,
     /// Its title, labels and time to live.
     pub details: Edit,
@@ -173,7 +175,7 @@ pub struct SessionInfo {
     pub imported: Option<Imported>,
     /// How many redactions have changed it. A cache of its events holds only while this stays.
     pub redactions: u64,
-    /// Whether it is never compacted.
+    /// Whether it is [verbatim](NewSession::verbatim), and so never pruned.
     pub verbatim: bool,
     /// A session from format 1 or 2 has none until its next write.
     pub(crate) policy: Option<Overrides>,

@@ -56,7 +56,7 @@ struct Settings {
     /// Events of the previous window that a summary keeps [default: COMPACTION_OVERLAP, or the session's]
     #[arg(long, value_name = "N")]
     overlap: Option<usize>,
-    /// Newest events that are never summarized [default: COMPACTION_RETENTION, or the session's]
+    /// Newest events that stay raw while they fit [default: COMPACTION_RETENTION, or the session's]
     #[arg(long, value_name = "N")]
     retention: Option<usize>,
     /// Context tokens that also make it due; 0 is off [default: COMPACTION_TOKEN_THRESHOLD, or the session's]

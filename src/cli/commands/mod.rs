@@ -5,6 +5,7 @@ pub mod arguments;
 mod backup;
 mod branch;
 mod compact;
+mod help;
 mod invocations;
 mod maintain;
 mod read;
@@ -25,68 +26,98 @@ use crate::cli::{Result, serve, ui};
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Append JSON Lines from standard input to a session, making it if it is missing
+    #[command(after_long_help = help::APPEND)]
     Append(append::Append),
     /// Print a session's events
+    #[command(after_long_help = help::LOG)]
     Log(read::Log),
     /// Find events in a session, or in all of a user's, an app's or the store's
+    #[command(after_long_help = help::SEARCH)]
     Search(search::Search),
     /// Print a session's state
+    #[command(after_long_help = help::STATE)]
     State(read::State),
     /// Show what a model is given of a session: summaries, recent events and token usage
+    #[command(after_long_help = help::CONTEXT)]
     Context(read::Context),
     /// Show what a model was sent for one of its responses
+    #[command(after_long_help = help::SENT)]
     Sent(sent::Sent),
     /// Summarize old events, where that is due
+    #[command(after_long_help = help::COMPACT)]
     Compact(compact::Compact),
     /// List invocations
+    #[command(after_long_help = help::INVOCATIONS)]
     Invocations(invocations::List),
     /// Print what is needed to go on with an unfinished invocation
+    #[command(after_long_help = help::RESUME)]
     Resume(invocations::Resume),
     /// Give up a paused or interrupted invocation
+    #[command(after_long_help = help::ABANDON)]
     Abandon(invocations::Abandon),
     /// List sessions, the most recently written first
+    #[command(after_long_help = help::SESSIONS)]
     Sessions(sessions::List),
     /// Set a session's title, labels or time to live
+    #[command(after_long_help = help::EDIT)]
     Edit(sessions::Edit),
     /// Undo a session's events from some point on
+    #[command(after_long_help = help::REWIND)]
     Rewind(branch::Rewind),
     /// Copy a session, whole or up to some point, into a new one
+    #[command(after_long_help = help::FORK)]
     Fork(branch::Fork),
     /// Delete a session
+    #[command(after_long_help = help::DELETE)]
     Delete(remove::Delete),
     /// Delete a session or all of a user's data, and rewrite the files that held it
+    #[command(after_long_help = help::ERASE)]
     Erase(remove::Erase),
     /// Replace what some events said with a marker, and rewrite the files that held it
+    #[command(after_long_help = help::REDACT)]
     Redact(remove::Redact),
     /// Delete the sessions whose time to live has run out
+    #[command(after_long_help = help::EXPIRE)]
     Expire(remove::Expire),
     /// Import an export, or the sessions of Google ADK or the OpenAI Agents SDK
+    #[command(after_long_help = help::IMPORT)]
     Import(transfer::Import),
     /// Print sessions as JSON lines that lose nothing, or one as Google ADK's JSON
+    #[command(after_long_help = help::EXPORT)]
     Export(transfer::Export),
     /// Show where the space goes
+    #[command(after_long_help = help::STATS)]
     Stats(maintain::Stats),
     /// Free the space of deleted and pruned events now
+    #[command(after_long_help = help::VACUUM)]
     Vacuum,
     /// Build sessions' search indexes again, and with LONGLOG_EMBEDDER embed all their events
+    #[command(after_long_help = help::REINDEX)]
     Reindex(search::Reindex),
     /// Check every checksum, log, summary, index and state of the store
+    #[command(after_long_help = help::VERIFY)]
     Verify,
     /// Write one snapshot of the store to a file
+    #[command(after_long_help = help::BACKUP)]
     Backup(backup::Backup),
     /// Make the store, which must not exist yet, from a backup
+    #[command(after_long_help = help::RESTORE)]
     Restore(backup::Restore),
     /// Copy the store to a new one, on any backend
+    #[command(after_long_help = help::COPY)]
     Copy(backup::Copy),
     /// Give an encrypted store another key
+    #[command(after_long_help = help::CHANGE_KEY)]
     ChangeKey(backup::ChangeKey),
     /// Bring back a directory store that has lost acknowledged writes
+    #[command(after_long_help = help::REPAIR)]
     Repair,
     /// Look at the store in a browser
     Ui(ui::Args),
     /// Share the store with other processes, over gRPC and HTTP
     Serve(Box<serve::Args>),
     /// Give an MCP client the recall tools over a user's sessions, on standard input and output
+    #[command(after_long_help = help::MCP)]
     Mcp(search::Mcp),
     /// Print the licences of the software in this program
     Licenses,

@@ -1,4 +1,4 @@
-//! One record as one line. `docs/import.md` has the layout.
+//! One record as one line. `longlog export --help` has the layout.
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;

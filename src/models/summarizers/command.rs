@@ -24,6 +24,9 @@ const LINE_MAX_BYTES: u64 = 64 << 10;
 ///
 /// The command runs in a process group of its own, so it cannot prompt on the terminal. A `sh`
 /// kills that whole group if the command fails or times out, or if this process ends first.
+///
+/// The object has `first_seq`, `last_seq`, `absorbs` (summaries), `overlap` and `events` (events),
+/// and `text`.
 #[derive(Clone, Debug)]
 pub struct CommandSummarizer {
     program: OsString,

@@ -15,6 +15,24 @@ pub type SummarizerError = Box<dyn std::error::Error + Send + Sync>;
 /// Writes the summary of a window. It may be slow: no lock is held, and appends go on.
 ///
 /// Any `Fn(&Plan) -> Result<String, SummarizerError>` is one.
+///
+/// A model gets at most `window_tokens` in one call, or else 64,000. A larger window goes in
+/// pieces, whose summaries are then summarized, in calls of up to twice that size where no two
+/// would fit.
+///
+/// Where ADK's agents ran side by side, every summarizer is asked for one part for each branch, and
+/// an agent is shown only its own and its ancestors'. Past 16 branches, the quietest share one part
+/// that only the root sees.
+///
+/// # Answers that are refused
+///
+/// - An empty answer.
+/// - An answer that is longer than both twice its input and 16 KiB. A model's may not be longer
+///   than both its input and 16 KiB, and may not be cut off, blocked or declined.
+/// - A roll-up under a quarter of the longest summary that it absorbs, where that has over 400
+///   bytes. The next summary then absorbs nothing, and the one after tries again.
+///
+/// The commit checks the lengths, so those rules also hold for a text that you commit yourself.
 pub trait Summarizer {
     /// The text that will stand in for the plan's events, and for the summaries that it absorbs.
     ///

@@ -17,6 +17,10 @@ const ATTEMPTS: u32 = 4;
 ///
 /// It asks again after a 408, a 429 or a 5xx, as late as `Retry-After` says. An answer that was cut
 /// off, blocked or refused is a failure. It follows no redirect, so the key goes nowhere else.
+///
+/// It asks up to three more times, also when a 200 reports such an error in its body. Each scheme
+/// takes its own proxy variable. Reasoning before a `</think>` is left out. An answer is refused if
+/// its count of tokens shows that the server cut the input, as Ollama does.
 #[derive(Clone)]
 pub struct ModelSummarizer {
     endpoint: Endpoint,

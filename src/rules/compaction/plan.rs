@@ -33,6 +33,12 @@ pub struct Plan {
     pub events: Vec<LoggedEvent>,
     /// The same as text for a model: every kind of content in full, files by name and type, and no
     /// thoughts.
+    ///
+    /// It renders the absorbed summaries, the overlap and the window: text, speech transcripts,
+    /// code and its results, calls and results, and hosted tools' output and errors. A member of a
+    /// message that longlog does not know appears as text. Credentials do not appear. Where the
+    /// budget made the summary due and history is kept, an eighth of a large result appears, and at
+    /// least 500 tokens.
     pub text: String,
     /// To give to [`Session::commit_compaction`](crate::Session::commit_compaction).
     #[serde(skip)]

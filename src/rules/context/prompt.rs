@@ -28,6 +28,9 @@ pub struct Context {
     /// The live summaries, oldest first.
     pub summaries: Vec<Summary>,
     /// Excerpts of the events that are left out, if any are.
+    ///
+    /// They take about 2,000 tokens at most, put the user's words first, and end with a count of
+    /// what did not fit. Only the newest 400 hidden events are read for them.
     pub bridge: Option<String>,
     /// The carried calls, then the uncovered events. No result is here without its call.
     pub events: Vec<LoggedEvent>,
@@ -41,6 +44,14 @@ pub struct Context {
 }
 
 /// What to send to a model. It is read without anything that it does not show.
+///
+/// Beside the uncovered events, it has these covered ones word for word:
+///
+/// - The request that opened the running invocation. That is the first event that says anything,
+///   and the user's that follow at once, within eight positions. A request over 64 KiB stays only
+///   while checkpoints or tool calls show that the invocation goes on.
+/// - Each standing event, with the call that it answers.
+/// - The newest 16 calls with no final answer. An older one comes back with its answer.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Prompt {

@@ -11,12 +11,14 @@ use crate::types::error::Result;
 use crate::types::event::LoggedEvent;
 
 /// Conditions on an event, all of which must hold. The default has none.
+///
+/// A search tries them on each match in turn, so conditions that few matches pass make it slower.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Selection {
     /// By this author.
     pub author: Option<String>,
-    /// A call of this tool, or an answer to one.
+    /// A call of this tool, or an answer to one from within 256 positions.
     pub tool: Option<String>,
     /// Of this invocation.
     pub invocation: Option<String>,

@@ -6,6 +6,40 @@ use crate::types::event::Seq;
 use crate::types::limits;
 
 /// What to search for.
+///
+/// # What matches
+///
+/// A search covers an event's author and the text that a summarizer would get. A terminal's colour
+/// codes and escaped line breaks hide no word.
+///
+/// - Words match whatever their case, accents or endings. Words such as *where* and *the* count
+///   only if the query has no other.
+/// - An identifier such as `ORD-48213`, `/var/log/app.log` or `X7K9Q` is a phrase without its
+///   quotes. The marks between its words are not compared.
+/// - A word of five letters or more that no event has matches the words that are one typo away.
+/// - In Chinese, Japanese, Korean and Thai, any two characters in a row match, and a single Chinese
+///   one counts for less. Quotes ask for all of them in order.
+/// - An empty query gives the first events from `since` on, or else the last ones before `until`.
+///
+/// Endings are known for Arabic, English, Greek, Russian and Tamil. Danish, Dutch, Finnish, French,
+/// German, Hungarian, Italian, Norwegian, Portuguese, Romanian, Spanish, Swedish and Turkish have
+/// theirs where an event is long enough to tell its language, which takes about a sentence.
+///
+/// A query may have 64 KiB, but only its first 64 words and 16 phrases or identifiers count.
+///
+/// # Ranking
+///
+/// Words are scored by BM25, and those of the two events on each side count too, at a third and a
+/// sixth. An event with a phrase or an identifier comes before all that have only words. Two rules
+/// then change the order:
+///
+/// - A copy of a better hit's text gives way to other matches.
+/// - The two newest events that match nearly as well as the best are among the first eight, since
+///   they may correct the others.
+///
+/// With an embedder, words and meaning count half each, and an event gains if the query names its
+/// author, or its day or month in English or as an ISO date. A hit by meaning alone has its best
+/// chunk as its snippet. A query that is one identifier or phrase has no such hits.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Search {
