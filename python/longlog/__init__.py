@@ -1,7 +1,8 @@
 """Event-sourced session storage for long-running AI agents.
 
 `Store` is the native API, and `longlog.aio` is the same for asyncio, with chats and invocations.
-`longlog.adk`, `longlog.openai_agents` and `longlog.claude_agent` each serve one framework.
+`longlog.adk`, `longlog.langgraph`, `longlog.openai_agents` and `longlog.claude_agent` each serve
+one framework.
 """
 
 from longlog import errors, steps

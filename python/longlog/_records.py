@@ -88,7 +88,11 @@ class TokenUsage:
 
 @dataclass(frozen=True)
 class Event:
-    """Something to append."""
+    """Something to append.
+
+    NaN, a lone surrogate or an object without a JSON form raises `InvalidError` at the append, and
+    nothing is stored.
+    """
 
     author: str = ""
     content: Any = None

@@ -279,6 +279,8 @@ class Session(BaseSession):
 
         Without a function or a model it uses the extractive summarizer, which needs no model. On
         `SummarizerError`, the windows committed before it stay.
+
+        A coroutine function raises `TypeError` here, and works in `longlog.aio`.
         """
         if summarize is None:
             return self._session.compact_extractively().wait()

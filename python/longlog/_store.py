@@ -59,6 +59,39 @@ class Store(BaseStore):
 
     Every call blocks, with the GIL released, and may be made from any thread. A write returns
     once it is durable, and is atomic under any crash.
+
+    Positions are `int`, durations `timedelta`, and the store's times aware `datetime`s.
+
+    It takes the settings of compaction as keywords, and these, with the variable that `from_env`
+    reads for each and the default:
+
+        context_windows          CONTEXT_WINDOW_CONFIG, a JSON file   {}, from model to tokens
+        context_window_default   CONTEXT_WINDOW_DEFAULT               None
+        context_window_warn_pct  CONTEXT_WINDOW_WARN_PCT              None
+        resumability             RESUMABILITY                         True
+        lease                                                         30 s, or a server's own
+        create                                                        True
+        share                                                         False
+        memory_budget_bytes      LONGLOG_MEMORY_MIB                   256 MiB
+        compression                                                   True
+        recall_across_sessions   LONGLOG_RECALL_ACROSS_SESSIONS       False
+        embedder                 LONGLOG_EMBEDDER                     None
+        embedder_model           LONGLOG_EMBEDDER_MODEL               None
+        embedder_key             LONGLOG_EMBEDDER_KEY                 None
+        encryption_key           LONGLOG_ENCRYPTION_KEY, or …_FILE    None
+        token                    LONGLOG_TOKEN                        None
+        tls_ca                   LONGLOG_TLS_CA                       None
+
+    Handles on one directory in one process are one opening. Each has its own settings, except for
+    `share`, `lease`, `memory_budget_bytes` and `compression`, which are those of the first. The
+    store closes with its last handle, or when the process exits. Closing it also ends the adapters
+    that were given it.
+
+    After `fork()`, each child connects anew at its first call. A fork closes the directories that
+    have not been used yet, so that a child can own them. If the parent had made a call, a child
+    raises `ForkedError` on `memory:` or a directory that is not shared, and after a second on a
+    shared one that has no owner. A server or PostgreSQL serves as before. A read, a subscription or
+    a draft that the parent had begun stays the parent's.
     """
 
     @opening

@@ -1,6 +1,8 @@
 """A chat service that streams its replies, and survives a restart.
 
-    uvicorn service:app --workers 4
+    pip install fastapi uvicorn openai
+    OPENAI_API_KEY=… uvicorn service:app --workers 4
+    curl -N -X PUT localhost:8000/ada/chat-1/turn-1 --json '{"text": "Hello"}'
 
 A client that loses its reply sends the same request again. It then gets the stored reply, or the
 turn goes on where it stopped, in whichever worker.

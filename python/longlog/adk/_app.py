@@ -29,6 +29,9 @@ def app_from_env(
 
     `resume_every` goes to `ResumePlugin`, and further keywords to `App`. Raises `ConfigError` for
     a variable that does not parse.
+
+    The app can be deep-copied and pickled. A copy keeps its settings. An unpickled one takes those
+    that were not given, and a `ModelSummarizer`'s key, from its own environment.
     """
     if fields.get("events_compaction_config"):
         raise InvalidError(BOTH_COMPACT)

@@ -51,6 +51,54 @@ class LongHorizonPlugin(RunPlugin):
     A session that has run with this plugin is served as its summaries and its remaining events
     from then on. Covered events stay on disk, unless you choose `preset="lean"` or
     `keep_history=False`.
+
+    It compacts after an invocation: beside the next turn with `background`, and otherwise before
+    `run_async` ends. It also compacts before a model call whose prompt is short of room. A summary
+    that fails, is cut off or times out logs a warning, and later turns try again. `overlap_size`
+    counts events, where ADK's setting of that name counts invocations.
+
+    In a request:
+
+    - The request is fitted to the budget and recorded after the last callback. One that the
+      provider refuses as too long is asked again, without streaming. A live run and an
+      `AgentTool`'s own run are left as they are.
+    - A response that was cut off or refused loses its calls, and gets an `error_code`.
+    - A call without a result gets a stand-in in the request, and never in `session.events`. In an
+      app that is not resumable, a run that was cut short is given up, and its calls go once they
+      are covered.
+    - A late result ends the prompt. For that turn, its invocation is shown after those that ran
+      meanwhile. ADK refuses a second response to a call that was answered and then covered, since
+      the call is gone.
+    - A loaded skill's instructions always stay, as do the results of `standing_tools`.
+    - After each model call, `state["context_window"]` has `tokens`, `estimated`, `model`, `window`
+      and `percent`.
+
+    In what `get_session` serves:
+
+    - Summaries are ADK's compaction events in the user's role, one for each branch. ADK hides
+      events by time, so their ranges are made up to hide exactly what they cover. For the same
+      reason a covered event may be served with an earlier timestamp. The store keeps the true one.
+    - Rewound events are not served. Neither they nor an isolated task's reach a summarizer.
+    - So that a turn does not slow with age, it has only the newest 64 artifact changes, 8 open
+      tasks and 16 unanswered calls, beside every long-running call and all that a newer event
+      names.
+    - `rewind_async` restores state and artifacts as usual. If its target is even partly covered, it
+      raises `PrunedError` or ADK's `InvocationNotFoundError`, and nothing has changed.
+
+    Under `lean`, pruning spares what ADK reads however old it is: each agent's last turn and
+    transfer, calls without a final answer, open tasks, the last change of each artifact, and
+    unfinished invocations. So the right agent answers, a late result finds its call, and a paused
+    workflow resumes. With `RESUMABILITY` off no invocation is recorded, and a workflow that waits
+    until it is covered starts over. A plugin with `keep_history` switches it on for a session that
+    was pruned before, and none switches it off after the session's first turn with a plugin.
+
+    An agent from which ADK keeps the history gets the newest events as ADK gives them, with no
+    summary, bridge or recall. Under `ContextFilterPlugin`, or once a callback has taken something
+    out, it gets what the filter keeps of the whole history, and only the filter and the budget
+    bound its prompt. Such a callback logs a warning, and its agent's own model then writes no
+    summaries. What one agent has recalled is left out of the others' requests. To watch the
+    callbacks, the plugin puts itself before the other plugins, adds a last before-model callback to
+    the agent, and keeps its findings in the state key `longlog_callbacks_AGENT`.
     """
 
     def __init__(
@@ -63,6 +111,10 @@ class LongHorizonPlugin(RunPlugin):
         **settings: Unpack[HorizonSettings],
     ) -> None:
         """Settings that are not given are those of the session service's store.
+
+        A model, its name or a `ModelSummarizer` gets longlog's instructions. One of ADK's
+        `BaseEventsSummarizer`s gets each event rendered as one text part, and unless it is an
+        `LlmEventSummarizer` also the event's calls and responses.
 
         Args:
             summarizer: One of ADK's summarizers, a `ModelSummarizer`, a model or its name. By

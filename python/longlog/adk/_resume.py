@@ -41,6 +41,24 @@ class ResumePlugin(RunPlugin):
 
     It commits checkpoints with the run's events, and renews the run's lease in the background.
     An exception or a cancellation leaves the invocation interrupted.
+
+    - A run that is going on is `running`. A thread renews its lease, even while a tool blocks the
+      event loop.
+    - One that waits for a long-running tool, a confirmation, credentials, input, or the user's part
+      in a task is `paused`.
+    - One that raised, was cancelled or aborted, or whose caller stopped reading before its end, is
+      `interrupted` without waiting for the lease.
+    - One that lost its process is `interrupted`: at once in a directory, and after the lease (30 s)
+      on a server or PostgreSQL.
+    - One that ended is `completed`. So is a live run whose caller hung up, but that is `failed` if
+      it cut a tool short, and `paused` if a function response is awaited.
+
+    `runner.run_async` with an `invocation_id` or a function response claims the invocation, as
+    `resume` does. An owner that was replaced gets `StaleSessionError` on its next append. A tool
+    that a `Workflow` crashed in is repeated either way, where ADK's in-memory service skips it.
+
+    The plugin ignores the nested run of an `AgentTool`. It does not support
+    `BufferedSessionService`, which acknowledges events before they are stored.
     """
 
     _every: timedelta | None = None
@@ -49,7 +67,19 @@ class ResumePlugin(RunPlugin):
     def __init__(
         self, name: str = "longlog_resume", *, resume_every: timedelta | None = None
     ) -> None:
-        """With `resume_every`, ADK's server resumes interrupted runs at its start and so often."""
+        """With `resume_every`, ADK's server resumes interrupted runs at its start and so often.
+
+        That server is `adk web`, `adk api_server` or `get_fast_api_app`. At its start it loads each
+        app that has a running or interrupted invocation, so no request is needed. For that, the
+        service wraps ADK's `ApiServer.get_fast_api_app`.
+
+        It resumes what `resume_all` would: 8 at a time, and none that has had 5 owners, whether
+        they raised or died. It leaves a paused invocation alone, and one that was cancelled or
+        aborted, as when its client disconnected. The events go to the session, and an error is
+        logged. At shutdown a resumed run is left interrupted, for the next server.
+
+        Under a `Runner` of your own the option only logs a warning. Call `resume_all` there.
+        """
         super().__init__(name)
         if resume_every is not None and resume_every <= timedelta(0):
             raise InvalidError("resume_every must be longer than zero")

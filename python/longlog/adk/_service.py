@@ -40,6 +40,29 @@ class LonglogSessionService(BaseSessionService):
 
     It never blocks the event loop, and may be used from several loops and threads. Services on
     one directory share one handle.
+
+    Where ADK's own services differ from each other, this one does as follows:
+
+    - Events come in the order of their appends, whatever their timestamps.
+    - A stale `Session` raises `StaleSessionError`, by its position and not by time, and the
+      caller's objects are untouched. So does one whose session was deleted and made again. A
+      `Session` that was rebuilt from JSON is judged by its time, and then by its last event's id.
+    - Tasks that share one `Session` object take turns.
+    - The same event is stored once, so a retry is safe, after `OutcomeUnknownError` too. The same
+      id with other content raises `IdReusedError`.
+    - An append that is cancelled goes on, and the `Session` gets its event once that is stored. The
+      next append waits for that.
+    - Spaces around a session's id are trimmed, unless it was imported with them.
+    - Bytes and dates in state are strings after a reload, and NaN and infinity are `None`.
+    - A lone surrogate, nesting past about 200 levels, or an integer past 4,300 digits raises
+      `InvalidError`, since ADK could not read it back. Nothing is stored.
+    - `flush` does nothing, since an append returns once it is durable.
+
+    Without `LongHorizonPlugin`, a model gets the requests that ADK's in-memory service would give.
+    The service then keeps parsed events for `cache_bytes` of JSON, and reads only what was appended
+    since, unless something was redacted. Events that can still reach a prompt are parsed afresh for
+    each reader, so a callback may edit a request freely. Events that one of ADK's summaries covers
+    are shared between readers, and must not be edited.
     """
 
     store: Store

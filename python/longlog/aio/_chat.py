@@ -17,7 +17,22 @@ _SHAPES = {name: Shape(name) for name in ("openai", "anthropic")}
 
 
 class Chat:
-    """A session whose events are chat messages, in OpenAI's shape or in Anthropic's."""
+    """A session whose events are chat messages, in OpenAI's shape or in Anthropic's.
+
+    A message goes back to its own provider as it was stored. Anthropic's consecutive messages of
+    one role are joined, and what it would refuse is mended. Any other event is rebuilt:
+
+    - A message in the other shape keeps its text, calls and results. Files appear by name and type,
+      and thoughts not at all.
+    - A plain `Event` becomes its content as text: the user's if the author is `user`, a result if
+      it has `results`, and otherwise the model's.
+    - A redacted one says `[redacted]`, and its calls have no arguments. Such a call that has not
+      finished is answered with an error, and not run.
+
+    The session is compacted after a turn, with `background` beside the next, and before a request
+    whose prompt is short of room. A summarizing function counts as a model, and has two minutes a
+    call. Turns that come while another is paused are told that its call's outcome is unknown.
+    """
 
     def __init__(
         self,
@@ -112,7 +127,10 @@ class Turn(Invocation):
         return response
 
     async def add(self, message: Any) -> None:
-        """Stores a model's whole response, or any message, as a dict or as its SDK's object."""
+        """Stores a model's whole response, or any message, as a dict or as its SDK's object.
+
+        Only a whole response has its token counts and its stop reason.
+        """
         self._check_owned()
         tools = {call.id: call.tool for call in self.calls}
         await self._in_order(self._turn.add(_events(self._shape, message, tools)))
@@ -122,6 +140,8 @@ class Turn(Invocation):
 
         It knows the recall tools itself. The model is told if it named no tool, or gave arguments
         that the tool does not take.
+
+        What the tool raises is raised.
         """
         self._check_owned()
         if self._turn.pending_key(call.id):

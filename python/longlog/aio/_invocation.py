@@ -29,6 +29,9 @@ class Invocation:
     leaves it interrupted, for the next `async with` to resume. Entering one that has completed
     claims nothing: its calls give their stored results, and only its own events can be appended
     again. Entering one that is running, failed or abandoned raises `InvocationStatusError`.
+
+    Under `lean`, entering a completed one that was pruned raises `PrunedError`. A thread renews the
+    lease, even while a tool blocks the event loop.
     """
 
     id: str
@@ -81,6 +84,9 @@ class Invocation:
 
         A tool with a parameter `idempotency_key` gets a key that is the same on every attempt.
         If it raises, its outcome stays unknown, and the next attempt runs it again.
+
+        Arguments and results are JSON values. A plain function runs on the event loop, and a
+        coroutine function is awaited.
         """
         if not self._turn.result(id):
             if self.status is None:

@@ -13,6 +13,11 @@ class Store(BaseStore):
 
     Only opening it blocks. A write that is cancelled ends first, stored or not, and then raises
     `CancelledError`.
+
+    A cancelled read, `expire`, `vacuum` or `reindex` raises at once, and the work runs out by
+    itself. Each event loop has a pool of up to 64 workers, which never take the GIL. A subscriber
+    or a `ModelSummarizer` waits outside that pool. Appends that are in flight together share a
+    sync.
     """
 
     create_session = opening(Blocking.create_session)

@@ -31,6 +31,12 @@ class LonglogSessionStore(sdk.SessionStore):
     """Mirrors transcripts durably, and serves them for a resume on any machine.
 
     A project is a user of longlog's, and each transcript is a session that is never compacted.
+
+    It has all of the SDK's optional methods, and passes the SDK's conformance checks. A session has
+    its transcript's id, percent-encoded. An entry is an event with its `uuid` as id and its own
+    `timestamp`; `longlog log` and `search` show its message or its attachment. A transcript's
+    summary is state, committed with the entries. In a listing, `mtime` is the time of the session's
+    last write, by the store's clock.
     """
 
     store: Store
@@ -48,7 +54,12 @@ class LonglogSessionStore(sdk.SessionStore):
         self._tools: OrderedDict[str, str] = OrderedDict()
 
     async def append(self, key: sdk.SessionKey, entries: list[sdk.SessionStoreEntry]) -> None:
-        """Stores a batch in one commit, but for the entries whose `uuid` is stored already."""
+        """Stores a batch in one commit, but for the entries whose `uuid` is stored already.
+
+        Those are left out whatever they say. Entries without a `uuid`, such as titles and tags, are
+        always appended, as the SDK asks. One object's calls for a transcript are stored in their
+        order, and a cancelled one ends first.
+        """
         batch: dict[str, tuple[Entry, Event]] = {}
         events = _SHAPE.events(entries, self._tools, os.urandom(16).hex())
         for entry, event in zip(cast("list[Entry]", entries), events, strict=True):
@@ -60,7 +71,12 @@ class LonglogSessionStore(sdk.SessionStore):
             await settle(self._append(key, batch))
 
     async def load(self, key: sdk.SessionKey) -> list[sdk.SessionStoreEntry] | None:
-        """Every entry in order, or `None` if there is none. A redacted one has a stand-in."""
+        """Every entry in order, or `None` if there is none. A redacted one has a stand-in.
+
+        A message's stand-in says `[redacted]`, and has the entry's `uuid`, parent, calls and
+        results. A title or a tag says the same, and an attachment becomes a system entry that keeps
+        its place.
+        """
         try:
             entries = await _SHAPE.history(self._connection.store.attach(self._name(key), None))
         except (errors.SessionNotFoundError, errors.SessionReplacedError):
@@ -86,7 +102,10 @@ class LonglogSessionStore(sdk.SessionStore):
         return [info.key.id.partition("/")[2] async for info in children]
 
     async def delete(self, key: sdk.SessionKey) -> None:
-        """Deletes a transcript. A main one goes after its subagents', so a crash orphans none."""
+        """Deletes a transcript. A main one goes after its subagents', so a crash orphans none.
+
+        If a crash comes between them, delete it again.
+        """
         async with self._turn(key):
             if not key.get("subpath"):
                 for subpath in await self.list_subkeys(key):

@@ -20,6 +20,19 @@ class LongHorizonMiddleware(AgentMiddleware[Any, Any, Any]):
     """Keeps each request within its budget, writes summaries, and gives the recall tools.
 
     The graph's state keeps every message. The settings are the saver's.
+
+    - After a message is edited or removed, the summaries from that message on are written again.
+    - What other middleware or a node hides from the model is in no summary and no hit, in any order
+      of middleware. Such a thread is left out of recall across sessions, both ways. So is one whose
+      state has no `messages`, or in which a subgraph's model is wrapped.
+    - Messages ahead of the state's, such as examples or retrieved context, count as instructions.
+      They are sent whole, and never summarized.
+    - The calls of a response that was cut off are taken out, and its text says so. A call whose id
+      is in use gets another.
+    - With `recall_across_sessions`, an agent also recalls the newest branch of its user's other
+      threads, up to the last response that the middleware saw. A thread that it never saw counts
+      whole. That never applies to the user `default`, or to a run that names another user than the
+      thread's.
     """
 
     def __init__(
@@ -44,7 +57,11 @@ class LongHorizonMiddleware(AgentMiddleware[Any, Any, Any]):
     def wrap_model(
         self, model: Runnable[LanguageModelInput, Any]
     ) -> Runnable[LanguageModelInput, Any]:
-        """For a hand-built graph: the model, to be invoked in a node with all of the messages."""
+        """For a hand-built graph: the model, to be invoked in a node with all of the messages.
+
+        The graph streams its tokens as before. The wrapped model's own `stream` gives the reply
+        whole.
+        """
         return BoundedModel(self._horizon, model, ())
 
     def wrap_model_call(

@@ -36,6 +36,37 @@ class LonglogSaver(BaseCheckpointSaver[int]):
     """Keeps each thread as a session, in which each message is stored once.
 
     One object serves `invoke` and `ainvoke`, from any thread or event loop.
+
+    A thread is one verbatim session with the thread's id and all its namespaces. Its summaries are
+    events of it, and nothing is ever pruned for them.
+
+    - The log has every message that was ever stored, also those that were removed or lie on another
+      branch. LangGraph saves steps in the background, so with any `durability` but `"sync"` two
+      messages can be stored out of order; the state is never affected. Equal messages that never
+      get an id share one event.
+    - A list is stored as chunks of positions, which checkpoints share. An edit, a removal or a fork
+      stores only what changed. A long list of other large items is shared in the same way.
+    - Each `put` and `put_writes` is one durable commit. Overlapping runs are all kept.
+    - The saver keeps about 128 MiB of the threads that it used last. It checks them against the
+      store before each read, and hands out new objects each time. A message that compares equal to
+      the stored one counts as unchanged.
+    - `TranscriptChannel` raises `TypeError`, as with the SQLite and PostgreSQL savers.
+
+    A run is an invocation, whose status is:
+
+    - `paused` if it met `interrupt()` or raised, with the reason `interrupt` or `error`, until that
+      node has finished.
+    - `running` while it has nodes left, as at a static breakpoint or after a crash. It becomes
+      `interrupted` once `lease` has passed or, on a directory, its process has ended.
+    - `completed` once it has no nodes left.
+    - `abandoned` if it was left for new input, or for a fork.
+
+    After a redaction, a message keeps its place, id, role and calls, and says `[redacted]`, as does
+    a waiting interrupt. With `containing`, a value keeps its type: a string with the text becomes
+    `[redacted]`, a number becomes 0, and a member named by it goes. Redacted by its position, a
+    list or a dictionary becomes empty and any other value that text, which a reducer may refuse. A
+    checkpoint keeps its structure: a value of its metadata becomes that text, and a number becomes
+    0. An encrypted checkpoint's own record cannot be redacted.
     """
 
     def __init__(
@@ -51,6 +82,13 @@ class LonglogSaver(BaseCheckpointSaver[int]):
 
         The sessions belong to `app`, and each to the `user_id` in the `configurable` of its first
         run, or else to the user `default`. With `user`, the saver has only that user's threads.
+
+        `lease` is how long a step may take before its run reads as interrupted, by default 10
+        minutes. An open store or a server keeps its own, by default 30 s.
+
+        With `EncryptedSerializer` as `serde`, all is encrypted but checkpoints' ids and runs'
+        statuses. Any other serializer of your own is given every value. The middleware and a
+        redaction by text refuse both, since the store cannot read the messages.
         """
         super().__init__(serde=serde)
         # LangGraph tells a saver nothing between two steps, so a lease has to outlast a slow one.
@@ -173,14 +211,21 @@ class LonglogSaver(BaseCheckpointSaver[int]):
         await drive(self._threads[source_thread_id].copy(self._threads[target_thread_id]))
 
     def prune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
-        """`keep_latest` also keeps the checkpoints that a delta channel is rebuilt from."""
+        """`keep_latest` also keeps the checkpoints that a delta channel is rebuilt from.
+
+        It keeps each namespace's newest checkpoint, and rewrites the thread in one commit. The
+        records of what was sent go, and so do the summaries, which are then written again.
+        """
         block(self._prune(thread_ids, strategy))
 
     async def aprune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
         await drive(self._prune(thread_ids, strategy))
 
     def delete_for_runs(self, run_ids: Sequence[str]) -> None:
-        """Reads every checkpoint of every thread, to find those with such a `run_id`."""
+        """Reads every checkpoint of every thread, to find those with such a `run_id`.
+
+        It refuses a run that a later run's delta channel is rebuilt from.
+        """
         block(self._delete_for_runs(run_ids))
 
     async def adelete_for_runs(self, run_ids: Sequence[str]) -> None:
@@ -193,6 +238,9 @@ class LonglogSaver(BaseCheckpointSaver[int]):
 
         After a kill, or once the other saver has more, call it again. It blocks, so in a coroutine
         give it to `asyncio.to_thread`, where an async saver serves too.
+
+        Finished threads are finished, and those that wait still wait. A thread goes to the
+        `user_id` in its metadata. A repeat also brings back what was erased here and not there.
 
         Args:
             progress: Is told how many threads are done, and of how many. By default that is

@@ -29,7 +29,12 @@ _WITHOUT_EMBEDDER = Settings(embedder=None, embedder_model=None, embedder_key=No
 
 
 class LonglogStore(BaseStore):
-    """Keeps each item as a session, so that what is replaced or deleted leaves nothing behind."""
+    """Keeps each item as a session, so that what is replaced or deleted leaves nothing behind.
+
+    A query compares every item under its prefix. Without an `embed` or an `embedder` the query is
+    ignored, as in `InMemoryStore`, and the newest items come first. A namespace has up to 32 parts
+    and 1 KiB. Values are stored as JSON, so a date comes back as text.
+    """
 
     supports_ttl = True
 

@@ -24,6 +24,43 @@ async def run(
 
     A run that needs an approval is left paused, and one that raises, is cancelled or is killed is
     left interrupted, for `resume`. The session's next run gives an interrupted one up.
+
+    A run that gave its output is `completed`. One that tripped a guardrail, passed `max_turns`, was
+    refused by its model, or got calls that the SDK cannot process is `failed`. Either loses its
+    checkpoints, which may hold output that a guardrail rejected. A thread renews a running one's
+    lease, so a kill shows at once in a directory, and after the lease (30 s) elsewhere.
+
+    - The session is compacted after a run, with `background` beside the next, and before a model
+      call whose prompt is short of room.
+    - Each request is fitted to the budget and recorded after your filters and `on_llm_start`. One
+      that the provider refuses as too long is asked again. An agent that runs as a tool or a
+      guardrail is left as it is.
+    - Such an agent gets no recall tools. Nor does one behind a filter, or one whose
+      `tool_use_behavior` is `stop_on_first_tool` or a function.
+    - Your agents are not changed. The first run wraps the SDK's `AgentBase.get_all_tools` and
+      `execute_handoffs`, which has no effect on other runs.
+    - A call whose id was used before gets another, since the SDK would take the two for one. A call
+      without an output gets a stand-in in the model's input, and never in the log.
+    - Once a prompt has been short of room, with `token_threshold`, or in a resumed run, an agent
+      behind no filter is from then on sent the session's prompt. It then sees a summary, a
+      redaction or another run that came in mid-run.
+
+    Behind a filter that hides history:
+
+    - The filter is given the session's items, with a stand-in for each answer of a recall tool. The
+      agent is sent its result and the run's later items, with no summary, bridge or recall. Only
+      the filter and the budget bound that.
+    - A handoff's filter also holds for an agent that is handed back to. In a run with any other
+      filter, `nest_handoff_history` counts as a mapper.
+    - The SDK chooses the tools before `call_model_input_filter` runs, so that agent keeps the
+      recall tools, and they answer with an error.
+    - A callback or a call's filter that only adds items or changes instructions hides nothing, and
+      the session's prompt takes the history's place in its result.
+    - Under `lean` a filter is given the items that are left. Once any are pruned, a call's filter
+      counts as hiding from all but the first agent.
+    - The result of a handoff's filter, a callback or a limit is a checkpoint, so it holds after an
+      approval or a kill. After a redaction, only those of its items are sent that the log still has
+      word for word.
     """
     return await _whole(_fresh(agent, input, session, options), input)
 
@@ -48,6 +85,21 @@ async def resume(
 
     Of several workers, one wins. The others get `InvocationStatusError` while it runs, and
     `InvocationNotFoundError` once there is nothing to resume.
+
+    Calls that are not named go on waiting, and the models of other runs are told so. With no
+    decision, a paused run runs nothing and gives its `interruptions` again.
+
+    An interrupted run goes on in the agent that was active, with the response that the model had
+    given, and counts its earlier turns toward `max_turns`.
+
+    - An unfinished tool runs again under its old call id. A finished one gives its stored output,
+      in the form that the model is sent.
+    - If a shell, patch or computer tool had finished, the response is not gone through again. The
+      model is sent that tool's text or screenshot, without its exit code or status, and is told
+      that the outcome of the unfinished calls is unknown.
+    - Hooks see the repeated response and its tools a second time. Input guardrails run again only
+      if the first response was not seen through.
+    - If a redaction has reached the run's checkpoint, this raises `InvalidError`.
 
     Args:
         agent: The one that the run started with.

@@ -30,6 +30,14 @@ class LonglogSession(SessionABC):
 
     Under the SDK's `Runner` it is a whole history, as `SQLiteSession` is. Under this package's
     `run` it is compacted too, and its runs can be resumed.
+
+    A response's consecutive items are one event, so that no summary parts reasoning from its call.
+    Every other item is an event of its own. A redacted item comes back as `[redacted]`, and calls
+    still pair with their outputs. The attribute `store` is the async API, and `key` is the
+    session's name in it.
+
+    `OpenAIResponsesCompactionSession` can wrap it under the `Runner`, and then replaces the history
+    in one commit. `run` refuses that wrapper.
     """
 
     key: SessionKey
@@ -64,7 +72,11 @@ class LonglogSession(SessionABC):
         self._known: _native.Session | None = None
 
     async def get_items(self, limit: int | None = None) -> list[TResponseInputItem]:
-        """The newest `limit` items, oldest first. By default, as many as the settings say."""
+        """The newest `limit` items, oldest first. By default, as many as the settings say.
+
+        They include those that a summary covers. Where those were pruned, a call without a limit
+        gives the summaries in their place. A limit of zero or less gives none.
+        """
         limit = resolve_session_limit(limit, self.session_settings)
         try:
             newest = None if limit is None else max(limit, 0)
@@ -82,7 +94,11 @@ class LonglogSession(SessionABC):
             await settle(self._append(_items.events_of(cast("list[Item]", items))))
 
     async def pop_item(self) -> TResponseInputItem | None:
-        """Undoes the newest item and returns it. Of several callers, each gets another."""
+        """Undoes the newest item and returns it. Of several callers, each gets another.
+
+        That holds across processes. The item stays in the log until it is redacted. A run that
+        loses an item is not resumed.
+        """
         return cast("TResponseInputItem | None", await settle(self._pop()))
 
     async def clear_session(self) -> None:
