@@ -14,7 +14,7 @@ class CompactionSettings(TypedDict, total=False):
     overlap_size: int
     """Events (not invocations) of the previous window that the summarizer also sees. 2."""
     event_retention_size: int
-    """The newest events, which are never summarized. 20."""
+    """The newest events, which are summarized only if the budget needs their room. 20."""
     token_threshold: int | None
     """Context tokens that also make a compaction due. Off by default."""
     max_summaries: int

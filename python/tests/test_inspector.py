@@ -227,7 +227,7 @@ async def test_a_server_asks_for_its_token(page, tmp_path):
         await expect(page.get_by_role("alert")).to_be_visible()
         await page.get_by_label("Token").fill(TOKEN)
         await page.keyboard.press("Enter")
-        await expect(page.get_by_text("Nothing is unfinished")).to_be_visible()
+        await expect(page.get_by_text("Nothing of theirs is unfinished")).to_be_visible()
         await expect(page.get_by_label("User")).to_have_value("o'b&c=")
         await page.get_by_role("link", name="All sessions").click()
         await expect(page.get_by_text("No sessions yet")).to_be_visible()
@@ -286,9 +286,14 @@ async def test_an_answer_shows_its_request_and_what_changed(page, server, app, a
     sides = ["user", "assistant new", "tool new shortened"]
     await expect(page.locator(".prompt .meta > span")).to_have_text(sides)
 
+    with Store(server) as store:
+        store.session(app, "ada", "chat").rewind(before_seq=3)
+    await page.goto(address)
+    await expect(page.locator(".usage")).to_contain_text("Sent for the response at 2")
+
 
 async def test_a_hit_in_an_old_session_opens_deep_in_its_text(page, store, app, chat):
-    chat.append(Event("tool", "lorem é " * 9000 + "order ZX-48213 shipped " + "ipsum " * 9000))
+    chat.append(Event("tool", "lorem é " * 9000 + "\n" * 70 + "order ZX-48213 shipped " + "ipsum " * 9000))
     for number in range(30):
         store.create_session(app, f"user{number}", "newer").append(Event("user", "An order"))
     await page.goto(f"/?app={app}&q=ZX-48213")
@@ -301,7 +306,7 @@ async def test_a_hit_in_an_old_session_opens_deep_in_its_text(page, store, app, 
 
 async def test_a_search_finds_by_meaning(page, directory, monkeypatch):
     monkeypatch.setenv("LONGLOG_EMBEDDER", "local")
-    with Store(directory) as store:
+    with Store.from_env(directory) as store:
         session = store.create_session("shop", "ada", "chat")
         session.append(Event("user", "My dog is called Biscuit."), Event("user", "I like tea."))
         session.reindex()
@@ -330,7 +335,7 @@ async def test_lists_keep_their_filters_both_ways_and_through_back(page, store, 
 
 
 @pytest.mark.parametrize("width", [1280, 420])
-async def test_a_live_page_keeps_its_readers_place(page, chat, address, width):
+async def test_a_live_page_keeps_its_readers_place(page, server, chat, address, width):
     def say(numbers):
         said = [(f"turn-{n}", f"Line {n}" + " and on" * (700 * (n == 20))) for n in numbers]
         chat.append(*(Event("user", text, invocation_id=turn) for turn, text in said))
@@ -351,6 +356,18 @@ async def test_a_live_page_keeps_its_readers_place(page, chat, address, width):
     assert (await page.evaluate("getSelection().toString()")).strip() == "Line 19"
     await expect(page.locator("#e20 details")).to_have_attribute("open", "")
 
+    await page.keyboard.press("3")
+    await expect(page.locator("#view")).to_contain_text("No state")
+    other = Store(server).create_session(chat.key.app, "ada", "other")
+    other.append(Event("user", state_delta={"user:tier": "gold"}))
+    await expect(page.locator("#view")).to_contain_text("gold")
+    await page.locator("#e150 .seq").click()
+    await expect(page.locator("#when")).to_have_text("Event 150")
+    await page.go_back()
+    await page.go_back()
+    await expect(page.locator(".prompt")).to_be_attached()
+    assert (await line.bounding_box())["y"] == pytest.approx(top, abs=2)
+
 
 async def test_a_page_whose_server_has_stopped_does_not_look_current(page):
     with servers.pages("serve", "--ui", "--store", "memory:") as url:
@@ -359,4 +376,6 @@ async def test_a_page_whose_server_has_stopped_does_not_look_current(page):
         await page.goto(f"{url}/session?app=shop&user=ada&id=chat")
         await expect(page.locator("#live")).to_have_text("Live")
     await expect(page.get_by_role("status")).to_contain_text("may be out of date")
+    async with page.expect_event("requestfailed", lambda it: "at=1" in it.url):
+        await page.locator("#e1 .seq").click()
     await expect(page.locator("main")).to_have_css("opacity", "0.55")

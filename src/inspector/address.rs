@@ -75,7 +75,7 @@ addresses! {
         pub summary: Option<bool>,
     }
     "/session/chart" => Chart { pub from: u64, pub to: u64 }
-    "/session/changes" => Changes { pub seen: String }
+    "/session/changes" => Changes { pub seen: String, pub state: Option<bool> }
     "/session/event" => RawEvent { pub seq: u64 }
     "/session/file" => File { pub seq: u64, pub part: usize }
     "/session/invocation" => Invocation {

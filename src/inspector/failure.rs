@@ -35,7 +35,7 @@ pub(super) fn page(visit: Option<&Visit>, error: &Error) -> Response {
             "Correct the address, or start again from the sessions.",
         ),
         Error::Denied { .. } if visit.is_some() => {
-            (StatusCode::FORBIDDEN, "Not allowed", "Use a token that may read this app.")
+            (StatusCode::FORBIDDEN, "Not allowed", "Sign in with a token that opens it.")
         }
         Error::Denied { .. } => (
             StatusCode::FORBIDDEN,

@@ -31,7 +31,7 @@ const NAMED_TOOLS_MAX: usize = 3;
 pub(super) fn page(visit: &Visit, session: &Session, address: Invocation) -> Result<Response> {
     let (key, id) = (session.key(), &address.invocation);
     // Read first, so that whatever the rest of the page misses counts as a change.
-    let standing = Standing::read(visit, session)?;
+    let standing = Standing::read(visit, session, false)?;
     let trail = match session.checkpoints(id, None, 1) {
         Err(Error::InvocationNotFound { .. }) => return Ok(never_begun(visit, key, id)),
         trail => trail?,
@@ -61,7 +61,7 @@ pub(super) fn page(visit: &Visit, session: &Session, address: Invocation) -> Res
                 ol.card.steps {
                     @for each in &page.entries { (checkpoint(key, each, pending)) }
                 }
-            } @else if page.skip == 0 {
+            } @else if page.is_of_nothing() {
                 p.note {
                     "Its checkpoints were pruned with its events. "
                     "A session that keeps its history keeps them too."

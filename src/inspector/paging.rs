@@ -29,6 +29,11 @@ impl<T> Page<T> {
         Ok(Self { entries, skip, has_more })
     }
 
+    /// Whether the list is empty, and not only shorter than it was when this page was linked to.
+    pub fn is_of_nothing(&self) -> bool {
+        self.entries.is_empty() && self.skip == 0
+    }
+
     /// Links to the pages on either side. `link` gives the address that skips so many entries.
     pub fn pager(
         &self,
@@ -37,6 +42,7 @@ impl<T> Page<T> {
     ) -> Markup {
         let previous = self.skip.checked_sub(PAGE_ENTRIES).filter(|skip| *skip > 0);
         html! {
+            @if self.entries.is_empty() && self.skip > 0 { p.note { "The list ends before this page." } }
             @if self.skip > 0 || self.has_more {
                 nav.pager aria-label="Pages" {
                     @if previous.is_some() { a.button href=(link(None)) { "First" } }

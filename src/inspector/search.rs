@@ -76,11 +76,11 @@ pub(super) fn results(visit: &Visit, address: &address::Search) -> Result<Markup
         @if *address != address.widened() {
             p.note { "This is a part of the hits. " a href=(address.widened().link()) { "Search all" } }
         }
-        @if page.entries.is_empty() {
+        @if page.is_of_nothing() {
             (layout::blank("No event matches", html! {
                 p { "Try other words, or fewer quotes. Thoughts and state are not searched." }
             }))
-        } @else {
+        } @else if !page.entries.is_empty() {
             ol.card.hits { @for hit in &page.entries { li { (entry(hit, &search.query)) } } }
         }
         @if let Some([earlier, later]) = halves.filter(|_| !page.has_more) {

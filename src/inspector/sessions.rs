@@ -36,7 +36,7 @@ pub(super) fn page(visit: &Visit, address: Sessions) -> Result<Response> {
             }))
             @if !page.entries.is_empty() {
                 (table(&page.entries, &address))
-            } @else if hits.is_none() {
+            } @else if hits.is_none() && page.is_of_nothing() {
                 (nothing(visit, &address))
             }
             (page.pager(["Newer", "Older"], |skip| Sessions { skip, ..address.clone() }.link()))

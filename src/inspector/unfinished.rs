@@ -43,8 +43,8 @@ pub(super) fn page(visit: &Visit, address: Unfinished) -> Result<Response> {
                         @for info in &page.entries { (row(info, pending_calls(visit, info).as_deref())) }
                     }
                 }
-            } @else {
-                (layout::blank("Nothing is unfinished", html! {
+            } @else if page.is_of_nothing() {
+                (layout::blank(if address == Unfinished::default() { "Nothing is unfinished" } else { "Nothing of theirs is unfinished" }, html! {
                     p {
                         "An invocation is listed here while it runs, is paused, or has lost its "
                         "owner."

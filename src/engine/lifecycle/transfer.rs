@@ -140,7 +140,12 @@ pub(crate) fn check(space: Space, key: &Key, value: &Bytes, naming: Naming) -> R
         Space::State => are_json(&[unframe(key, value)?]),
         Space::Baseline => are_json(&unframe::<record::Baseline>(key, value)?.delta),
         Space::Summary | Space::Attachment => {
-            are_json(&unframe::<record::Summary>(key, value)?.state)
+            let state = unframe::<record::Summary>(key, value)?.state;
+            // The next compaction finds a key in it by bisection.
+            if !state.is_sorted_by(|a, b| a.key < b.key) {
+                return Err(Error::invalid("a summary's state is not in the order of its keys"));
+            }
+            are_json(&state)
         }
         Space::Checkpoint => match &*unframe::<record::Checkpoint>(key, value)?.value {
             "" => Ok(()),

@@ -80,29 +80,37 @@ function morphChildren(parent, fresh, byId = new Map()) {
   });
 }
 
-// Notes which row of a list the reader sees first, and returns what scrolls it back to its place.
-function holdScroll(list) {
-  const scroller = getComputedStyle(list).overflowY === "auto" && list.scrollHeight > list.clientHeight ? list : document.scrollingElement;
-  const edge = scroller === list ? list.getBoundingClientRect().top : 0;
+function scrollerOf(list) {
+  const scrolls = getComputedStyle(list).overflowY === "auto" && list.scrollHeight > list.clientHeight;
+  return scrolls ? list : document.scrollingElement;
+}
+
+// The first row of a list that the reader sees, and where it stands.
+function placeIn(list) {
+  const edge = scrollerOf(list) === list ? list.getBoundingClientRect().top : 0;
   const row = $$("li[id]", list).find((each) => each.getBoundingClientRect().bottom > edge);
   const top = row?.getBoundingClientRect().top;
-  return () => {
-    if (row?.isConnected && top < innerHeight) scroller.scrollTop += row.getBoundingClientRect().top - top;
-  };
+  return top < innerHeight ? { id: row.id, top } : undefined;
+}
+
+function returnTo(place) {
+  const row = place && document.getElementById(place.id);
+  if (row) scrollerOf(row.closest("#view, #timeline")).scrollTop += row.getBoundingClientRect().top - place.top;
+  return row;
 }
 
 // A node that is moved loses the focus and its part in the selection, so both are put back.
 function keepingPlace(change) {
   const { anchorNode, anchorOffset, focusNode, focusOffset, isCollapsed } = getSelection();
   const focused = document.activeElement;
-  const scrolls = $$("#view, #timeline").map(holdScroll);
+  const places = $$("#view, #timeline").map(placeIn);
   change();
   if (focused.isConnected && focused !== document.activeElement) focused.focus({ preventScroll: true });
   const isThere = (node, offset) => node.isConnected && offset <= (node.length ?? node.childNodes.length);
   if (!isCollapsed && isThere(anchorNode, anchorOffset) && isThere(focusNode, focusOffset)) {
     getSelection().setBaseAndExtent(anchorNode, anchorOffset, focusNode, focusOffset);
   }
-  for (const restore of scrolls) restore();
+  places.forEach(returnTo);
 }
 
 function setBusy(isBusy) {
@@ -112,6 +120,7 @@ function setBusy(isBusy) {
 // A session's page
 
 let drawn;
+let shown = location.href;
 let showing;
 let listening;
 let isGoing = false;
@@ -150,7 +159,7 @@ async function show(address) {
   if (!response.ok) return location.reload();
   const [main, fresh] = [$("main"), $("main", page)];
   if (main.dataset.incarnation !== fresh.dataset.incarnation) return setLive("gone", "Deleted", REPLACED);
-  document.title = page.title;
+  [document.title, shown] = [page.title, String(address)];
   // A prompt changes at its end, so whoever has scrolled there stays there.
   const view = $("#view");
   const follows = view?.scrollTop > 0 && view.scrollTop + view.clientHeight >= view.scrollHeight - 2;
@@ -162,18 +171,30 @@ function within(controller) {
   return AbortSignal.any([controller.signal, AbortSignal.timeout(SILENCE_MS)]);
 }
 
-async function go(address) {
-  if (address) history.pushState(null, "", address);
+function revealMatch() {
+  if (!$(".passage")) return;
+  $("#view").scrollTop = 0;
+  $(".passage mark")?.scrollIntoView({ block: "nearest" });
+}
+
+// Without an address it follows Back or Forward, to the place at which that page was left.
+async function go(address, staysInPlace) {
+  if (address) {
+    history.replaceState({ shown, place: placeIn($("#timeline")) }, "");
+    history.pushState(null, "", address);
+  }
   isGoing = true;
   setBusy(true);
   try {
-    await show(location.href);
-    reveal("nearest");
-    if ($(".passage")) $("#view").scrollTop = 0;
+    await show(history.state?.shown ?? location.href);
+    if (!staysInPlace && !returnTo(history.state?.place)) reveal("nearest");
+    revealMatch();
     drawChart();
+    listening?.abort();
   } catch (error) {
     if (error.name === "AbortError") return;
-    location.reload();
+    // The page stays, and the loop that keeps it live says why and tries again.
+    listening?.abort(error);
   }
   isGoing = false;
   setBusy(false);
@@ -249,7 +270,7 @@ function onClick(event) {
   // The keys go on from the event that was chosen last, however it was chosen.
   if (link.matches("[data-stop]")) link.focus({ preventScroll: true });
   else if (document.activeElement.matches("[data-stop]")) document.activeElement.blur();
-  go(address);
+  go(address, link.closest(".tabs"));
 }
 
 // In a list this moves the focus. In a timeline it also chooses the event.
@@ -290,6 +311,7 @@ if ($("#timeline")) {
   history.scrollRestoration = "manual";
   // In a narrow window the whole page scrolls, and it opens at its title unless an event is chosen.
   if (matchMedia("(width > 860px)").matches || $("#timeline [aria-current]")) reveal("center");
+  revealMatch();
   drawChart();
 }
 if ($("main[data-changes]")) stayLive();

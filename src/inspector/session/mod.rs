@@ -15,7 +15,7 @@ use maud::{Markup, html};
 
 use self::changes::Standing;
 use self::stretch::{Bound, Stretch};
-use super::address::{Address, Chart, Invocation, Sessions, Timeline};
+use super::address::{Address, Chart, Invocation, Sessions, Timeline, View};
 use super::html::layout::{self, Frame};
 use super::html::text;
 use super::visit::Visit;
@@ -32,7 +32,8 @@ const SHOWN_MAX: usize = 50;
 
 pub(super) fn page(visit: &Visit, session: &Session, mut address: Timeline) -> Result<Response> {
     // Read first, so that whatever the rest of the page misses counts as a change.
-    let standing = Standing::read(visit, session)?;
+    let shows_shared = address.at.is_none() && address.view == Some(View::State);
+    let standing = Standing::read(visit, session, shows_shared)?;
     let (info, key, version) = (&standing.info, session.key(), standing.version());
     if let Some(at) = address.at.filter(|at| !(1..=info.last_seq.0).contains(at)) {
         let end = info.last_seq;
@@ -88,7 +89,7 @@ fn settle(session: &Session, address: &mut Timeline, last_seq: Seq) -> Result<St
     Ok(stretch)
 }
 
-fn heading(Standing { info, unfinished }: &Standing) -> Markup {
+fn heading(Standing { info, unfinished, .. }: &Standing) -> Markup {
     html! {
         header.heading {
             div {

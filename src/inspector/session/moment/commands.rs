@@ -13,7 +13,10 @@ impl Moment<'_> {
             return html! {
                 (command::needs(self.visit))
                 (command("fork").offer("Fork", "Copies the whole session into a new one."))
-                p.note { "Choose an event to rewind to it, fork before it or redact it." }
+                p.note {
+                    @if self.at.is_some() { "This event was pruned, so no command reaches it." }
+                    @else { "Choose an event to rewind to it, fork before it or redact it." }
+                }
             };
         };
         // A framework may be unable to read its session without its own records.
@@ -32,6 +35,10 @@ impl Moment<'_> {
             }
             @if !is_record && !event.redacted && event.rewinds_to.is_none() {
                 (command("redact").of(event.seq).offer("Redact", "Removes what this event said, for good."))
+            }
+            p.note {
+                "Other events and checkpoints may repeat a secret. To remove it from all, give its text to "
+                code { "longlog redact --containing" } "."
             }
         }
     }

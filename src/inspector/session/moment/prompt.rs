@@ -49,13 +49,19 @@ impl Moment<'_> {
     /// The response before one, of those that have a record.
     pub(super) fn recorded_before(&self, response: &LoggedEvent) -> Result<Option<Seq>> {
         let before = self.said_near(Bound::To(Seq(response.seq.0 - 1)))?;
-        let is_in_line = |it: &&LoggedEvent| it.is_live() || response.rewound;
-        Ok(before.iter().filter(is_in_line).find(|it| has_record(it)).map(|it| it.seq))
+        Ok(before.iter().find(|it| has_record(it)).map(|it| it.seq))
     }
 
-    /// The events that are no bookkeeping, the nearest first.
+    /// The events that are no bookkeeping, the nearest first. They are on this moment's side of any rewind.
     fn said_near(&self, bound: Bound) -> Result<Vec<LoggedEvent>> {
         let mut events = Stretch::read(self.session, bound, NEAR_EVENTS)?.events;
+        let is_undone = self.event.is_some_and(|event| event.rewound);
+        if is_undone && matches!(bound, Bound::From(_)) {
+            events.truncate(
+                events.iter().take_while(|it| it.rewound && it.rewinds_to.is_none()).count(),
+            );
+        }
+        events.retain(|event| is_undone || event.is_live());
         events.retain(|event| is_response(event) || has_record(event) || !told(event).is_empty());
         if matches!(bound, Bound::To(_)) {
             events.reverse();

@@ -33,6 +33,7 @@ impl Moment<'_> {
             div.usage {
                 h3 { span.tag.completed { "Recorded" } " Sent for the response at " (self.position(response.seq)) }
                 (tokens(counted.unwrap_or(outline.tokens), counted.is_none(), Some((outline.budget, "budget"))))
+                @if self.info.redactions > 0 { p.note { "What has been redacted since is not shown as it was sent." } }
                 @if !sent.shortened.is_empty() { p.note { "Shortened to fit: " (self.positions(&sent.shortened)) } }
             }
             @if let Some(change) = &change { (self.change(change)) }
