@@ -6,6 +6,7 @@ measure, so that background load falls on both.
 
 import argparse
 import asyncio
+import logging
 import random
 import statistics
 import tempfile
@@ -16,7 +17,7 @@ from agents import SQLiteSession
 from longlog import aio
 from longlog.openai_agents import LonglogSession
 
-ROUNDS, WRITERS = 7, 32
+ROUNDS, WRITERS, READS = 7, 32, 10
 RANDOM = random.Random(1)
 WORDS = ["".join(RANDOM.choices("etaoinshrdlucmfw", k=RANDOM.randint(2, 9))) for _ in range(3000)]
 
@@ -44,6 +45,11 @@ async def add(session, work):
         await session.add_items(batch)
 
 
+async def repeat(call):
+    for _ in range(READS):
+        await call()
+
+
 async def measure(open_session, round, appends):
     """Microseconds for each call."""
 
@@ -60,9 +66,9 @@ async def measure(open_session, round, appends):
         f"add_items, {WRITERS} sessions at once": await timed(
             share * WRITERS, *(add(session, work[:share]) for session in many)
         ),
-        f"get_items, after {appends} of those": await timed(1, one.get_items()),
-        "get_items(20)": await timed(1, one.get_items(20)),
-        "pop_item": await timed(1, one.pop_item()),
+        f"get_items, after {appends} of those": await timed(READS, repeat(one.get_items)),
+        "get_items(20)": await timed(READS, repeat(lambda: one.get_items(20))),
+        "pop_item": await timed(READS, repeat(one.pop_item)),
     }
 
 
@@ -84,6 +90,8 @@ async def main(directory, appends):
 
 
 if __name__ == "__main__":
+    # The sessions outgrow a prompt on purpose.
+    logging.getLogger("longlog").setLevel(logging.ERROR)
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--dir", help="where to put the files; it should be on a real disk")
     parser.add_argument("--appends", type=int, default=960, help="in each round")

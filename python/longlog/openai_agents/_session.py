@@ -152,7 +152,7 @@ async def _pop(session: _native.Session, last_seq: int) -> Item | None:
     below = last_seq
     while not items:
         reader = live_events(session, below, backward=True, limit=1)
-        if not below or not (found := await read_all(reader)):
+        if not below or not (found := await start(reader.next())):
             return None
         [event], items = found, _items.items_of(found)
         below = event.seq - 1
