@@ -1,7 +1,7 @@
 //! longlog beside the alternatives, on the same events and at equal durability.
 //!
-//! `make bench` runs every part, and redraws the chart in `docs/`. `make bench PARTS="age history"`
-//! runs some.
+//! `make bench` runs every part, and `make bench PARTS="age history"` some. A run that has all the
+//! parts of the chart in `docs/` redraws it.
 
 mod age;
 mod appends;
@@ -46,6 +46,7 @@ const PARTS: &[(&str, Part)] = &[
     ("sessions", scale::sessions),
     ("reopen", scale::reopen),
 ];
+const CHARTED: [&str; 3] = ["one-writer", "many-writers", "history"];
 
 fn main() -> Result {
     let arguments: Vec<_> =
@@ -62,15 +63,16 @@ fn main() -> Result {
         );
     }
 
+    let is_wanted = |name: &str| arguments.is_empty() || arguments.iter().any(|it| it == name);
     let mut report = Report::default();
     for (name, part) in PARTS {
-        if arguments.is_empty() || arguments.iter().any(|wanted| wanted == name) {
+        if is_wanted(name) {
             eprintln!("measuring {name}");
             part(&mut report)?;
         }
     }
     println!("{report}");
-    if arguments.is_empty() {
+    if CHARTED.into_iter().all(is_wanted) {
         report.draw(&Path::new(env!("CARGO_MANIFEST_DIR")).join("docs/performance.svg"))?;
     }
     Ok(())
