@@ -293,7 +293,9 @@ async def test_an_answer_shows_its_request_and_what_changed(page, server, app, a
 
 
 async def test_a_hit_in_an_old_session_opens_deep_in_its_text(page, store, app, chat):
-    chat.append(Event("tool", "lorem é " * 9000 + "\n" * 70 + "order ZX-48213 shipped " + "ipsum " * 9000))
+    chat.append(
+        Event("tool", "lorem é " * 9000 + "\n" * 70 + "order ZX-48213 shipped " + "ipsum " * 9000)
+    )
     for number in range(30):
         store.create_session(app, f"user{number}", "newer").append(Event("user", "An order"))
     await page.goto(f"/?app={app}&q=ZX-48213")
