@@ -3,6 +3,7 @@
 //! Each summary stores this as of its end, so nothing ever looks behind the newest summary.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
+use std::iter::repeat;
 use std::ops::RangeInclusive;
 
 use crate::format::record::{CarriedCalls, Carry, Invocation, Task};
@@ -17,9 +18,9 @@ const SHOWN_CALLS_MAX: usize = 16;
 
 /// Works out the next summary's [`Carry`] from the last one's and the events between the two.
 pub(super) struct Fold {
-    calls: BTreeMap<u64, CarriedCalls>,
-    /// The event in `calls` that holds each open call.
-    callers: HashMap<String, u64>,
+    calls: Vec<CarriedCalls>,
+    /// The place in `calls` of each open call that the window names. Old ones may be many.
+    callers: HashMap<String, usize>,
     anchors: BTreeMap<String, u64>,
     tasks: BTreeMap<String, Task>,
     invocations: BTreeSet<String>,
@@ -28,24 +29,28 @@ pub(super) struct Fold {
 }
 
 impl Fold {
-    pub fn new(carry: Carry, overlap_size: u64) -> Self {
-        let mut callers = HashMap::with_capacity(carry.calls.len() + 64);
-        for each in &carry.calls {
-            callers.extend(each.open.iter().map(|call| (call.id.clone(), each.seq)));
-        }
-        Self {
-            callers,
-            calls: carry.calls.into_iter().map(|each| (each.seq, each)).collect(),
+    /// `window` has the live events since the last summary.
+    pub fn of(carry: Carry, window: &[LoggedEvent], overlap_size: u64) -> Self {
+        let calls = window.iter().flat_map(|event| &event.calls).map(|call| &call.id);
+        let results = window.iter().flat_map(|event| &event.results).map(|result| &result.id);
+        let named = BTreeSet::from_iter(calls.chain(results));
+        let open =
+            carry.calls.iter().enumerate().flat_map(|(at, each)| each.open.iter().zip(repeat(at)));
+        let callers = open.filter(|(call, _)| named.contains(&call.id));
+        let mut fold = Self {
+            callers: callers.map(|(call, at)| (call.id.clone(), at)).collect(),
+            calls: carry.calls,
             anchors: carry.anchors,
             tasks: carry.tasks,
             invocations: carry.invocations.into_iter().collect(),
             overlap: VecDeque::new(),
             overlap_size,
-        }
+        };
+        window.iter().for_each(|event| fold.take(event));
+        fold
     }
 
-    /// Takes the next live event.
-    pub fn take(&mut self, event: &LoggedEvent) {
+    fn take(&mut self, event: &LoggedEvent) {
         let seq = event.seq.0;
         match &event.scope {
             Some(scope) => {
@@ -68,7 +73,7 @@ impl Fold {
 
     fn answer(&mut self, event: &LoggedEvent) {
         for result in &event.results {
-            let caller = self.callers.get(&result.id).and_then(|seq| self.calls.get_mut(seq));
+            let caller = self.callers.get(&result.id).map(|at| &mut self.calls[*at]);
             let waiting_author = caller.as_ref().and_then(|it| it.waiting_author(&result.id));
             let is_final = answer::is_final(result, event, waiting_author);
             if let Some(caller) = caller {
@@ -88,8 +93,8 @@ impl Fold {
         }
         for call in &event.calls {
             // An earlier call with this id can no longer be answered.
-            let earlier = self.callers.insert(call.id.clone(), event.seq.0);
-            if let Some(earlier) = earlier.and_then(|seq| self.calls.get_mut(&seq)) {
+            let earlier = self.callers.insert(call.id.clone(), self.calls.len());
+            if let Some(earlier) = earlier.and_then(|at| self.calls.get_mut(at)) {
                 earlier.open.retain(|open| open.id != call.id);
             }
         }
@@ -101,13 +106,13 @@ impl Fold {
             open: event.calls.iter().map(Call::to_record).collect(),
             answers: event.calls.iter().map(|call| (call.id.clone(), 0)).collect(),
         };
-        self.calls.insert(carried.seq, carried);
+        self.calls.push(carried);
     }
 
     /// The carry of the summary of a window. It drops only what no rewind can bring back.
     pub fn finish(self, ledger: &Ledger, window: RangeInclusive<u64>) -> Result<Carry> {
         let mut carry = Carry {
-            calls: self.calls.into_values().filter(|each| !each.open.is_empty()).collect(),
+            calls: self.calls.into_iter().filter(|each| !each.open.is_empty()).collect(),
             anchors: self.anchors,
             tasks: self.tasks,
             next_overlap: self.overlap.into(),
