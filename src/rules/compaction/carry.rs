@@ -11,7 +11,7 @@ use crate::ledger::Ledger;
 use crate::rules::invocation;
 use crate::rules::log::answer;
 use crate::types::error::Result;
-use crate::types::event::{Call, LoggedEvent};
+use crate::types::event::{Call, Event, LoggedEvent};
 
 /// A prompt shows this many covered events with an unanswered call. An older one comes back with its answer.
 const SHOWN_CALLS_MAX: usize = 16;
@@ -29,15 +29,23 @@ pub(super) struct Fold {
 }
 
 impl Fold {
-    /// `window` has the live events since the last summary.
-    pub fn of(carry: Carry, window: &[LoggedEvent], overlap_size: u64) -> Self {
-        let calls = window.iter().flat_map(|event| &event.calls).map(|call| &call.id);
-        let results = window.iter().flat_map(|event| &event.results).map(|result| &result.id);
-        let named = BTreeSet::from_iter(calls.chain(results));
+    /// `window` gives the events that it will take.
+    pub fn new(
+        carry: Carry,
+        window: impl Iterator<Item = Result<LoggedEvent>>,
+        overlap_size: u64,
+    ) -> Result<Self> {
+        let mut named = BTreeSet::new();
+        for event in window.take(if carry.calls.is_empty() { 0 } else { usize::MAX }) {
+            let Event { calls, results, .. } = event?.event;
+            named.extend(
+                calls.into_iter().map(|it| it.id).chain(results.into_iter().map(|it| it.id)),
+            );
+        }
         let open =
             carry.calls.iter().enumerate().flat_map(|(at, each)| each.open.iter().zip(repeat(at)));
         let callers = open.filter(|(call, _)| named.contains(&call.id));
-        let mut fold = Self {
+        Ok(Self {
             callers: callers.map(|(call, at)| (call.id.clone(), at)).collect(),
             calls: carry.calls,
             anchors: carry.anchors,
@@ -45,12 +53,11 @@ impl Fold {
             invocations: carry.invocations.into_iter().collect(),
             overlap: VecDeque::new(),
             overlap_size,
-        };
-        window.iter().for_each(|event| fold.take(event));
-        fold
+        })
     }
 
-    fn take(&mut self, event: &LoggedEvent) {
+    /// Takes the next live event.
+    pub fn take(&mut self, event: &LoggedEvent) {
         let seq = event.seq.0;
         match &event.scope {
             Some(scope) => {

@@ -239,7 +239,7 @@ fn backlog_end(ledger: &Ledger, retention: usize) -> Result<u64> {
     Ok(newest.get(cut).map_or(ledger.head.last_seq, |first_retained| first_retained.seq.0 - 1))
 }
 
-pub(super) fn without_payload(mut event: LoggedEvent) -> LoggedEvent {
+fn without_payload(mut event: LoggedEvent) -> LoggedEvent {
     event.event.payload = bytes::Bytes::new();
     event
 }

@@ -3,11 +3,9 @@
 //! Both can grow with a session's age, so one for every summary of a kept history would take
 //! quadratic space. Most absorbed summaries give theirs up, and get it back if a rewind revives them.
 
-use itertools::Itertools;
 use prost::Message;
 
 use super::carry::Fold;
-use super::plan::without_payload;
 use super::summary::{self, Attachment};
 use crate::format::frame::{body, framed};
 use crate::format::key::Space;
@@ -17,7 +15,6 @@ use crate::rules::log::stored;
 use crate::rules::state::encoded::Encoded;
 use crate::rules::state::replay;
 use crate::types::error::Result;
-use crate::types::event::LoggedEvent;
 
 /// The snapshots that stay take about this much for each event of the log.
 const KEPT_BYTES_PER_EVENT: u64 = 128;
@@ -46,9 +43,11 @@ impl Snapshot {
     pub fn advance(&mut self, ledger: &Ledger, next: &record::Summary) -> Result<()> {
         self.state = self.state.changed(replay::changes(ledger, self.next..=next.last_seq)?)?;
         let (window, carry) = (next.window_from..=next.last_seq, std::mem::take(&mut self.carry));
-        let live = stored::unbroken(ledger, window.clone())?.filter_ok(LoggedEvent::is_live);
-        let headers: Vec<_> = live.map_ok(without_payload).try_collect()?;
-        let fold = Fold::of(carry, &headers, next.overlap_size);
+        let mut fold =
+            Fold::new(carry, stored::unbroken(ledger, window.clone())?, next.overlap_size)?;
+        for event in stored::unbroken(ledger, window.clone())? {
+            Some(event?).iter().filter(|event| event.is_live()).for_each(|event| fold.take(event));
+        }
         (self.carry, self.next) = (fold.finish(ledger, window)?, next.last_seq + 1);
         Ok(())
     }
