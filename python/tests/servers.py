@@ -20,6 +20,11 @@ def free_port():
 
 @contextlib.contextmanager
 def listening(command, port, **options):
+    # The workers of a server that was just killed may still answer in its place.
+    deadline = time.monotonic() + 60
+    while _answers(port):
+        assert time.monotonic() < deadline, f"port {port} is in use"
+        time.sleep(0.05)
     with subprocess.Popen(command, **options) as process:
         try:
             deadline = time.monotonic() + 300
