@@ -39,12 +39,11 @@ def on_sqlite(folder, worker):
 def work(opener, folder, worker, start):
     with opener(folder, worker) as append:
         start.wait()
-        deadline = time.monotonic() + SECONDS
-        for done in itertools.count():
-            if time.monotonic() >= deadline:
-                return done
+        deadline, done = time.monotonic() + SECONDS, 0
+        while time.monotonic() < deadline:
             append(done)
-    return 0
+            done += 1
+        return done
 
 
 def race(opener, parent, workers):
