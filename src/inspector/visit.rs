@@ -126,16 +126,18 @@ impl Visit {
         Ok(hits)
     }
 
-    /// The variables that a shell needs for the commands that the pages offer.
-    pub(super) fn variables(&self) -> Vec<&'static str> {
+    /// The variables that a shell needs for the commands that the pages offer, each with what it holds.
+    pub(super) fn variables(&self) -> Vec<(&'static str, &'static str)> {
         let options = self.store.options();
         let is_served = self.location.as_ref().is_some_and(|it| it.starts_with("http"));
+        let needs_token = self.token.is_some() || (is_served && options.token.is_some());
+        let needs_key = !is_served && options.encryption_key.is_some();
         let needs = [
-            ("LONGLOG_STORE", self.location.is_none()),
-            ("LONGLOG_TOKEN", self.token.is_some() || (is_served && options.token.is_some())),
-            ("LONGLOG_ENCRYPTION_KEY", !is_served && options.encryption_key.is_some()),
+            self.location.is_none().then_some(("LONGLOG_STORE", "the store's address")),
+            needs_token.then_some(("LONGLOG_TOKEN", "a token that may write")),
+            needs_key.then_some(("LONGLOG_ENCRYPTION_KEY", "the store's key")),
         ];
-        needs.into_iter().filter_map(|(name, is_needed)| is_needed.then_some(name)).collect()
+        needs.into_iter().flatten().collect()
     }
 
     fn check(&self, app: &str, user: Option<&str>) -> Result<()> {

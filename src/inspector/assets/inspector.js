@@ -11,7 +11,6 @@ const UPDATE_MS = 250;
 const RETRY_MS = 2000;
 // The server answers a wait within 25 seconds, so one that is silent for longer is lost.
 const SILENCE_MS = 30_000;
-const GROWN_EVENTS = 500;
 const LOST = "The inspector or its store does not answer, so this page may be out of date.";
 const REPLACED = "This session was deleted, and another has its name. Reload to see that one.";
 
@@ -214,9 +213,8 @@ async function update() {
   const follows = timeline && isAtEnd() && !isMarked;
   const isRead = timeline && (!follows || $("details[open]", timeline));
   if (isRead && !address.searchParams.has("from") && !address.searchParams.has("to")) {
-    const first = Number(timeline.dataset.first);
-    address.searchParams.set("from", first);
-    address.searchParams.set("to", first + GROWN_EVENTS - 1);
+    address.searchParams.set("from", timeline.dataset.first);
+    address.searchParams.set("to", timeline.dataset.growsTo);
   }
   await show(address);
   if (follows) $("#end").scrollIntoView({ block: "nearest" });

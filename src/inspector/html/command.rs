@@ -67,10 +67,9 @@ pub fn needs(visit: &Visit) -> Markup {
     html! {
         p.note {
             "The inspector only reads. These do the rest, from a shell"
-            @for (at, name) in variables.iter().enumerate() {
+            @for (at, (name, value)) in variables.iter().enumerate() {
                 @if at == 0 { " that has " } @else { " and " }
-                @if *name == "LONGLOG_TOKEN" { "a token that may write in " }
-                code { (name) }
+                (value) " in " code { (name) }
             }
             "."
         }

@@ -17,7 +17,7 @@ use crate::inspector::html::text;
 use crate::inspector::visit::Visit;
 use crate::inspector::{READ_MAX_EVENTS, reply};
 use crate::rules::compaction::history::LoggedSummary;
-use crate::rules::request::rebuild::Outline;
+use crate::rules::request::rebuild::Header;
 use crate::types::error::{Error, Result};
 use crate::types::event::{LoggedEvent, Seq};
 use crate::types::session::{SessionInfo, SessionKey};
@@ -42,7 +42,7 @@ pub fn page(visit: &Visit, session: &Session, address: Chart) -> Result<Response
     let mut plot = Plot { first, last, compactions, tokens: counts.collect(), is_estimated: false };
     if plot.tokens.len() < 2 {
         let recorded =
-            stretch.events.iter().filter_map(|it| Some((it.seq, Outline::of(it)?.tokens)));
+            stretch.events.iter().filter_map(|it| Some((it.seq, Header::of(it)?.tokens)));
         (plot.tokens, plot.is_estimated) = (recorded.collect(), true);
     }
     // A verbatim session's framework picks what to send, so the log's own size says nothing.

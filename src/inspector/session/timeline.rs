@@ -54,7 +54,7 @@ pub fn render(
     let page =
         |from, to| Timeline { from, to, view: address.view, ..Timeline::default() }.link_in(key);
     Ok(html! {
-        section #timeline aria-label="Timeline" data-first=(first) {
+        section #timeline aria-label="Timeline" data-first=(first) data-grows-to=(first.0 + super::GROWN_EVENTS - 1) {
             @if first.0 > 1 {
                 nav #earlier .pager aria-label="Earlier events" {
                     a.button href=(page(Some(1), None)) { "Start" }

@@ -22,7 +22,7 @@ const WITHDRAWN: &str = "[withdrawn summary]";
 
 /// What a record says by itself, without the events and the texts that it names.
 #[cfg(feature = "server")]
-pub(crate) struct Outline {
+pub(crate) struct Header {
     pub shape: Shape,
     /// The store's estimate.
     pub tokens: u64,
@@ -30,7 +30,7 @@ pub(crate) struct Outline {
 }
 
 #[cfg(feature = "server")]
-impl Outline {
+impl Header {
     pub fn of(response: &crate::types::event::LoggedEvent) -> Option<Self> {
         let record =
             (!response.sent.is_empty()).then(|| record::Sent::decode(&*response.sent))?.ok()?;

@@ -14,7 +14,7 @@ use crate::inspector::html::{json, text};
 use crate::inspector::session::exchange::{pieces, told};
 use crate::inspector::session::{SHOWN_MAX, content};
 use crate::rules::request::Sent;
-use crate::rules::request::rebuild::Outline;
+use crate::rules::request::rebuild::Header;
 use crate::types::error::{Error, Result};
 use crate::types::event::{LoggedEvent, Seq};
 use crate::types::json::Json;
@@ -22,8 +22,8 @@ use crate::types::json::Json;
 impl Moment<'_> {
     pub(super) fn sent(&self, response: &LoggedEvent) -> Result<Markup> {
         let sent = self.session.sent(response.seq)?.unwrap_or_default();
-        let outline =
-            Outline::of(response).ok_or_else(|| Error::corrupt("a record is unreadable"))?;
+        let header =
+            Header::of(response).ok_or_else(|| Error::corrupt("a record is unreadable"))?;
         let counted = response.usage.as_ref().map(|it| it.input_tokens).filter(|it| *it > 0);
         let earlier = self.sent_before(response)?;
         let change = earlier.as_ref().map(|(seq, earlier)| Change::of(*seq, earlier, &sent));
@@ -32,7 +32,7 @@ impl Moment<'_> {
         Ok(html! {
             div.usage {
                 h3 { span.tag.completed { "Recorded" } " Sent for the response at " (self.position(response.seq)) }
-                (tokens(counted.unwrap_or(outline.tokens), counted.is_none(), Some((outline.budget, "budget"))))
+                (tokens(counted.unwrap_or(header.tokens), counted.is_none(), Some((header.budget, "budget"))))
                 @if self.info.redactions > 0 { p.note { "What has been redacted since is not shown as it was sent." } }
                 @if !sent.shortened.is_empty() { p.note { "Shortened to fit: " (self.positions(&sent.shortened)) } }
             }
@@ -47,7 +47,7 @@ impl Moment<'_> {
                     }
                 }
                 (ends(&Vec::from_iter(sent.messages.iter().enumerate()), "longlog sent", |&(at, message)| {
-                    self.message(outline.shape, message, is_new(at), sent.shortened.contains(&message.seq))
+                    self.message(header.shape, message, is_new(at), sent.shortened.contains(&message.seq))
                 }))
             }
         })
