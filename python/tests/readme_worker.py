@@ -67,7 +67,7 @@ async def adk(code, url, turns):
 async def no_framework(code, url, turns):
     create = openai.AsyncOpenAI(base_url=url, api_key="-").chat.completions.create
     session = await aio.Store("./sessions").session("shop", "ada", "chat-1", create=True)
-    given = {"session": session, "create": create, "model": "m", "tools": {}}
+    given = {"session": session, "create": create, "model": "m", "tools": [], "functions": {}}
     for number, text in turns:
         await execute(
             code, **given, summarize=lambda _: "They talked.", turn_id=f"{number}", text=text

@@ -74,7 +74,7 @@ def test_the_row_of_the_claude_agent_sdk_gives_its_options(tmp_path, monkeypatch
     exec("from claude_agent_sdk import *\nfrom longlog.claude_agent import *", names)
     exec(CODE["Claude Agent SDK"], names)
     assert isinstance(names["options"].session_store, names["LonglogSessionStore"])
-    assert len(CODE) == 5
+    assert (names["options"].session_store_flush, len(CODE)) == ("eager", 5)
 
 
 async def say_to_langgraph(store, id, text):

@@ -66,7 +66,7 @@ macro_rules! begin {
     )};
 }
 
-/// A stronger setting of `synchronous_commit` stays as it is.
+/// Any setting of `synchronous_commit` but `off` syncs the primary, and so stays as it is.
 #[rustfmt::skip]
 macro_rules! begin_write {
     ($($more:literal)?) => {begin!(
