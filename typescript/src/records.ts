@@ -22,10 +22,23 @@ export function toKey(ref: SessionKey | undefined): SessionKey {
   return { app, user, id };
 }
 
+/** The settings that a session stores. What is absent has its default value. */
+type StoredPolicy = Fields<api.Policy, { compaction: Fields<api.CompactionPolicy> | undefined }>;
+
+function toStoredPolicy(policy: api.Policy): StoredPolicy {
+  return { ...fields(policy), compaction: policy.compaction && fields(policy.compaction) };
+}
+
 /** A session at one moment, without its events or state. */
 export type SessionInfo = Fields<
   Omit<api.SessionInfo, "ttl" | "imported" | "budgets">,
-  { key: SessionKey; createdAt: Date; updatedAt: Date; ttlMs: number | undefined }
+  {
+    key: SessionKey;
+    createdAt: Date;
+    updatedAt: Date;
+    ttlMs: number | undefined;
+    policy: StoredPolicy | undefined;
+  }
 >;
 
 export function toSessionInfo(info: api.SessionInfo | undefined): SessionInfo {
@@ -34,12 +47,14 @@ export function toSessionInfo(info: api.SessionInfo | undefined): SessionInfo {
     createdAt,
     updatedAt,
     ttl,
+    policy,
     imported: _,
     budgets: _budgets,
     ...rest
   } = fields(given(info));
   const times = { createdAt: toDate(createdAt), updatedAt: toDate(updatedAt) };
-  return { key: toKey(key), ...rest, ...times, ttlMs: ttl && durationMs(ttl) };
+  const settings = { ttlMs: ttl && durationMs(ttl), policy: policy && toStoredPolicy(policy) };
+  return { key: toKey(key), ...rest, ...times, ...settings };
 }
 
 /** What an append did. */

@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
+import { inspect } from "node:util";
 import { errors, Store } from "longlog";
 import { all, eventually, Server, scratch } from "./server.js";
 
@@ -211,4 +212,10 @@ test("what would be stored as something else is refused", async () => {
     eventRetentionSize: 0,
   });
   await assert.rejects(compacting, errors.SummarizerError);
+});
+
+test("a session's info shows nothing of protobuf", async () => {
+  const session = await fresh();
+  await session.append({ content: "Hello." });
+  assert.doesNotMatch(inspect(await session.info(), { depth: null }), /\$typeName/);
 });
