@@ -73,6 +73,21 @@ fn a_cut_while_its_file_is_written_loses_nothing() {
 }
 
 #[test]
+fn an_erasure_removes_a_file_that_a_crash_left_half_written() {
+    for at in [0, 40, 5000] {
+        let mut image = pictures();
+        let file = files_of(&image, "bob").remove(0);
+        let torn = file.with_file_name("000999.blob");
+        image.add_file(torn.clone(), image.files()[&file][..at].to_vec());
+        let (disk, store) = reboot(&image);
+        assert!(store.erase_session(key("bob")).unwrap());
+        let after = disk.power_cut(0).image;
+        assert!(!after.files().contains_key(&torn) && files_of(&after, "bob").is_empty());
+        read(&store, "ada", 2).unwrap();
+    }
+}
+
+#[test]
 fn damage_to_its_file_is_reported_and_spares_its_neighbours() {
     for rot in [Rot::FlipBit { at: 5000, bit: 0 }, Rot::Truncate { at: 5000 }, Rot::Remove] {
         let mut image = pictures();

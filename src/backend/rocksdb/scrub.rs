@@ -11,7 +11,7 @@ use rocksdb::{BottommostLevelCompaction, CompactOptions, DB};
 
 use super::database::Database;
 use super::settings::{Family, FileKind};
-use super::{directory, storage_error, tables};
+use super::{blobs, directory, storage_error, tables};
 use crate::format::key::KeyRange;
 use crate::types::error::Result;
 
@@ -37,8 +37,12 @@ pub(super) fn scrub(database: &Database, ranges: &[KeyRange]) -> Result<()> {
     let mut suspects = directory::files(db.path())?;
     suspects.retain(|file| FileKind::Table.matches(file));
     wait_until(database, || {
+        // A file below this number is no longer being written, so if it is not live, it never will be.
+        let first_in_progress =
+            tables::property(db, Family::Index, "rocksdb.min-obsolete-sst-number-to-keep");
         let live = live_files(db)?;
         suspects.retain(|file| !live.contains(file) && file.exists());
+        suspects.iter().try_for_each(|file| blobs::remove_if_torn(file, first_in_progress))?;
         if !suspects.is_empty() {
             // Turning deletions on makes RocksDB look for obsolete files at once.
             db.disable_file_deletions()
@@ -52,17 +56,8 @@ pub(super) fn scrub(database: &Database, ranges: &[KeyRange]) -> Result<()> {
 
 fn live_files(db: &DB) -> Result<HashSet<PathBuf>> {
     let tables = db.live_files().map_err(storage_error)?;
-    let mut live =
-        HashSet::from_iter(tables.iter().map(|it| db.path().join(it.name.trim_start_matches('/'))));
-    for family in Family::ALL {
-        // The C API lists blob files nowhere but in this text.
-        let text =
-            db.property_value_cf(family.of(db), "rocksdb.sstables").map_err(storage_error)?;
-        let entries = text.iter().flat_map(|text| text.split("blob_file_number: ").skip(1));
-        let numbers = entries.filter_map(|entry| entry.split(' ').next());
-        live.extend(numbers.map(|number| db.path().join(format!("{number:0>6}.blob"))));
-    }
-    Ok(live)
+    let tables = tables.iter().map(|it| db.path().join(it.name.trim_start_matches('/')));
+    Ok(tables.chain(blobs::live(db)?).collect())
 }
 
 /// A family's ranges, joined where so little lies between them that they share their tables.
