@@ -39,12 +39,17 @@ fn stored() -> (TempDir, [PathBuf; 2]) {
     let store = Store::open_with(home.path().join("store"), options).unwrap();
     fill(&store);
     store.vacuum().and_then(|()| store.close()).unwrap();
-    let files =
-        fs::read_dir(home.path().join("store/db")).unwrap().map(|file| file.unwrap().path());
+    let tables = tables(&home.path().join("store"));
+    (home, tables.try_into().unwrap())
+}
+
+/// The smallest first.
+fn tables(store: &Path) -> Vec<PathBuf> {
+    let files = fs::read_dir(store.join("db")).unwrap().map(|file| file.unwrap().path());
     let mut tables =
         Vec::from_iter(files.filter(|file| file.extension().is_some_and(|it| it == "sst")));
     tables.sort_by_key(|table| table.metadata().unwrap().len());
-    (home, tables.try_into().unwrap())
+    tables
 }
 
 /// Flips a byte, so that a second call mends it.
@@ -103,6 +108,17 @@ fn a_salvage_rescues_what_can_be_read_wherever_the_bad_block_is() {
     for kind in ["left behind: event", "whose names cannot be read", "without some receipts"] {
         assert!(said.contains(kind), "{kind} in {said}");
     }
+}
+
+#[test]
+fn a_copy_still_opens_for_a_salvage_if_its_first_block_goes_bad() {
+    let (home, _) = stored();
+    let path = |name| home.path().join(name);
+    Store::open(path("store")).unwrap().copy_to(path("copy"), |_| {}).unwrap();
+    // The events compress so well that the small records have the larger table.
+    flip(&tables(&path("copy"))[1], 0);
+    let salvage = Store::open(path("copy")).unwrap().salvage_to(path("rescued"), |_| {}).unwrap();
+    assert!(salvage.rescued.sessions > 50, "{salvage:?}");
 }
 
 #[test]

@@ -33,9 +33,11 @@ pub(super) fn unfinished_key() -> Key {
 }
 
 pub(crate) fn check_is_whole(backend: &dyn Backend) -> Result<()> {
-    match backend.reader(Consistency::Latest)?.get(&unfinished_key())? {
-        None => Ok(()),
-        Some(_) => Err(Error::corrupt(
+    match backend.reader(Consistency::Latest)?.get(&unfinished_key()) {
+        // A bad block in the mark's place must not keep the rest from being read, or salvaged.
+        Ok(None) | Err(Error::Corrupt { .. }) => Ok(()),
+        Err(error) => Err(error),
+        Ok(Some(_)) => Err(Error::corrupt(
             "a copy or restore into it has not finished; unless that is still running, \
              remove the directory or drop the tables, and run it again",
         )),
