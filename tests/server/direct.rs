@@ -73,6 +73,8 @@ fn bad_bytes_get_an_error_and_a_huge_length_ends_the_connection() {
     socket.write_all(upgrade.as_bytes()).unwrap();
     BufReader::new(&socket).lines().find(|line| line.as_ref().unwrap().is_empty());
     socket.write_all(b"\0\0\0\0\x02\xff\xff\0\xff\xff\xff\xff").unwrap();
+    // The server would close an idle connection too, but only after ten seconds.
+    socket.set_read_timeout(Some(Duration::from_secs(8))).unwrap();
     let mut answers = Vec::new();
     socket.read_to_end(&mut answers).unwrap();
     assert_eq!(answers[0], tonic::Code::InvalidArgument as u8);
