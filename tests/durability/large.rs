@@ -88,6 +88,23 @@ fn an_erasure_removes_a_file_that_a_crash_left_half_written() {
 }
 
 #[test]
+fn an_erasure_passes_over_a_stray_file_and_fails_at_one_that_will_not_go() {
+    let erase = |image: &Image| {
+        let (_disk, store) = reboot(image);
+        store.erase_session(key("bob"))
+    };
+    let mut image = pictures();
+    let file = files_of(&image, "bob").remove(0);
+    image.add_file(file.with_file_name("._000035.sst"), vec![0]);
+    assert!(erase(&image).unwrap());
+
+    image.add_directory(file.with_file_name("000999.blob"));
+    let refusal = erase(&image).unwrap_err();
+    assert!(matches!(refusal, Error::Unavailable { .. }), "{refusal}");
+    assert!(refusal.to_string().contains("000999.blob"), "{refusal}");
+}
+
+#[test]
 fn damage_to_its_file_is_reported_and_spares_its_neighbours() {
     for rot in [Rot::FlipBit { at: 5000, bit: 0 }, Rot::Truncate { at: 5000 }, Rot::Remove] {
         let mut image = pictures();

@@ -8,7 +8,6 @@
 //! acknowledged.
 
 mod anchor;
-mod blobs;
 mod database;
 mod directory;
 mod group;
@@ -360,11 +359,6 @@ fn storage_error(error: rocksdb::Error) -> Error {
         _ => error.as_ref().contains("No such file"),
     };
     if is_damage { Error::corrupt(named(error)) } else { Error::unavailable(named(error)) }
-}
-
-/// The checksum of RocksDB's own records.
-fn masked_checksum(bytes: &[u8]) -> u32 {
-    crc32c::crc32c(bytes).rotate_right(15).wrapping_add(0xa282_ead8)
 }
 
 fn io_error(path: &Path) -> impl Fn(std::io::Error) -> Error {

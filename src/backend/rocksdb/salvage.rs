@@ -7,8 +7,8 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 use super::directory::{self, Directory};
+use super::io_error;
 use super::settings::FileKind;
-use super::{io_error, masked_checksum};
 use crate::types::error::Result;
 
 const BLOCK_BYTES: usize = 32 << 10;
@@ -108,6 +108,6 @@ fn record_length(bytes: &[u8]) -> Option<usize> {
     let (stored, rest) = bytes.split_first_chunk()?;
     let (length, rest) = rest.split_first_chunk()?;
     let length = usize::from(u16::from_le_bytes(*length));
-    (masked_checksum(rest.get(..=length)?) == u32::from_le_bytes(*stored))
-        .then_some(HEADER_BYTES + length)
+    let masked = crc32c::crc32c(rest.get(..=length)?).rotate_right(15).wrapping_add(0xa282_ead8);
+    (masked == u32::from_le_bytes(*stored)).then_some(HEADER_BYTES + length)
 }

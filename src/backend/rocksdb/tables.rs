@@ -86,7 +86,7 @@ fn unavailable(error: rocksdb::Error) -> Error {
     Error::unavailable(named(error))
 }
 
-fn sum(db: &DB, name: &str) -> u64 {
+pub(super) fn sum(db: &DB, name: &str) -> u64 {
     Family::ALL.into_iter().map(|family| property(db, family, name)).sum()
 }
 
