@@ -55,7 +55,7 @@ fn tables(store: &Path) -> Vec<PathBuf> {
 /// Flips a byte, so that a second call mends it.
 fn flip(table: &Path, percent: usize) {
     let mut bytes = fs::read(table).unwrap();
-    let at = bytes.len() * percent / 100;
+    let at = (bytes.len() - 1) * percent / 100;
     bytes[at] ^= 0xff;
     fs::write(table, bytes).unwrap();
 }
@@ -119,6 +119,17 @@ fn a_copy_still_opens_for_a_salvage_if_its_first_block_goes_bad() {
     flip(&tables(&path("copy"))[1], 0);
     let salvage = Store::open(path("copy")).unwrap().salvage_to(path("rescued"), |_| {}).unwrap();
     assert!(salvage.rescued.sessions > 50, "{salvage:?}");
+}
+
+#[test]
+fn a_repair_advises_a_salvage_only_of_a_store_that_opens() {
+    for (percent, opens) in [(50, true), (100, false)] {
+        let (home, [small, _]) = stored();
+        flip(&small, percent);
+        let store = home.path().join("store");
+        let advice = Store::repair(&store).unwrap_err().to_string();
+        assert_eq!((Store::open(store).is_ok(), advice.contains("--salvage")), (opens, opens));
+    }
 }
 
 #[test]

@@ -104,7 +104,7 @@ pub(super) fn open_tables(database: &Path, settings: &Settings) -> Result<DB> {
         return Err(Error::corrupt(format!("{} has a damaged record", named(file.display()))));
     }
     let db = settings.open(database, Access::Read)?;
-    // Tables are opened on first use, which would be too late to miss one.
+    // Most tables are opened on first use, which would be too late to miss one.
     for table in db.live_files().map_err(storage_error)? {
         let path = database.join(table.name.trim_start_matches('/'));
         if path.metadata().map(|file| file.len()).ok() != Some(table.size as u64) {

@@ -39,9 +39,23 @@ pub(crate) fn repair(path: &Path) -> Result<Repair> {
         return Err(Error::StoreNotFound { location: path.display().to_string() });
     };
     let settings = Settings::new(&directory, &Options::default(), format)?;
-    bring_back(&directory, &settings).map_err(|error| match error {
+    let inspected = recovery::inspect(&directory, &settings);
+    // Only a store that opens can be salvaged.
+    let or_salvage = if inspected.is_ok() { format!(", or {SALVAGE}") } else { String::new() };
+    let repaired = match inspected {
+        Ok((db, tail)) => read_through(&db).map(|_| Repair {
+            damaged_files: None,
+            commits_kept: tail.total,
+            commits_lost: Some(0),
+        }),
+        Err(Error::Corrupt { .. }) if directory.database().is_dir() => {
+            bring_back(&directory, &settings)
+        }
+        Err(error) => Err(error),
+    };
+    repaired.map_err(|error| match error {
         Error::Corrupt { detail } => Error::corrupt(format!(
-            "{detail}. A repair cannot mend this; restore a backup, or {SALVAGE}"
+            "{detail}. A repair cannot mend this; restore a backup{or_salvage}"
         )),
         other => other,
     })
@@ -50,18 +64,6 @@ pub(crate) fn repair(path: &Path) -> Result<Repair> {
 /// Each step can be repeated after a crash, and the store refuses to open until the last.
 fn bring_back(directory: &Directory, settings: &Settings) -> Result<Repair> {
     let acknowledged = GuardFile::read(&directory.guard()).ok();
-    match recovery::inspect(directory, settings) {
-        Ok((db, tail)) => {
-            read_through(&db)?;
-            return Ok(Repair {
-                damaged_files: None,
-                commits_kept: tail.total,
-                commits_lost: Some(0),
-            });
-        }
-        Err(Error::Corrupt { .. }) if directory.database().is_dir() => {}
-        Err(error) => return Err(error),
-    }
     let mend = |database: &Path| {
         salvage::trim_manifest(database)?;
         if settings.format == FIRST_FORMAT { salvage::trim_logs(database) } else { Ok(()) }

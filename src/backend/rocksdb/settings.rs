@@ -182,7 +182,7 @@ fn database_options(format: u32, directory: &Directory) -> Result<rocksdb::Optio
     // One flush and two compactions: an erasure must leave room for the ordinary ones.
     options.set_max_background_jobs(3);
 
-    // Tables open on first use, so opening the store does not depend on their number.
+    // All but 16 tables open on first use, so opening the store does not depend on their number.
     let tables = descriptors::for_store(descriptors::limit());
     options.set_max_open_files(tables as i32);
     // Each shard rounds its part up, so the default of 64 would overrun a small share.
