@@ -122,6 +122,15 @@ async def test_redacted_entries_leave_a_whole_conversation_and_no_trace(scratch,
     assert "secret" not in repr([listed, await scratch.load(key)])
 
 
+async def test_a_pin_in_the_digits_of_a_transcripts_time_redacts_no_other_entry(scratch):
+    entries = [said("a", "Hello", timestamp="2027-01-01T00:00:00Z"), said("b", "PIN 9876", "a")]
+    assert "9876" in str(folded(entries)["created_at"])
+    await scratch.append(KEY, entries)
+    await (await scratch.store.session("claude-agent", *KEY.values())).redact(containing="9876")
+    assert [it["message"]["content"] for it in await scratch.load(KEY)] == ["Hello", "[redacted]"]
+    assert await summary(scratch) == folded(entries)
+
+
 class Api(http.server.BaseHTTPRequestHandler):
     """The Messages API, whose every answer is the same. As the proxy, it lets nothing out."""
 

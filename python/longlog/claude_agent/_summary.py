@@ -11,10 +11,16 @@ from longlog._messages import Message as Entry
 from longlog._records import Event
 
 _PREFIX = "summary:"
+# This time is stored digit by digit. As a number it could contain someone's PIN by chance, and
+# redacting that would take the transcript's first entries too.
+_TIME = "created_at"
 
 
 def from_state(state: Mapping[str, Any]) -> dict[str, Any]:
-    return {name.removeprefix(_PREFIX): state[name] for name in state if name.startswith(_PREFIX)}
+    data = {name.removeprefix(_PREFIX): state[name] for name in state if name.startswith(_PREFIX)}
+    if isinstance(data.get(_TIME), list):
+        data[_TIME] = int("".join(data[_TIME]))
+    return data
 
 
 def fold(data: dict[str, Any], key: SessionKey, entries: list[Entry]) -> dict[str, Any]:
@@ -31,6 +37,10 @@ def with_changes(
         changed = (name for name in data if name not in before or before[name] != data[name])
         yield dataclasses.replace(
             event,
-            state_delta={_PREFIX + name: _json.nearest(data[name]) for name in changed},
+            state_delta={_PREFIX + name: _stored(name, data[name]) for name in changed},
             state_remove=[_PREFIX + name for name in before if name not in data],
         )
+
+
+def _stored(name: str, value: object) -> object:
+    return list(str(value)) if name == _TIME else _json.nearest(value)
