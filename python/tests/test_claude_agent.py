@@ -122,8 +122,9 @@ async def test_redacted_entries_leave_a_whole_conversation_and_no_trace(scratch,
     assert "secret" not in repr([listed, await scratch.load(key)])
 
 
-async def test_a_pin_in_the_digits_of_a_transcripts_time_redacts_no_other_entry(scratch):
-    entries = [said("a", "Hello", timestamp="2027-01-01T00:00:00Z"), said("b", "PIN 9876", "a")]
+async def test_a_pin_that_an_entrys_time_or_id_has_by_chance_does_not_redact_it(scratch):
+    times = {"timestamp": "2027-01-01T00:00:00Z", "sentAtMs": 1798761600000}
+    entries = [said("a", "Hello", turnPromptId="9876-a", **times), said("b", "PIN 9876", "a")]
     assert "9876" in str(folded(entries)["created_at"])
     await scratch.append(KEY, entries)
     await (await scratch.store.session("claude-agent", *KEY.values())).redact(containing="9876")
